@@ -1,0 +1,73 @@
+package clr
+
+import "leaktrace/event"
+
+// The events of a heap dump. Index counts from 0 per kind of event per dump, so a gap proves loss.
+
+// Node is one object. It owns the next Edges entries of the dump's concatenated Edges events.
+type Node struct {
+	Address     event.Address
+	Size, Edges uint64
+	Type        TypeID
+}
+
+// Nodes lists objects.
+type Nodes struct {
+	event.Header
+	Index uint32
+	Nodes []Node
+}
+
+// Edges lists the targets of references.
+type Edges struct {
+	event.Header
+	Index   uint32
+	Targets []event.Address
+}
+
+// RootKind says what holds a Root.
+type RootKind uint8
+
+// The kinds. Higher values are the runtime's own.
+const (
+	StackRoot RootKind = iota
+	FinalizerRoot
+	HandleRoot
+)
+
+// Root is a reference from outside the heap. For a HandleRoot, ID is the GC handle.
+type Root struct {
+	Object, ID    event.Address
+	Kind          RootKind
+	Pinning, Weak bool
+}
+
+// Roots lists roots.
+type Roots struct {
+	event.Header
+	Index uint32
+	Roots []Root
+}
+
+// Dependent keeps Value alive for as long as Key is.
+type Dependent struct{ Key, Value, ID event.Address }
+
+// Dependents lists the entries of conditional weak tables.
+type Dependents struct {
+	event.Header
+	Index      uint32
+	Dependents []Dependent
+}
+
+// Static is a static field. The runtime gives its name without the declaring type.
+type Static struct {
+	Object      event.Address
+	Field       string
+	ThreadLocal bool
+}
+
+// Statics lists static fields.
+type Statics struct {
+	event.Header
+	Statics []Static
+}

@@ -1,0 +1,125 @@
+// Package finding is the result of a diagnosis. Its JSON form is the output of `report --format json`.
+package finding
+
+import (
+	"fmt"
+	"strings"
+
+	"leaktrace/internal/table"
+)
+
+// Verdict is the judgement on one call site.
+type Verdict string
+
+// The verdicts.
+const (
+	Leak       Verdict = "leak"
+	Undisposed Verdict = "undisposed"
+	Unclear    Verdict = "unclear"
+	Plateau    Verdict = "plateau"
+	Balanced   Verdict = "balanced"
+)
+
+// Verdicts lists every verdict, worst first.
+var Verdicts = []Verdict{Leak, Undisposed, Unclear, Plateau, Balanced}
+
+// NeedsAttention is true for the verdicts that a report lists without --all.
+func (v Verdict) NeedsAttention() bool { return v == Leak || v == Undisposed || v == Unclear }
+
+// Finding is one cause and everything that follows from it.
+type Finding struct {
+	// ID is the same for the same site in another run or build.
+	ID       string  `json:"id"`
+	Verdict  Verdict `json:"verdict"`
+	Resource string  `json:"resource"`
+	Type     string  `json:"type"`
+	// PID and Process name the holder, which may differ from the process that Stack ran in.
+	PID        int32            `json:"pid"`
+	Process    string           `json:"process"`
+	ProcessKey table.ProcessKey `json:"process_key"`
+	// Site is Stack[0] as text, or empty if the trace cannot name one.
+	Site string `json:"site"`
+	// Stack runs from the site outwards.
+	Stack []Frame `json:"stack"`
+	// Inferred is true if the site is where the target was allocated, not where it was leaked.
+	Inferred      bool     `json:"inferred,omitempty"`
+	TargetType    string   `json:"target_type,omitempty"`
+	Opened        int64    `json:"opened"`
+	Outstanding   int64    `json:"outstanding"`
+	Finalized     int64    `json:"finalized"`
+	Peak          int64    `json:"peak"`
+	RetainedBytes *int64   `json:"retained_bytes"`
+	RootPath      []string `json:"root_path"`
+	Evidence      string   `json:"evidence"`
+	// Advice says what to do next; Caveats say what the finding had to do without.
+	Advice  string   `json:"advice,omitempty"`
+	Caveats []string `json:"caveats,omitempty"`
+	// Names are the commonest names among the outstanding objects.
+	Names []Name `json:"names,omitempty"`
+	// Parts are the other resources that have the same cause.
+	Parts []Part `json:"parts,omitempty"`
+	// Source is the text of the site's line, if the sources were given.
+	Source string `json:"source,omitempty"`
+
+	// Curve is the number open over time.
+	Curve []Point `json:"-"`
+	// Paths are the distinct stacks that the finding covers.
+	Paths []Path `json:"-"`
+}
+
+// Frame is one function on a stack. Offset is the return address less the module's
+// base; it is 0 for jitted code, and the whole address if no module covers it.
+type Frame struct {
+	Module   string `json:"module"`
+	Offset   uint64 `json:"offset"`
+	Function string `json:"function,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Inlined  bool   `json:"inlined,omitempty"`
+	// Own is true for the program's code, false for the OS, the runtime and libraries.
+	Own bool `json:"own"`
+}
+
+// String gives module!function, or module+0xoffset where the function is unknown.
+func (f Frame) String() string {
+	switch {
+	case f.Function != "" && f.Module != "":
+		return f.Module + "!" + f.Function
+	case f.Function != "":
+		return f.Function
+	case f.Module != "":
+		return fmt.Sprintf("%s+%#x", f.Module, f.Offset)
+	}
+	return fmt.Sprintf("%#x", f.Offset)
+}
+
+// Position gives the source file's base name and the line, or nothing if they are unknown.
+func (f Frame) Position() string {
+	if f.File == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d", f.File[strings.LastIndexAny(f.File, `/\`)+1:], f.Line)
+}
+
+// Name is an object name and the number of handles that have it.
+type Name struct {
+	Name  string `json:"name"`
+	Count int64  `json:"count"`
+}
+
+// Part is a resource folded into a finding, such as the events of a leaked thread.
+type Part struct {
+	Resource string `json:"resource"`
+	Type     string `json:"type"`
+	Count    int64  `json:"count"`
+}
+
+// Point describes a count during the span that ends Nanos after the trace began. Value is the count at that end.
+type Point struct{ Nanos, Floor, Peak, Value int64 }
+
+// Path is one distinct stack, from the site outwards, and its share of a finding.
+type Path struct {
+	Stack                          table.StackID
+	Frames                         []Frame
+	Opened, Outstanding, Finalized int64
+}

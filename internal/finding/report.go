@@ -1,0 +1,95 @@
+package finding
+
+import (
+	"time"
+
+	"leaktrace/internal/table"
+)
+
+// Report is the diagnosis of one trace.
+type Report struct {
+	Trace Trace `json:"trace"`
+	// Findings holds every verdict, worst first.
+	Findings []Finding `json:"findings"`
+	// Older sums the open handles that predate the trace, and so have no site.
+	Older []Older `json:"older_handles,omitempty"`
+	// Notes say what limits the whole report, such as lost events.
+	Notes []string `json:"notes,omitempty"`
+	// MissingSymbols lists the symbol files that would name frames of the findings.
+	MissingSymbols []MissingSymbols `json:"missing_symbols,omitempty"`
+	// Allocations lists the sites that allocate most.
+	Allocations []AllocationSite `json:"allocations,omitempty"`
+	Marks       []Mark           `json:"marks,omitempty"`
+	// Suppressed counts the findings that a suppression file hid.
+	Suppressed int `json:"suppressed,omitempty"`
+
+	// Timelines has one entry per process with any activity, busiest first.
+	Timelines []Timeline `json:"-"`
+}
+
+// Trace describes the recording.
+type Trace struct {
+	ID            string    `json:"id"`
+	Records       int64     `json:"records"`
+	LostEvents    int64     `json:"lost_events"`
+	Complete      bool      `json:"complete"`
+	Recording     bool      `json:"recording,omitempty"`
+	Source        string    `json:"source"`
+	Host          string    `json:"host,omitempty"`
+	Start         time.Time `json:"start"`
+	DurationNanos int64     `json:"duration_ns"`
+	// Judgeable is false if the trace lacks the events that could show a leak.
+	// Notes then says why, and no output may claim that no leak was found.
+	Judgeable bool `json:"judgeable"`
+}
+
+// Older counts one process's open handles of one type that predate the trace.
+type Older struct {
+	PID     int32  `json:"pid"`
+	Process string `json:"process"`
+	Type    string `json:"type"`
+	Count   int64  `json:"count"`
+	Names   []Name `json:"names,omitempty"`
+}
+
+// MissingSymbols says which symbol file a module needs and why none was used.
+type MissingSymbols struct {
+	Module string `json:"module"`
+	PDB    string `json:"pdb,omitempty"`
+	GUID   string `json:"guid,omitempty"`
+	Age    int32  `json:"age,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// AllocationSite sums what one site allocated of one type. If Sampled, the figures are estimates.
+type AllocationSite struct {
+	PID     int32  `json:"pid"`
+	Site    string `json:"site"`
+	Type    string `json:"type"`
+	Count   int64  `json:"count"`
+	Bytes   int64  `json:"bytes"`
+	Sampled bool   `json:"sampled"`
+}
+
+// Mark is a moment that the user labelled.
+type Mark struct {
+	Name  string `json:"name"`
+	Nanos int64  `json:"t_ns"`
+}
+
+// Timeline is one process's totals over time. Handles, GCHandles and Threads count
+// what the trace saw opened; OSHandles is the system's own count, if it was sampled.
+type Timeline struct {
+	ProcessKey                             table.ProcessKey
+	PID                                    int32
+	Process                                string
+	Handles, GCHandles, Threads, OSHandles []Point
+	GCs                                    []GC
+}
+
+// GC is one collection on a Timeline.
+type GC struct {
+	Nanos      int64
+	Generation int32
+	Snapshot   bool
+}

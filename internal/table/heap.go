@@ -1,0 +1,62 @@
+package table
+
+// InSnapshot names the heap snapshot that a row belongs to. Snapshots count from 1 in each process.
+type InSnapshot struct {
+	Process  ProcessKey `parquet:"process_key,delta"`
+	Snapshot int32      `parquet:"snapshot,delta"`
+}
+
+// Snapshot is one heap snapshot. At is the start of its collection.
+type Snapshot struct {
+	InTrace
+	At
+	Owner
+	Snapshot   int32 `parquet:"snapshot"`
+	GC         int32 `parquet:"gc_number"`
+	PauseNanos int64 `parquet:"pause_ns"`
+	Objects    int64 `parquet:"objects"`
+	Bytes      int64 `parquet:"bytes"`
+	// Complete is false if pieces of the snapshot were lost.
+	Complete bool `parquet:"complete"`
+}
+
+// HeapObject is one live object. Its type is named in managed_types.
+type HeapObject struct {
+	InTrace
+	InSnapshot
+	Address int64 `parquet:"address,delta"`
+	TypeID  int64 `parquet:"type_id,dict"`
+	Size    int64 `parquet:"size,delta"`
+	// Generation is 0 to 2, 3 for large objects, 4 for the pinned heap and -1 outside them all.
+	Generation int32 `parquet:"generation,delta"`
+	// Stack is where it was allocated, if that was recorded.
+	Stack StackID `parquet:"stack_id,dict,optional"`
+	// FirstSnapshot is the earliest snapshot that held this same object, if objects could be followed.
+	FirstSnapshot int32 `parquet:"first_snapshot,delta,optional"`
+}
+
+// HeapReference is one reference between two objects.
+type HeapReference struct {
+	InTrace
+	InSnapshot
+	From int64 `parquet:"from_address,delta"`
+	To   int64 `parquet:"to_address,delta"`
+}
+
+// HeapRoot is a reference from outside the heap.
+type HeapRoot struct {
+	InTrace
+	InSnapshot
+	Address int64  `parquet:"address"`
+	Kind    string `parquet:"kind,dict"`
+	// Name is a static field's name.
+	Name string `parquet:"name,dict,optional"`
+	// Handle is the GC handle's value, and HandleID its lifetime if the trace saw it made.
+	Handle   int64    `parquet:"handle,optional"`
+	HandleID HandleID `parquet:"handle_id,optional"`
+}
+
+func (*Snapshot) Table() string      { return "snapshots" }
+func (*HeapObject) Table() string    { return "heap_objects" }
+func (*HeapReference) Table() string { return "heap_references" }
+func (*HeapRoot) Table() string      { return "heap_roots" }

@@ -1,0 +1,85 @@
+package table
+
+// Process is the start, end or sighting of a process.
+type Process struct {
+	InTrace
+	At
+	Owner
+	Op          string `parquet:"op,dict"`
+	ParentPID   int32  `parquet:"parent_pid,optional"`
+	Name        string `parquet:"name,dict,optional"`
+	CommandLine string `parquet:"command_line,dict,optional"`
+	ExitStatus  int32  `parquet:"exit_status"`
+	// Runtime names the .NET runtime, on the row that records its sighting.
+	Runtime string `parquet:"runtime,dict,optional"`
+	// Target is false for a process of which only type_counts were kept.
+	Target bool `parquet:"target"`
+}
+
+// Values of threads.role.
+const (
+	RolePool      = "pool"
+	RoleFinalizer = "finalizer"
+	RoleGC        = "gc"
+)
+
+// Thread is the start, end or sighting of a thread. A start has the creator and its stack.
+type Thread struct {
+	InTrace
+	At
+	Owner
+	Op           string  `parquet:"op,dict"`
+	TID          int64   `parquet:"tid,delta"`
+	CreatorPID   int32   `parquet:"creator_pid,optional"`
+	CreatorTID   int64   `parquet:"creator_tid,optional"`
+	Stack        StackID `parquet:"stack_id,optional"`
+	StartAddress int64   `parquet:"start_address,optional"`
+	Name         string  `parquet:"name,dict,optional"`
+	Role         string  `parquet:"role,dict,optional"`
+}
+
+// Mark is a moment that the user labelled.
+type Mark struct {
+	InTrace
+	At
+	Name string `parquet:"name,dict"`
+}
+
+// Loss counts records that are missing from the trace.
+type Loss struct {
+	InTrace
+	At
+	Cause   string `parquet:"cause,dict"`
+	Events  int64  `parquet:"events"`
+	Buffers int64  `parquet:"buffers"`
+	Detail  string `parquet:"detail,dict,optional"`
+}
+
+// Finding repeats the report's findings for SQL, every verdict included. It is derived.
+type Finding struct {
+	InTrace
+	Owner
+	ID            string `parquet:"id,dict"`
+	Verdict       string `parquet:"verdict,dict"`
+	Resource      string `parquet:"resource,dict"`
+	Type          string `parquet:"type,dict"`
+	ProcessName   string `parquet:"process,dict"`
+	Host          string `parquet:"host,dict,optional"`
+	Site          string `parquet:"site,dict,optional"`
+	File          string `parquet:"file,dict,optional"`
+	Line          int32  `parquet:"line,optional"`
+	Opened        int64  `parquet:"opened"`
+	Outstanding   int64  `parquet:"outstanding"`
+	Finalized     int64  `parquet:"finalized"`
+	RetainedBytes int64  `parquet:"retained_bytes,optional"`
+	Evidence      string `parquet:"evidence,dict"`
+	// Stacks lists the stack_id of every path that the finding covers.
+	Stacks   []int64  `parquet:"stack_ids,list"`
+	RootPath []string `parquet:"root_path,list"`
+}
+
+func (*Process) Table() string { return "processes" }
+func (*Thread) Table() string  { return "threads" }
+func (*Mark) Table() string    { return "marks" }
+func (*Loss) Table() string    { return "losses" }
+func (*Finding) Table() string { return "findings" }
