@@ -33,6 +33,8 @@ const (
 	StackRoot RootKind = iota
 	FinalizerRoot
 	HandleRoot
+	// COMRoot is a wrapper through which COM clients hold an object. The value is ours, not the runtime's.
+	COMRoot RootKind = 255
 )
 
 // Root is a reference from outside the heap. For a HandleRoot, ID is the GC handle.
@@ -46,7 +48,9 @@ type Root struct {
 type Roots struct {
 	event.Header
 	Index uint32
-	Roots []Root
+	// Unindexed marks a list of COM roots, which stands outside the count that Index keeps.
+	Unindexed bool
+	Roots     []Root
 }
 
 // Dependent keeps Value alive for as long as Key is.

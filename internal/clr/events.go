@@ -157,7 +157,7 @@ type ILMap struct {
 	IL, Native    []int32
 }
 
-// Module is the load or sighting of an assembly. The PDB fields are as in event.Module.
+// Module is the load, unload or sighting of an assembly. The PDB fields are as in event.Module.
 type Module struct {
 	event.Header
 	Phase            event.Phase
