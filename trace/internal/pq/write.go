@@ -1,0 +1,48 @@
+// Package pq moves row structs in and out of Parquet files.
+package pq
+
+import (
+	"io"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/zstd"
+)
+
+const (
+	// rowGroupRows and dictionaryBytes bound what a writer holds in memory.
+	rowGroupRows    = 1 << 20
+	dictionaryBytes = 4 << 20
+	// A row group this large is worth keeping as it is; smaller ones are packed together.
+	keepRows = 1 << 16
+)
+
+var compression = &zstd.Codec{Level: zstd.SpeedFastest, Concurrency: 1}
+
+// NewWriter starts a file of T rows.
+func NewWriter[T any](w io.Writer) *parquet.GenericWriter[T] {
+	return parquet.NewGenericWriter[T](w, parquet.Compression(compression), parquet.PageBufferSize(128<<10),
+		parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes),
+		parquet.DataPageStatistics(false))
+}
+
+// Copy appends a file's rows to w.
+func Copy[T any](w *parquet.GenericWriter[T], from io.ReaderAt, size int64) error {
+	file, err := open(from, size)
+	if err != nil {
+		return err
+	}
+	for _, group := range file.RowGroups() {
+		if group.NumRows() >= keepRows {
+			_, err = w.WriteRowGroup(group)
+		} else {
+			err = scanGroup(file, group, func(rows []T) error {
+				_, err := w.Write(rows)
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
