@@ -1,0 +1,112 @@
+// Package stacks holds a trace's distinct stacks in memory, with every address placed in a module or method.
+package stacks
+
+import (
+	"fmt"
+	"strings"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
+)
+
+// Module is one build of an image or assembly, wherever it was loaded.
+type Module struct {
+	Name, Path string
+	// Size and TimeStamp identify an image. An assembly has neither.
+	Size, TimeStamp  uint32
+	PDBPath, PDBGUID string
+	PDBAge           uint32
+	Managed          bool
+	// System is true for a module of the operating system or of a language runtime.
+	System bool
+}
+
+// Key identifies the build in the symbols table.
+func (m *Module) Key() string {
+	return fmt.Sprintf("%s/%08x%x/%s/%d", strings.ToLower(m.Name), m.TimeStamp, m.Size, m.PDBGUID, m.PDBAge)
+}
+
+// Symbol names one function at a Location. For managed code the runtime has already
+// named the function, and Function may be left empty.
+type Symbol struct {
+	Function, File string
+	Line           int
+}
+
+// Location is one place in the code. Stacks share it, across processes too.
+type Location struct {
+	// Module is nil if no known image or assembly covers the address.
+	Module *Module
+	// Offset is the return address less the image's base, so the call is at Offset-1.
+	// It is 0 for jitted code, and the whole address where nothing is known.
+	Offset uint64
+	// Method is the runtime's name for managed code, as Namespace.Type.Method, with compiler-made names intact.
+	Method string
+	// Token is the method's metadata token. IL is the call's IL offset, or -1 if unknown.
+	Token uint32
+	IL    int32
+	// Symbols come from symbol files, innermost first: all but the last were inlined.
+	Symbols []Symbol
+
+	// Frames is the location as a report shows it, innermost first. Set.Label fills it in.
+	Frames []finding.Frame
+}
+
+// Stack is one distinct stack of one process instance, innermost first.
+type Stack struct {
+	ID        table.StackID
+	Owner     table.Owner
+	Addresses []int64
+	Locations []*Location
+	Borrowed  bool
+}
+
+// Frames lists the stack's frames, innermost first. A nil stack has none.
+func (s *Stack) Frames() []finding.Frame {
+	if s == nil {
+		return nil
+	}
+	frames := make([]finding.Frame, 0, len(s.Locations))
+	for _, l := range s.Locations {
+		frames = append(frames, l.Frames...)
+	}
+	return frames
+}
+
+// Set is all the stacks of a trace.
+type Set struct {
+	// Stacks are in order of first use.
+	Stacks    []*Stack
+	Locations []*Location
+	byID      map[table.StackID]*Stack
+}
+
+// Stack returns the stack with an id, or nil.
+func (s *Set) Stack(id table.StackID) *Stack { return s.byID[id] }
+
+// Label gives every location its Frames, from the names now known.
+func (s *Set) Label(owners Ownership) {
+	for _, l := range s.Locations {
+		l.Label(owners)
+	}
+}
+
+// Label fills in Frames.
+func (l *Location) Label(owners Ownership) {
+	symbols := l.Symbols
+	if len(symbols) == 0 {
+		symbols = []Symbol{{}}
+	}
+	l.Frames = make([]finding.Frame, len(symbols))
+	for i, symbol := range symbols {
+		f := finding.Frame{Offset: l.Offset, Function: symbol.Function, File: symbol.File, Line: symbol.Line, Inlined: i < len(symbols)-1}
+		if l.Module != nil {
+			f.Module = l.Module.Name
+		}
+		if l.Method != "" {
+			f.Function = sourceMethod(l.Method)
+		}
+		f.Own = owners.owns(l, f)
+		l.Frames[i] = f
+	}
+}
