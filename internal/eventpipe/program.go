@@ -1,0 +1,39 @@
+package eventpipe
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Off Windows the runtime joins its arguments with spaces and quotes none of them.
+var (
+	dotnetHost = regexp.MustCompile(`(?i)^"?(?:[^"]*?[/\\])?dotnet(?:\.exe)?"? +(.*)`)
+	// hostOption is what the dotnet host takes ahead of the assembly.
+	hostOption = regexp.MustCompile(`^(?:(?:exec|--[\w-]+ +(?:"[^"]*"|\S+)) +)*`)
+	assembly   = regexp.MustCompile(`(?i)^"?(.*?)\.(?:dll|exe)(?:"| |$)`)
+	firstWord  = regexp.MustCompile(`^(?:"([^"]*)"|(\S*))`)
+)
+
+// EntryPath returns the path of the program that a .NET process runs, without an
+// extension: its entry assembly if the dotnet host runs it, and otherwise its executable.
+func EntryPath(commandLine string) string {
+	// An application's own host is followed by the assembly of the same name.
+	if both, _, _ := strings.Cut(commandLine, ".dll"); len(both)%2 == 1 {
+		if path := both[:len(both)/2]; both == path+" "+path {
+			return path
+		}
+	}
+	if host := dotnetHost.FindStringSubmatch(commandLine); host != nil {
+		if m := assembly.FindStringSubmatch(hostOption.ReplaceAllString(host[1], "")); m != nil {
+			return m[1]
+		}
+	}
+	word := firstWord.FindStringSubmatch(commandLine)
+	return strings.TrimSuffix(word[1]+word[2], ".exe")
+}
+
+// ProgramName returns what a user calls the program with this command line.
+func ProgramName(commandLine string) string {
+	path := EntryPath(commandLine)
+	return path[strings.LastIndexAny(path, `/\`)+1:]
+}
