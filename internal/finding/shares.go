@@ -1,0 +1,22 @@
+package finding
+
+import "slices"
+
+// Shares returns paths that add up to the finding: its Paths, and one more for any counts that they leave out.
+// That one has the finding's Stack if there are no Paths, and no frames otherwise.
+func (f Finding) Shares() []Path {
+	rest := Path{Frames: f.Stack, Opened: f.Opened, Outstanding: f.Outstanding, Finalized: f.Finalized}
+	if len(f.Paths) == 0 {
+		return []Path{rest}
+	}
+	rest.Frames = nil
+	for _, p := range f.Paths {
+		rest.Opened = max(0, rest.Opened-p.Opened)
+		rest.Outstanding = max(0, rest.Outstanding-p.Outstanding)
+		rest.Finalized = max(0, rest.Finalized-p.Finalized)
+	}
+	if rest.Opened+rest.Outstanding+rest.Finalized == 0 {
+		return f.Paths
+	}
+	return append(slices.Clip(f.Paths), rest)
+}
