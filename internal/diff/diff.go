@@ -1,0 +1,122 @@
+// Package diff compares the findings of two traces, one before a change and one after.
+package diff
+
+import (
+	"cmp"
+	"slices"
+
+	"leaktrace/internal/finding"
+)
+
+// Status is what became of a finding.
+type Status string
+
+// The statuses.
+const (
+	// New is a finding that the first trace did not have, or had with a milder verdict.
+	New Status = "new"
+	// Unchanged is a finding that both traces have.
+	Unchanged Status = "unchanged"
+	// Unverified is a finding that the second trace neither shows nor disproves.
+	Unverified Status = "unverified"
+	// Fixed is a finding whose code ran again and released what it opened.
+	Fixed Status = "fixed"
+)
+
+var statuses = []Status{New, Unchanged, Unverified, Fixed}
+
+// Result is the comparison. Its JSON form is the output of `diff --format json`.
+type Result struct {
+	Before finding.Trace `json:"before"`
+	After  finding.Trace `json:"after"`
+	// Changes are in the order new, unchanged, unverified, fixed.
+	Changes    []Change `json:"changes"`
+	Notes      []string `json:"notes,omitempty"`
+	Suppressed int      `json:"suppressed,omitempty"`
+}
+
+// Change is the fate of one finding id, in all the processes that have it.
+type Change struct {
+	Status   Status          `json:"status"`
+	ID       string          `json:"id"`
+	Resource string          `json:"resource"`
+	Type     string          `json:"type"`
+	Site     string          `json:"site"`
+	Stack    []finding.Frame `json:"stack"`
+	Before   *Side           `json:"before"`
+	After    *Side           `json:"after"`
+	Reason   string          `json:"reason"`
+	Caveats  []string        `json:"caveats,omitempty"`
+}
+
+// Side sums the findings that stand for a change in one trace: those with the worst verdict.
+type Side struct {
+	Verdict     finding.Verdict `json:"verdict"`
+	Processes   []string        `json:"processes"`
+	Instances   int             `json:"instances"`
+	Opened      int64           `json:"opened"`
+	Outstanding int64           `json:"outstanding"`
+	Finalized   int64           `json:"finalized"`
+}
+
+const noSymbols = "Its frames have no symbols, so its id does not survive a rebuild and one bug can read as both unverified and new. " +
+	"Pass the PDBs of both builds with --symbols."
+
+// Compare matches the findings that need attention in either report. It takes the reports whole and
+// asks hidden afterwards, since a finding that was only taken out of the second must not look fixed.
+func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) Result {
+	result := Result{Before: before.Trace, After: after.Trace, Changes: []Change{}, Notes: notes(before, after)}
+	add := func(subject group, change Change) {
+		if !slices.ContainsFunc(subject, func(f *finding.Finding) bool { return !hidden(*f) }) {
+			result.Suppressed++
+			return
+		}
+		f := subject[0]
+		change.ID, change.Resource, change.Type, change.Site, change.Stack = f.ID, f.Resource, f.Type, f.Site, f.Stack
+		if slices.ContainsFunc(f.Stack, func(frame finding.Frame) bool { return frame.Own && frame.Function == "" }) {
+			change.Caveats = []string{noSymbols}
+		}
+		result.Changes = append(result.Changes, change)
+	}
+	first, second := newIndex(before), newIndex(after)
+	for _, now := range second.suspects {
+		add(now, judgePresent(first, now))
+	}
+	for _, was := range first.suspects {
+		if change, absent := judgeAbsent(was, second); absent {
+			add(was, change)
+		}
+	}
+	slices.SortStableFunc(result.Changes, func(a, b Change) int {
+		return cmp.Compare(slices.Index(statuses, a.Status), slices.Index(statuses, b.Status))
+	})
+	return result
+}
+
+// NewVerdicts returns the verdict of each new finding.
+func (r Result) NewVerdicts() []finding.Verdict {
+	var verdicts []finding.Verdict
+	for _, change := range r.Changes {
+		if change.Status == New {
+			verdicts = append(verdicts, change.After.Verdict)
+		}
+	}
+	return verdicts
+}
+
+func notes(before, after *finding.Report) []string {
+	var all []string
+	if !before.Trace.Judgeable {
+		all = append(all, "The first trace could not have shown a leak, so a finding called new may be old.")
+	}
+	if !after.Trace.Judgeable {
+		all = append(all, "The second trace could not have shown a leak, so this comparison proves nothing.")
+	}
+	for _, note := range before.Notes {
+		all = append(all, "Before: "+note)
+	}
+	for _, note := range after.Notes {
+		all = append(all, "After: "+note)
+	}
+	return all
+}

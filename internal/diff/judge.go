@@ -1,0 +1,91 @@
+package diff
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"leaktrace/internal/finding"
+)
+
+// What the second trace must show before a finding is called fixed.
+const (
+	// minCoverage is the share of the old leak whose routes must have run again.
+	minCoverage = 0.9
+	// minExpected is how many the old code would have left. A leak at the old rate
+	// leaves none of an expected 5 less than once in a hundred runs.
+	minExpected = 5
+	// maxLeft is the share of that number which may still be open, as work in flight.
+	maxLeft = 0.1
+)
+
+// judgePresent judges a finding of the second trace.
+func judgePresent(first *index, now group) Change {
+	change := Change{Status: New, Before: first.counterparts(now).side(), After: now.side()}
+	switch before, after := change.Before, change.After; {
+	case before == nil:
+		change.Reason = "The first trace does not have this site."
+	case severity(after.Verdict) > severity(before.Verdict):
+		change.Reason = fmt.Sprintf("Its verdict went from %s to %s.", before.Verdict, after.Verdict)
+	case after.Verdict == finding.Unclear && before.Verdict != finding.Unclear:
+		change.Status, change.Reason = Unverified, "The second trace cannot judge this site. `leaktrace report` on it says what to record next."
+	case after.Verdict != before.Verdict:
+		change.Status, change.Reason = Unchanged, "It no longer piles up for good, but it is still left to the finalizer."
+	default:
+		change.Status, change.Reason = Unchanged, "Both traces give it the same verdict."
+	}
+	return change
+}
+
+// judgeAbsent judges a finding of the first trace, unless the second has it too.
+func judgeAbsent(was group, second *index) (change Change, absent bool) {
+	now := second.counterparts(was)
+	change = Change{Status: Unverified, Before: was.side(), After: now.side()}
+	switch {
+	case change.After != nil && change.After.Verdict.NeedsAttention():
+		return Change{}, false
+	case !second.trace.Judgeable:
+		change.Reason = "The second trace lacks the events that could show it."
+	case second.trace.LostEvents > 0:
+		change.Reason = fmt.Sprintf("The second trace lost %s events, which could hide it. Record again.", humanize.Comma(second.trace.LostEvents))
+	case !second.trace.Complete:
+		change.Reason = "The second trace is incomplete, which could hide it. Record again."
+	case change.After == nil:
+		change.Reason = "The second trace has nothing from this site: it did not run, was not recorded, or was removed or renamed."
+	case change.Before.Verdict == finding.Unclear:
+		change.Reason = "The first trace could not tell whether it leaked, so there is no fix to prove."
+	case change.After.Verdict == finding.Plateau:
+		change.Reason = "It now grows and then stops, as a bounded cache does, but so does a leak whose repro ran once. Repeat the repro."
+	default:
+		change.Status, change.Reason = weigh(was.routes(), now.routes())
+	}
+	return change, true
+}
+
+// weigh sets what the routes that leaked leave now against what they would have left at their old rates.
+func weigh(before, after map[route]usage) (Status, string) {
+	var leaked, covered int64
+	var again usage
+	var expected float64
+	for r, was := range before {
+		leaked += was.left
+		if now := after[r]; was.left > 0 && now.opened > 0 {
+			covered += was.left
+			again = usage{again.opened + now.opened, again.left + now.left}
+			expected += float64(now.opened*was.left) / float64(max(was.opened, was.left))
+		}
+	}
+	opened, left := humanize.Comma(again.opened), humanize.Comma(again.left)
+	would := humanize.Comma(int64(expected + 0.5))
+	switch {
+	case covered == 0:
+		return Unverified, "The site ran again, but not through the callers that leaked."
+	case float64(covered) < minCoverage*float64(leaked):
+		return Unverified, fmt.Sprintf("The callers that ran again account for only %d%% of what was left before.", 100*covered/leaked)
+	case expected < minExpected:
+		return Unverified, fmt.Sprintf("It opened only %s, too few to show a leak at the old rate. Run the repro for longer.", opened)
+	case float64(again.left) > maxLeft*expected:
+		return Unverified, fmt.Sprintf("It still left %s of %s, against about %s at the old rate. Run the repro for longer.", left, opened, would)
+	}
+	return Fixed, fmt.Sprintf("It ran again and left %s of %s, against about %s at the old rate.", left, opened, would)
+}
