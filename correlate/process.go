@@ -1,0 +1,168 @@
+package correlate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"leaktrace/event"
+	"leaktrace/internal/table"
+)
+
+const (
+	systemPID event.PID = 4
+	// sweepTime is how long after its end a process may still be closing its handles.
+	sweepTime = event.Time(30 * time.Second)
+)
+
+// process is one instance of a pid. Its handle table outlasts its life at both
+// ends: inherited handles come before its start, and the exit sweep after its end.
+type process struct {
+	table.Owner
+	target bool
+	// unborn is true while only inherited handles are known of it.
+	unborn bool
+	ended  bool
+	end    event.Time
+	swept  bool
+	// listed is the last rundown that held any of its handles.
+	listed int32
+
+	handles map[uint32]*handle
+	threads map[event.TID]*thread
+	stacks  stackTable
+	ledger  ledger
+	others  typeCounts
+	parting []parting
+	// managed is nil until the process sends an event of the .NET runtime.
+	managed *managed
+}
+
+// parting is a close that belongs to the process's exit if that follows before the deadline.
+type parting struct {
+	deadline event.Time
+	settle   func(byExit bool)
+}
+
+// process returns the instance that now has a pid. A stream may mention one without ever introducing it.
+func (c *Correlator) process(pid event.PID) *process {
+	if p := c.processes[pid]; p != nil {
+		return p
+	}
+	return c.newProcess(pid)
+}
+
+func (c *Correlator) newProcess(pid event.PID) *process {
+	scope := &c.options.Scope
+	old := c.processes[pid]
+	if old != nil {
+		c.retire(old)
+	}
+	c.ids.process++
+	p := &process{
+		Owner:   table.Owner{Process: c.ids.process, PID: int32(pid)},
+		target:  !c.isTracer(pid) && (scope.everything() || scope.PID != 0 && scope.PID == pid && (old == nil || !old.ended)),
+		handles: map[uint32]*handle{}, threads: map[event.TID]*thread{},
+	}
+	p.ledger.began, p.ledger.since = c.now, c.now
+	c.processes[pid] = p
+	return p
+}
+
+func (c *Correlator) isTracer(pid event.PID) bool { return pid != 0 && pid == c.options.Scope.Tracer }
+
+// adopts reports whether the children of a process are targets.
+func (c *Correlator) adopts(parent event.PID) bool {
+	root := c.options.Scope.ChildrenOf
+	p := c.processes[parent]
+	return root != 0 && (parent == root || p != nil && p.target)
+}
+
+func (c *Correlator) processEvent(e *event.Process) {
+	for len(c.exited) > 0 && c.now-c.exited[0].end > sweepTime {
+		c.retire(c.exited[0])
+	}
+	p := c.processes[e.ID]
+	reused := p != nil && (e.Phase == event.Start && !p.unborn || e.Phase == event.Seen && p.ended && !e.Defunct)
+	if p == nil || reused {
+		p = c.newProcess(e.ID)
+	}
+	p.unborn = false
+	if !c.isTracer(e.ID) && (c.options.Scope.matchesName(e.Name) || e.Phase == event.Start && (c.adopts(e.Parent) || c.adopts(e.PID))) {
+		p.target = true
+	}
+	if e.Object != 0 {
+		c.processObjects[e.Object] = p.Process
+	}
+	row := table.Process{
+		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), ParentPID: int32(e.Parent),
+		Name: e.Name, CommandLine: e.CommandLine, ExitStatus: e.ExitStatus, Target: p.target,
+	}
+	if e.Phase == event.End || e.Defunct {
+		if p.ended {
+			return
+		}
+		row.Op = table.OpEnd
+		c.settleParting(p)
+		p.settleAll(true)
+		p.ended, p.end = true, e.Time
+		c.exited = append(c.exited, p)
+	}
+	c.emit(&row)
+}
+
+// settleParting settles the closes that the process has outlived.
+func (c *Correlator) settleParting(p *process) {
+	for len(p.parting) > 0 && p.parting[0].deadline < c.now {
+		first := p.parting[0]
+		p.parting = p.parting[1:]
+		first.settle(false)
+	}
+}
+
+func (p *process) settleAll(byExit bool) {
+	all := p.parting
+	p.parting = nil
+	for _, each := range all {
+		each.settle(byExit)
+	}
+}
+
+// retire emits the last rows of a process and forgets it.
+func (c *Correlator) retire(p *process) {
+	p.settleAll(false)
+	c.disprove(p)
+	c.remainder(p, c.emit)
+	for _, h := range p.handles {
+		c.names.release(h.object)
+	}
+	for tid := range p.threads {
+		if c.threadOwners[tid] == p {
+			delete(c.threadOwners, tid)
+		}
+	}
+	c.exited = slices.DeleteFunc(c.exited, func(other *process) bool { return other == p })
+	delete(c.processes, event.PID(p.PID))
+}
+
+// remainder passes on the rows for what is in progress in p, without changing it.
+func (c *Correlator) remainder(p *process, add func(Row)) {
+	c.countRows(p, add)
+	p.others.rows(p.Owner, add)
+	for _, h := range inOpenOrder(p.handles) {
+		c.survivorRows(h, c.rundown.confirms(h, c.now), add)
+	}
+	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {
+		if t := p.threads[tid]; t.counter != nil {
+			add(t.unclosedRow(t.listed))
+		}
+	}
+	if p.managed != nil {
+		c.managedRemainder(p, add)
+	}
+}
+
+func (c *Correlator) processesInOrder() []*process {
+	return slices.SortedFunc(maps.Values(c.processes), func(a, b *process) int { return cmp.Compare(a.Process, b.Process) })
+}

@@ -1,0 +1,110 @@
+package correlate
+
+import (
+	"slices"
+	"strings"
+	"unsafe"
+
+	"leaktrace/event"
+	"leaktrace/internal/table"
+)
+
+// rememberedUnloads bounds a process's list of unloaded code. A stack unused for longer gets a new id.
+const rememberedUnloads = 4096
+
+// stack is one distinct stack of one process, under the code that was loaded at the time.
+type stack struct {
+	id table.StackID
+	// unloads is how many of the process's unloads the stack is known to have survived.
+	unloads int
+	// Nearly every stack does one thing, so the last of each saves a map lookup.
+	counter    *counter
+	allocation *allocationSite
+}
+
+// ID is 0 for an event without a stack.
+func (s *stack) ID() table.StackID {
+	if s == nil {
+		return 0
+	}
+	return s.id
+}
+
+type codeRange struct{ start, end event.Address }
+
+type stackTable struct {
+	// whole and borrowed are keyed by the frames' bytes.
+	whole, borrowed map[string]*stack
+	unloaded        []codeRange
+	unloads         int
+}
+
+// stack interns an event's stack as one of p's.
+func (c *Correlator) stack(p *process, h *event.Header) *stack {
+	if len(h.Stack) == 0 || c.isTracer(event.PID(p.PID)) {
+		return nil
+	}
+	t := &p.stacks
+	known := &t.whole
+	if h.StackBorrowed {
+		known = &t.borrowed
+	}
+	key := unsafe.String((*byte)(unsafe.Pointer(&h.Stack[0])), len(h.Stack)*8)
+	if s := (*known)[key]; s != nil && (s.unloads == t.unloads || t.survived(s, h.Stack)) {
+		return s
+	}
+	if *known == nil {
+		*known = map[string]*stack{}
+	}
+	c.ids.stack++
+	s := &stack{id: c.ids.stack, unloads: t.unloads}
+	(*known)[strings.Clone(key)] = s
+	addresses := make([]int64, len(h.Stack))
+	for i, a := range h.Stack {
+		addresses[i] = int64(a)
+	}
+	c.emit(&table.RawStack{At: at(h.Time), Owner: p.Owner, Stack: s.id, Addresses: addresses, Borrowed: h.StackBorrowed})
+	return s
+}
+
+// survived reports whether the frames still mean the code that they meant when s was last used.
+func (t *stackTable) survived(s *stack, frames []event.Address) bool {
+	missed := t.unloads - s.unloads
+	if missed > len(t.unloaded) {
+		return false
+	}
+	for _, r := range t.unloaded[len(t.unloaded)-missed:] {
+		if slices.ContainsFunc(frames, func(a event.Address) bool { return a > r.start && a <= r.end }) {
+			return false
+		}
+	}
+	s.unloads = t.unloads
+	return true
+}
+
+func (t *stackTable) unload(start event.Address, size uint64) {
+	if len(t.unloaded) == rememberedUnloads {
+		t.unloaded = t.unloaded[1:]
+	}
+	t.unloaded = append(t.unloaded, codeRange{start, start + event.Address(size)})
+	t.unloads++
+}
+
+// module stores the images of every process, since any of them may put a handle into a target.
+func (c *Correlator) module(e *event.Module) {
+	if c.isTracer(e.Owner) {
+		return
+	}
+	p := c.process(e.Owner)
+	if e.Phase == event.End {
+		p.stacks.unload(e.Base, e.Size)
+	}
+	c.emit(&table.Module{
+		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,
+		Base: int64(e.Base), Size: int64(e.Size), TimeStamp: int64(e.TimeStamp),
+		PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge),
+	})
+}
+
+// baseName takes a path of any OS.
+func baseName(path string) string { return path[strings.LastIndexAny(path, `/\`)+1:] }
