@@ -63,10 +63,11 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 	return l.Module != nil && !runtimeFunction.MatchString(f.Function)
 }
 
-// OwnsType is true for a managed type of the program's own.
-func (o Ownership) OwnsType(name string) bool {
-	f := finding.Frame{Function: name}
-	return matches(o.own, f) || !matches(o.library, f) && !frameworkName.MatchString(name)
+// OwnsType is true for a managed type of the program's own. The runtime names a nested
+// type without its namespace, so only its module, if known, can say whose it is.
+func (o Ownership) OwnsType(name, module, modulePath string) bool {
+	f := finding.Frame{Module: module, Function: name}
+	return matches(o.own, f) || !matches(o.library, f) && !frameworkName.MatchString(name) && !isSystemModule(module, modulePath)
 }
 
 func isSystemModule(name, path string) bool {

@@ -1,0 +1,70 @@
+package heap
+
+import (
+	"slices"
+
+	"leaktrace/internal/table"
+)
+
+// object is a position in a Graph's arrays.
+type object = int32
+
+const none = -1
+
+// Graph is one snapshot in memory. It is not safe for concurrent use.
+type Graph struct {
+	Snapshot Snapshot
+	heap     *Heap
+
+	address, size []int64
+	typeOf        []typeIndex
+	generation    []int8
+	// stack and firstSnapshot stay empty for as long as every value is 0.
+	stack         sparse[table.StackID]
+	firstSnapshot sparse[int32]
+	// placed is true if the trace holds the generations' bounds.
+	placed bool
+
+	// Object o refers to targets[firstTarget[o]:firstTarget[o+1]].
+	firstTarget []int32
+	targets     []object
+	roots       []root
+
+	dominators *dominatorTree
+	paths      *walk
+}
+
+// root is a row of heap_roots whose object is in the graph.
+type root struct {
+	kind, name  string
+	handle      int64
+	object, key object
+}
+
+func (r *root) keepsAlive() bool { return r.kind != table.RootWeak && r.kind != table.RootDependent }
+
+func (g *Graph) count() int32 { return int32(len(g.address)) }
+
+func (g *Graph) references(o object) []object { return g.targets[g.firstTarget[o]:g.firstTarget[o+1]] }
+
+func (g *Graph) typeAt(o object) *managedType { return &g.heap.types.all[g.typeOf[o]] }
+
+// frozen is true for the string literals and type objects that are never collected.
+func (g *Graph) frozen(o object) bool { return g.placed && g.generation[o] == table.NoGeneration }
+
+// sparse is a column that takes no memory up to its first value other than 0.
+type sparse[T comparable] []T
+
+func (s *sparse[T]) set(o object, value T, capacity int) {
+	if value != *new(T) {
+		*s = slices.Grow(*s, max(capacity, int(o)+1)-len(*s))[:o+1]
+		(*s)[o] = value
+	}
+}
+
+func (s sparse[T]) at(o object) (value T) {
+	if int(o) < len(s) {
+		value = s[o]
+	}
+	return value
+}

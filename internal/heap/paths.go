@@ -1,0 +1,143 @@
+package heap
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"leaktrace/internal/table"
+)
+
+// Root is where a path begins.
+type Root struct {
+	// Kind is a value of heap_roots.kind, or Unrooted.
+	Kind string `json:"kind"`
+	// Name is a static field's name, if the runtime gave it.
+	Name string `json:"name,omitempty"`
+}
+
+// Unrooted is the Kind for objects that no root reaches: frozen ones, or any in a snapshot that lacks pieces.
+const Unrooted = "none"
+
+var rootLabels = map[string]string{
+	table.RootStatic: "static (unnamed)", table.RootThreadStatic: "thread static", table.RootStack: "local variable",
+	table.RootFinalizer: "finalizer queue", table.RootStrong: "strong GC handle", table.RootPinned: "pinned GC handle",
+	table.RootCOM: "COM reference", Unrooted: "no root",
+}
+
+func (r Root) String() string {
+	if r.Name == "" {
+		return cmp.Or(rootLabels[r.Kind], "runtime root")
+	}
+	name := r.Name
+	if property, ok := strings.CutSuffix(name, ">k__BackingField"); ok {
+		name = strings.TrimPrefix(property, "<")
+	}
+	return strings.ReplaceAll(r.Kind, "_", " ") + " " + name
+}
+
+// rootOrder ranks roots by how much they explain. Whatever one rank reaches, the next leaves alone.
+var rootOrder = []string{
+	table.RootStatic, table.RootThreadStatic, table.RootStrong, table.RootPinned,
+	table.RootCOM, table.RootOther, table.RootStack, table.RootFinalizer,
+}
+
+// rootPaths returns the walk that says why each object is alive.
+func (g *Graph) rootPaths() *walk {
+	if g.paths == nil {
+		g.paths = g.walkFromRoots(newClasses(g.heap.types))
+	}
+	return g.paths
+}
+
+func (g *Graph) walkFromRoots(c *classes) *walk {
+	w := newWalk(g, c)
+	roots, stores := g.withUnnamedStatics()
+	// A store is claimed first and leads nowhere, so that its contents appear as statics and not as its elements.
+	for _, store := range stores {
+		w.reach(store.object, none, c.ofRoot(Root{Kind: store.kind}))
+	}
+	w.stores, w.done = len(w.order), len(w.order)
+	for _, kind := range rootOrder {
+		for _, r := range roots {
+			if r.kind == kind {
+				w.reach(r.object, none, c.ofRoot(Root{r.kind, r.name}))
+			}
+		}
+		w.spread()
+	}
+	return w
+}
+
+// withUnnamedStatics returns the roots in an order that is the same in every snapshot, with the statics
+// that the runtime does not name, such as those of generic classes, and the stores that hold those.
+func (g *Graph) withUnnamedStatics() (roots, stores []root) {
+	roots = slices.Clone(g.roots)
+	slices.SortStableFunc(roots, func(a, b root) int { return cmp.Compare(a.name, b.name) })
+	for _, r := range g.roots {
+		if !g.storesStatics(&r) {
+			continue
+		}
+		stores = append(stores, r)
+		for _, o := range g.references(r.object) {
+			roots = append(roots, root{kind: table.RootStatic, object: o})
+		}
+	}
+	return roots, stores
+}
+
+// storesStatics is true for the runtime's handle to an array of static fields. .NET Framework
+// pins such arrays among the large objects, and later runtimes make them on the pinned heap.
+func (g *Graph) storesStatics(r *root) bool {
+	generation := g.generation[r.object]
+	return g.typeAt(r.object).name == "System.Object[]" &&
+		(r.kind == table.RootPinned && generation == table.LargeObjects || r.handle != 0 && r.keepsAlive() && generation == table.PinnedHeap)
+}
+
+// internal is true for a class that is part of the collection or delegate above it.
+// An array beneath another array or a node is one of the collection's items.
+func (c *classes) internal(id int32) bool {
+	t, parent := c.typeOf(id), c.all[id].parent
+	if !t.helper || c.isRoot(parent) {
+		return false
+	}
+	above := c.typeOf(parent)
+	switch {
+	case above.collection:
+		return true
+	case above.delegate:
+		return t.name == "System.Object[]"
+	case t.array:
+		return c.internal(parent) && storage.MatchString(definition(above.name))
+	}
+	return c.internal(parent) && nodeName.MatchString(definition(t.name))
+}
+
+var (
+	// storage matches the parts in which collections keep their arrays, and nodeName those that hold an item each.
+	storage  = regexp.MustCompile("(Tables|Segment|Container)(`[0-9])?$")
+	nodeName = regexp.MustCompile("(Node|Segment|Bucket|Entry)(`[0-9])?$")
+)
+
+// owner returns the collection that a class is part of, or else the class itself.
+func (c *classes) owner(id int32) int32 {
+	for c.internal(id) {
+		id = c.all[id].parent
+	}
+	return id
+}
+
+// shown lists the classes that a reader needs on the way to id, which is the last of them.
+func (c *classes) shown(id int32) []int32 {
+	return slices.DeleteFunc(c.lineage(id), func(step int32) bool { return step != id && c.internal(step) })
+}
+
+// text spells the path to a class, from its root.
+func (c *classes) text(id int32) []string {
+	path := []string{c.all[id].root.String()}
+	for _, step := range c.shown(id) {
+		path = append(path, ShortName(c.typeOf(step).name))
+	}
+	return path
+}

@@ -1,0 +1,136 @@
+package heap
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Refs says what some objects hold.
+type Refs struct {
+	Subject
+	// Tree starts with the objects themselves. Its totals are what would be freed with them.
+	Tree *Held `json:"tree"`
+}
+
+// Held is the objects of one type that are reached in one way. A collection includes its
+// own arrays and nodes in Bytes, and a linked list or tree of one type is a single Held.
+type Held struct {
+	Type    string  `json:"type"`
+	Own     bool    `json:"own"`
+	Count   int64   `json:"count"`
+	Bytes   int64   `json:"bytes"`
+	Example Address `json:"example"`
+	// Shared counts more objects of this type that are referred to here but are alive
+	// for other reasons too. They are in no other figure, and their references are not followed.
+	Shared int64 `json:"shared"`
+	// TotalObjects and TotalBytes include everything beneath.
+	TotalObjects int64 `json:"total_objects"`
+	TotalBytes   int64 `json:"total_bytes"`
+	// Children come largest first.
+	Children []*Held `json:"children,omitempty"`
+}
+
+// Refs lays out what a type's objects hold, or the one at a hexadecimal address.
+func (g *Graph) Refs(target string) (*Refs, error) {
+	s, err := g.selectObjects(target)
+	if err != nil {
+		return nil, err
+	}
+	shared := g.aliveWithout(s)
+	w := newWalk(g, newClasses(g.heap.types))
+	w.stop = func(o object) bool { return shared[o] }
+	for _, o := range s.objects {
+		w.reach(o, none, w.ofRoot(Root{}))
+	}
+	w.spread()
+
+	nodes, inside := w.heldNodes()
+	for _, o := range w.order {
+		id := w.class[o]
+		node := nodes[id]
+		if node.Example == 0 {
+			node.Example = Address(g.address[o])
+		}
+		switch {
+		case shared[o] && inside[id]:
+		case shared[o]:
+			node.Shared++
+		default:
+			node.Bytes += g.size[o]
+			node.TotalObjects++
+			if !inside[id] {
+				node.Count++
+			}
+		}
+	}
+	tree := nodes[w.class[s.objects[0]]]
+	tree.total()
+	return &Refs{Subject: s.Subject, Tree: tree}, nil
+}
+
+// aliveWithout marks the objects that would stay if the selection went.
+func (g *Graph) aliveWithout(s *selection) []bool {
+	alive := make([]bool, g.count())
+	var pending []object
+	mark := func(o object) {
+		if !alive[o] && !s.has(o) {
+			alive[o], pending = true, append(pending, o)
+		}
+	}
+	for _, r := range g.roots {
+		if r.keepsAlive() {
+			mark(r.object)
+		}
+	}
+	for o := range g.count() {
+		if g.frozen(o) {
+			mark(o)
+		}
+	}
+	for len(pending) > 0 {
+		o := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		for _, target := range g.references(o) {
+			mark(target)
+		}
+	}
+	return alive
+}
+
+// heldNodes gives each class its node in the tree. A class that is inside a collection or a delegate list shares its node.
+func (c *classes) heldNodes() (nodes []*Held, inside []bool) {
+	nodes, inside = make([]*Held, len(c.all)), make([]bool, len(c.all))
+	type place struct {
+		parent *Held
+		typ    typeIndex
+	}
+	placed := map[place]*Held{}
+	for n, class := range c.all {
+		id := int32(n)
+		if c.isRoot(id) {
+			nodes[id] = &Held{}
+			continue
+		}
+		at, t := place{nodes[class.parent], class.typ}, c.typeOf(id)
+		if inside[id] = c.internal(id); inside[id] {
+			nodes[id] = at.parent
+			continue
+		}
+		if placed[at] == nil {
+			placed[at] = &Held{Type: t.name, Own: t.own}
+			at.parent.Children = append(at.parent.Children, placed[at])
+		}
+		nodes[id] = placed[at]
+	}
+	return nodes, inside
+}
+
+func (h *Held) total() {
+	h.TotalBytes = h.Bytes
+	for _, child := range h.Children {
+		child.total()
+		h.TotalObjects += child.TotalObjects
+		h.TotalBytes += child.TotalBytes
+	}
+	slices.SortStableFunc(h.Children, func(a, b *Held) int { return cmp.Compare(b.TotalBytes, a.TotalBytes) })
+}

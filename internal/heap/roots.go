@@ -1,0 +1,201 @@
+package heap
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"leaktrace/internal/table"
+)
+
+// Roots says why some objects are alive.
+type Roots struct {
+	Subject
+	RetainedBytes int64 `json:"retained_bytes"`
+	// Paths has one path to each object, merged where they run alike, the commonest first.
+	Paths []Path `json:"paths"`
+	// Omitted counts the objects on the paths past the limit.
+	Omitted int64 `json:"omitted_objects"`
+	// AlsoHeldBy lists the other roots and types that refer to the objects directly, the commonest first.
+	AlsoHeldBy []Holder `json:"also_held_by"`
+}
+
+// Path leads from a root to Count objects.
+type Path struct {
+	Root Root `json:"root"`
+	// Steps end with the objects themselves. Those inside collections and delegate lists are left out.
+	Steps         []Step `json:"steps"`
+	Count         int64  `json:"count"`
+	Bytes         int64  `json:"bytes"`
+	RetainedBytes int64  `json:"retained_bytes"`
+}
+
+// Step is the objects of one type on a Path.
+type Step struct {
+	Type  string `json:"type"`
+	Own   bool   `json:"own"`
+	Count int64  `json:"count"`
+	// Example is the address of one of them.
+	Example Address `json:"example"`
+	// Linked marks objects that lead to one another, as in a linked list or a tree.
+	Linked bool `json:"linked,omitempty"`
+	// Dependent marks values that a conditional weak table keeps alive for the step before.
+	Dependent bool `json:"dependent,omitempty"`
+}
+
+// Holder is a type, or a root as text, and the number of its references to the objects.
+type Holder struct {
+	Name       string `json:"name"`
+	Root       bool   `json:"is_root"`
+	References int64  `json:"references"`
+}
+
+// Roots explains a type's objects, or the one at a hexadecimal address, with at most limit paths.
+func (g *Graph) Roots(target string, limit int) (*Roots, error) {
+	s, err := g.selectObjects(target)
+	if err != nil {
+		return nil, err
+	}
+	w := g.rootPaths()
+	groups := w.groupByPath(s.objects)
+	result := &Roots{Subject: s.Subject, Paths: []Path{}, AlsoHeldBy: w.otherHolders(s)}
+	for _, group := range groups[min(limit, len(groups)):] {
+		result.Omitted += int64(len(group))
+	}
+	groups = groups[:min(limit, len(groups))]
+	groupOf := slices.Repeat([]int32{none}, int(g.count()))
+	for n, group := range groups {
+		for _, o := range group {
+			groupOf[o] = int32(n)
+		}
+	}
+	for n, retained := range g.retainedBy(len(groups), func(o object) int32 { return groupOf[o] }) {
+		path := w.path(groups[n])
+		path.RetainedBytes = retained
+		result.Paths = append(result.Paths, path)
+	}
+	result.RetainedBytes = g.retainedBy(1, func(o object) int32 {
+		if s.has(o) {
+			return 0
+		}
+		return none
+	})[0]
+	return result, nil
+}
+
+// groupByPath puts together the objects whose paths read the same, the largest group first.
+func (w *walk) groupByPath(objects []object) [][]object {
+	var groups [][]object
+	byClass, byText := map[int32]int{}, map[string]int{}
+	for _, o := range objects {
+		n, ok := byClass[w.class[o]]
+		if !ok {
+			text := ""
+			if w.class[o] != none {
+				text = strings.Join(w.text(w.class[o]), "\n")
+			}
+			if n, ok = byText[text]; !ok {
+				n, groups = len(groups), append(groups, nil)
+			}
+			byClass[w.class[o]], byText[text] = n, n
+		}
+		groups[n] = append(groups[n], o)
+	}
+	slices.SortStableFunc(groups, func(a, b []object) int { return len(b) - len(a) })
+	return groups
+}
+
+// path describes the way to objects whose paths read the same.
+func (w *walk) path(objects []object) Path {
+	g, first := w.graph, objects[0]
+	p := Path{Root: Root{Kind: Unrooted}, Count: int64(len(objects))}
+	for _, o := range objects {
+		p.Bytes += g.size[o]
+	}
+	if w.class[first] == none {
+		p.Steps = []Step{{Type: g.typeAt(first).name, Own: g.typeAt(first).own}}
+	} else {
+		p.Root, p.Steps = w.all[w.class[first]].root, w.countSteps(objects)
+	}
+	last := &p.Steps[len(p.Steps)-1]
+	last.Count, last.Example = p.Count, Address(g.address[first])
+	return p
+}
+
+// countSteps counts the distinct objects at each step on the way to objects.
+func (w *walk) countSteps(objects []object) []Step {
+	g := w.graph
+	var steps []Step
+	stepOf := map[int32]int{}
+	dependent := g.dependents()
+	passed := make([]bool, g.count())
+	for _, o := range objects {
+		if _, known := stepOf[w.class[o]]; !known {
+			for n, id := range w.shown(w.class[o]) {
+				if stepOf[id] = n; n == len(steps) {
+					steps = append(steps, Step{Type: w.typeOf(id).name, Own: w.typeOf(id).own})
+				}
+			}
+		}
+		for below := object(none); o != none && !passed[o]; below, o = o, w.holder[o] {
+			passed[o] = true
+			n, shown := stepOf[w.class[o]]
+			// A delegate that holds a list of others is the list, not a subscription.
+			if !shown || g.typeAt(o).delegate && below != none && g.typeAt(below).array {
+				continue
+			}
+			step, holder := &steps[n], w.holder[o]
+			step.Count++
+			step.Example = Address(g.address[o])
+			// Holders' classes come before their objects' own, unless the path was folded here.
+			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate
+			step.Dependent = step.Dependent || dependent[[2]object{holder, o}]
+		}
+	}
+	return steps
+}
+
+// dependents is the set of key and value pairs in conditional weak tables.
+func (g *Graph) dependents() map[[2]object]bool {
+	pairs := map[[2]object]bool{}
+	for _, r := range g.roots {
+		if r.kind == table.RootDependent && r.key != none {
+			pairs[[2]object{r.key, r.object}] = true
+		}
+	}
+	return pairs
+}
+
+// otherHolders finds the references that would keep the selection alive if its paths were cut.
+func (w *walk) otherHolders(s *selection) []Holder {
+	g := w.graph
+	counts := map[Holder]int64{}
+	for _, r := range g.roots {
+		named := Root{r.kind, r.name}
+		if o := r.object; r.keepsAlive() && s.has(o) && w.class[o] != none && (w.holder[o] != none || w.all[w.class[o]].root != named) {
+			counts[Holder{Name: named.String(), Root: true}]++
+		}
+	}
+	// What the selection itself holds may point back at it, and keeps nothing alive by that.
+	beneath := make([]bool, g.count())
+	for _, o := range w.order[w.stores:] {
+		beneath[o] = s.has(o) || w.holder[o] != none && beneath[w.holder[o]]
+		if beneath[o] {
+			continue
+		}
+		for _, target := range g.references(o) {
+			if s.has(target) && w.holder[target] != o {
+				counts[Holder{Name: w.typeOf(w.owner(w.class[o])).name}]++
+			}
+		}
+	}
+	holders := slices.AppendSeq([]Holder{}, maps.Keys(counts))
+	for i := range holders {
+		holders[i].References = counts[holders[i]]
+	}
+	slices.SortFunc(holders, func(a, b Holder) int {
+		return cmp.Or(cmp.Compare(b.References, a.References), cmp.Compare(a.Name, b.Name))
+	})
+	return holders
+}
