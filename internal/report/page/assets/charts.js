@@ -1,0 +1,150 @@
+// Counts over time, drawn with uPlot.
+const plots = new Map(); // by the element that holds each
+const chartFont = (scale = 1) => `${11 * scale}px ${getComputedStyle(document.body).fontFamily}`;
+const color = (name, alpha = "") => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
+const resizes = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const plot = plots.get(target);
+    if (plot && target.clientWidth > 0) plot.setSize({ width: target.clientWidth, height: plot.height });
+  }
+});
+document.addEventListener("theme", () => plots.forEach((plot) => plot.redraw(false)));
+
+function clock(seconds) {
+  if (data.duration < 120) return `${+seconds.toFixed(4)} s`;
+  const millis = Math.round(seconds * 1000);
+  const [hours, minutes, rest] = [Math.floor(millis / 3600e3), Math.floor(millis / 60e3) % 60, (millis % 60e3) / 1000];
+  const tail = `:${rest < 10 ? "0" : ""}${rest}`;
+  return data.duration < 3600 ? minutes + tail : `${hours}:${String(minutes).padStart(2, "0")}${tail}`;
+}
+
+const decades = (from, count) => Array.from({ length: count }, (_, i) => [1, 2, 5].map((n) => n * 10 ** (from + i))).flat();
+const timeSteps = [...decades(-4, 5), 10, 15, 30, 60, 120, 300, 600, 1800, ...[1, 2, 6, 12, 24, 48, 168, 720].map((hours) => hours * 3600)];
+
+// Draws collections, snapshots and marks. Crowded collections keep only their ticks, which would otherwise bury the curve.
+function drawMoments(plot, process, labelled) {
+  const { ctx, bbox } = plot;
+  const px = uPlot.pxRatio;
+  const place = (time) => Math.round(plot.valToPos(time, "x", true));
+  const inView = (x) => x >= bbox.left && x <= bbox.left + bbox.width;
+  const rule = (x, stroke, dash) => {
+    ctx.strokeStyle = stroke;
+    ctx.setLineDash(dash.map((length) => length * px));
+    ctx.beginPath();
+    ctx.moveTo(x + 0.5, bbox.top);
+    ctx.lineTo(x + 0.5, bbox.top + bbox.height);
+    ctx.stroke();
+  };
+  ctx.save();
+  Object.assign(ctx, { lineWidth: px, fillStyle: color("gc")(), font: chartFont(px), textBaseline: "bottom" });
+  const gcs = [...new Set((process?.gcs ?? []).map(place).filter(inView))];
+  for (const x of gcs) {
+    if (gcs.length < bbox.width / px / 20) rule(x, color("gc", "66")(), []);
+    ctx.fill(new Path2D(`M${x + 0.5} ${bbox.top} l${-4 * px} ${-6 * px} h${8 * px} z`));
+  }
+  for (const x of (process?.snapshots ?? []).map(place).filter(inView)) rule(x, color("unclear")(), [2, 3]);
+  ctx.fillStyle = color("mark")();
+  ctx.textAlign = "left";
+  let free = 0;
+  for (const { name, time } of data.marks ?? []) {
+    const x = place(time);
+    if (!inView(x)) continue;
+    rule(x, ctx.fillStyle, [5, 3]);
+    const width = ctx.measureText(name).width;
+    const left = Math.min(x - width / 2, bbox.left + bbox.width - width);
+    if (!labelled || left < free) continue;
+    ctx.fillText(name, left, bbox.top - 7 * px);
+    free = left + width + 8 * px;
+  }
+  ctx.restore();
+}
+
+function moveCursor(plot, event) {
+  if (event.key === "Escape") return plot.setScale("x", { min: 0, max: plot.data[0].at(-1) });
+  const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const [first, last] = plot.series[0].idxs;
+  const index = Math.max(first, Math.min(last, (plot.cursor.idx ?? first) + step * (event.shiftKey ? 10 : 1)));
+  const at = { left: plot.valToPos(plot.data[0][index], "x"), top: plot.valToPos(plot.data[1][index], "y") };
+  plot.setCursor(at, true, true); // fire the hooks, and move the other charts' cursors
+}
+
+// Adds a chart of one count: a line, in a band from the lowest to the highest value between points.
+function addChart(parent, series, { title, tone, height, process, labelled, sync }) {
+  const host = Object.assign(element("div", "chart"), { tabIndex: 0, role: "group", ariaLabel: `${title || "Outstanding"} over time` });
+  const caption = element("div", "caption");
+  const readout = element("output");
+  caption.append(element("b", "", title), readout);
+  host.append(caption);
+  parent.append(host);
+  const describe = ({ cursor: { idx } }) => {
+    if (idx == null) return `peak ${number(Math.max(...series.peak))}, last ${number(series.value.at(-1))}`;
+    const range = series.floor[idx] < series.peak[idx] ? ` (${number(series.floor[idx])} to ${number(series.peak[idx])})` : "";
+    return `${clock(series.time[idx])}: ${number(series.value[idx])}${range}`;
+  };
+  const axis = { stroke: color("dim"), font: chartFont(), ticks: { show: false }, grid: { stroke: color("rule"), width: 1 } };
+  const edge = { width: 0, points: { show: false } };
+  const plot = new uPlot({
+    width: host.clientWidth,
+    height,
+    padding: [labelled && data.marks ? 22 : 10, 22, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, sync: sync && { key: sync }, points: { size: (_, i) => (i === 1 ? 7 : 0) } },
+    scales: {
+      // The whole series stands for the whole trace, so that charts line up.
+      x: { time: false, range: (_, min, max) => (min <= series.time[0] && max >= series.time.at(-1) ? [0, Math.max(data.duration, series.time.at(-1))] : [min, max]) },
+      y: { range: (_, min, max) => [Math.min(0, min), Math.max(1, max) * 1.06] },
+    },
+    axes: [
+      { ...axis, size: 26, space: 80, incrs: timeSteps, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
+      { ...axis, size: 60, space: 26, incrs: decades(0, 15), values: (_, ticks) => ticks.map((tick) => number(tick)) },
+    ],
+    series: [{}, { stroke: color(tone), fill: color(tone, "1c"), width: 1.75, points: { show: series.time.length < 12 } }, edge, edge],
+    bands: [{ series: [2, 3], fill: color(tone, "38") }],
+    hooks: {
+      draw: [(self) => drawMoments(self, process, labelled)],
+      setCursor: [(self) => (readout.textContent = describe(self))],
+      ready: [(self) => (readout.textContent = describe(self))],
+    },
+  }, [series.time, series.value, series.peak, series.floor], host);
+  host.addEventListener("keydown", (event) => moveCursor(plot, event));
+  plots.set(host, plot);
+  resizes.observe(host);
+}
+
+function showProcess(process) {
+  const charts = document.getElementById("charts");
+  for (const host of charts.children) {
+    resizes.unobserve(host);
+    plots.get(host).destroy();
+    plots.delete(host);
+  }
+  charts.replaceChildren();
+  const counts = [
+    ["Handles opened during the trace", process.handles],
+    ["Handles, as the system counts them", process.osHandles],
+    ["GC handles", process.gcHandles],
+    ["Threads", process.threads],
+  ].filter(([, series]) => series);
+  counts.forEach(([title, series], i) => addChart(charts, series, { title, tone: "count", height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
+  const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];
+  document.getElementById("key").replaceChildren(...keys.filter(([, , list]) => list).map(([kind, name, list]) => element("span", kind, `${name}: ${number(list.length)}`)));
+}
+
+if (data.processes) {
+  const select = document.getElementById("process");
+  select.append(...data.processes.map(({ name }) => new Option(name)));
+  select.selectedIndex = Math.max(0, data.curves?.[0].process ?? 0);
+  select.addEventListener("change", () => showProcess(data.processes[select.selectedIndex]));
+  showProcess(data.processes[select.selectedIndex]);
+}
+
+// A finding's curve is drawn when its card first opens.
+for (const host of document.querySelectorAll("[data-curve]")) {
+  const card = host.closest("details");
+  const { series, verdict, process } = data.curves[host.dataset.curve];
+  const draw = () => card.open && !host.firstChild && addChart(host, series, { title: "", tone: verdict, height: 150, process: data.processes?.[process], labelled: true });
+  card.addEventListener("toggle", draw);
+  draw();
+}

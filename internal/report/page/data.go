@@ -1,0 +1,109 @@
+package page
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/plain"
+	"leaktrace/internal/table"
+)
+
+// maxPoints is about one for each pixel of a chart.
+const maxPoints = 1200
+
+// data is what the scripts read. Times are in seconds since the trace began.
+type data struct {
+	Duration  float64   `json:"duration"`
+	Marks     []mark    `json:"marks,omitempty"`
+	Processes []process `json:"processes,omitempty"`
+	// Curves has one entry for each card.
+	Curves []curve `json:"curves,omitempty"`
+	Flame  flame   `json:"flame"`
+}
+
+type mark struct {
+	Name string  `json:"name"`
+	Time float64 `json:"time"`
+}
+
+type process struct {
+	Name      string  `json:"name"`
+	Handles   *series `json:"handles"`
+	OSHandles *series `json:"osHandles"`
+	GCHandles *series `json:"gcHandles"`
+	Threads   *series `json:"threads"`
+	// GCs and Snapshots are the times of ordinary collections and of those that a heap snapshot forced.
+	GCs       []float64 `json:"gcs,omitempty"`
+	Snapshots []float64 `json:"snapshots,omitempty"`
+}
+
+type curve struct {
+	Series  *series         `json:"series"`
+	Verdict finding.Verdict `json:"verdict"`
+	// Process indexes data.Processes, or is -1.
+	Process int `json:"process"`
+}
+
+type series struct {
+	Time  []float64 `json:"time"`
+	Value []int64   `json:"value"`
+	Floor []int64   `json:"floor"`
+	Peak  []int64   `json:"peak"`
+}
+
+func seconds(nanos int64) float64 { return float64(nanos) / float64(time.Second) }
+
+// newSeries merges neighbours down to maxPoints, keeping their extremes so that no spike is lost.
+func newSeries(points []finding.Point) *series {
+	if len(points) == 0 {
+		return nil
+	}
+	s := &series{}
+	for span := range slices.Chunk(points, (len(points)+maxPoints-1)/maxPoints) {
+		merged := span[len(span)-1]
+		for _, p := range span {
+			merged.Floor, merged.Peak = min(merged.Floor, p.Floor), max(merged.Peak, p.Peak)
+		}
+		s.Time, s.Value = append(s.Time, seconds(merged.Nanos)), append(s.Value, merged.Value)
+		s.Floor, s.Peak = append(s.Floor, merged.Floor), append(s.Peak, merged.Peak)
+	}
+	return s
+}
+
+func processName(name string, pid int32) string {
+	return fmt.Sprintf("%s (%d)", cmp.Or(plain.Text(name), "process"), pid)
+}
+
+func newProcess(t finding.Timeline) process {
+	p := process{
+		Name:    processName(t.Process, t.PID),
+		Handles: newSeries(t.Handles), OSHandles: newSeries(t.OSHandles),
+		GCHandles: newSeries(t.GCHandles), Threads: newSeries(t.Threads),
+	}
+	for _, gc := range t.GCs {
+		if gc.Snapshot {
+			p.Snapshots = append(p.Snapshots, seconds(gc.Nanos))
+		} else {
+			p.GCs = append(p.GCs, seconds(gc.Nanos))
+		}
+	}
+	return p
+}
+
+func newData(report *finding.Report, cards []card) data {
+	d := data{Duration: seconds(report.Trace.DurationNanos), Flame: newFlame(report.Findings)}
+	for _, m := range report.Marks {
+		d.Marks = append(d.Marks, mark{plain.Text(m.Name), seconds(m.Nanos)})
+	}
+	var keys []table.ProcessKey
+	for _, t := range report.Timelines {
+		keys, d.Processes = append(keys, t.ProcessKey), append(d.Processes, newProcess(t))
+	}
+	for _, c := range cards {
+		d.Curves = append(d.Curves, curve{newSeries(c.Curve), c.Verdict, slices.Index(keys, c.ProcessKey)})
+	}
+	return d
+}
