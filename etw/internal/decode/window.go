@@ -89,7 +89,7 @@ func (w *window) push(r *wire.Record, at wire.Ticks) *entry {
 // link makes the newest entry one that the stack records of a thread can find.
 func (w *window) link(tid uint32) {
 	bucket := w.bucket(tid)
-	w.at(w.next - 1).previous, *bucket = *bucket, w.next-1
+	w.at(w.next-1).previous, *bucket = *bucket, w.next-1
 }
 
 func (w *window) pop() {
