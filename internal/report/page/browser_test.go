@@ -19,13 +19,14 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/heap"
 	"leaktrace/internal/testenv"
 )
 
-func render(t testing.TB, report *finding.Report) []byte {
+func render(t testing.TB, report *finding.Report, heaps ...*heap.Heap) []byte {
 	t.Helper()
 	var html bytes.Buffer
-	if err := Write(&html, report); err != nil {
+	if err := Write(&html, report, heaps); err != nil {
 		t.Fatal(err)
 	}
 	return html.Bytes()

@@ -13,6 +13,7 @@ import (
 	"io"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/heap"
 )
 
 var (
@@ -34,8 +35,16 @@ var (
 	flameScript string
 )
 
-// Write writes the page.
-func Write(w io.Writer, report *finding.Report) error {
+// Write writes the page, with a table for each of the heaps.
+func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
+	v := newView(report)
+	for _, h := range heaps {
+		table, err := newHeapView(h)
+		if err != nil {
+			return err
+		}
+		v.Heaps = append(v.Heaps, table)
+	}
 	templates, err := template.New("page.html").Funcs(functions).ParseFS(templateFiles, "templates/*.html")
 	if err != nil {
 		return err
@@ -48,7 +57,7 @@ func Write(w io.Writer, report *finding.Report) error {
 		Policy string
 		Style  template.CSS
 		Script template.JS
-	}{newView(report), policy(style, script), template.CSS(style), template.JS(script)})
+	}{v, policy(style, script), template.CSS(style), template.JS(script)})
 	if err != nil {
 		return err
 	}

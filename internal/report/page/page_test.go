@@ -191,7 +191,7 @@ func TestALargeReportDrawsOnlyWhatIsInSight(t *testing.T) {
 func BenchmarkWrite(b *testing.B) {
 	report := machineWide()
 	for b.Loop() {
-		if err := Write(io.Discard, report); err != nil {
+		if err := Write(io.Discard, report, nil); err != nil {
 			b.Fatal(err)
 		}
 	}

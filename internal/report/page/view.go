@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/heap"
 	"leaktrace/internal/plain"
 )
 
@@ -29,6 +30,8 @@ var functions = template.FuncMap{
 	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"duration": duration,
 	"plural":   english.Plural,
+	"short":    heap.ShortName,
+	"abs":      func(n int64) int64 { return max(n, -n) },
 	// code splits text at backticks: the odd pieces are commands.
 	"code": func(text string) []string { return strings.Split(plain.Text(text), "`") },
 	"odd":  func(i int) bool { return i%2 == 1 },
@@ -67,6 +70,7 @@ type view struct {
 	Cards     capped[card]
 	Balanced  capped[finding.Finding]
 	OlderRows capped[finding.Older]
+	Heaps     []heapView
 	Data      data
 }
 
