@@ -1,0 +1,101 @@
+package locate
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// place is one element of a symbol path.
+type place struct {
+	// folders are searched in order. Any of them may be laid out as a symbol store.
+	folders []string
+	// deep asks for their subfolders too.
+	deep bool
+	// server, if set, is asked last, and what it sends is kept in the first folder.
+	server *url.URL
+}
+
+// parsePath reads the syntax of _NT_SYMBOL_PATH: folders, srv*CACHE*URL and cache*FOLDER, between semicolons.
+func parsePath(path string, given bool) ([]place, error) {
+	var places []place
+	var cache string
+	for element := range strings.SplitSeq(path, ";") {
+		element = strings.Trim(element, `" `)
+		parts := strings.Split(element, "*")
+		switch kind := strings.ToLower(parts[0]); {
+		case element == "":
+			continue
+		case len(parts) > 1 && kind == "cache":
+			cache = cmp.Or(parts[1], defaultCache())
+			places = append(places, place{folders: []string{cache}})
+			continue
+		case len(parts) > 1 && kind == "srv":
+			parts = parts[1:]
+		case len(parts) > 2 && kind == "symsrv": // followed by the name of a DLL
+			parts = parts[2:]
+		case !isURL(element):
+			if _, err := os.Stat(element); given && err != nil {
+				return nil, fmt.Errorf("%s is not a folder, a file or srv*CACHE*URL that can be used", redact(element))
+			}
+			places = append(places, place{folders: []string{element}, deep: given})
+			continue
+		}
+		stores, err := parseStores(parts, cmp.Or(cache, defaultCache()))
+		if err != nil {
+			return nil, err
+		}
+		places = append(places, stores...)
+	}
+	return places, nil
+}
+
+// parseStores reads a chain of stores, nearest first.
+func parseStores(stores []string, cache string) ([]place, error) {
+	var places []place
+	var folders []string
+	for _, store := range stores {
+		if !isURL(store) {
+			folders = append(folders, cmp.Or(store, cache))
+			continue
+		}
+		server, err := url.Parse(store)
+		if err != nil || server.Host == "" {
+			return nil, fmt.Errorf("%s is not the URL of a symbol server", redact(store))
+		}
+		if len(folders) == 0 {
+			folders = []string{cache}
+		}
+		places = append(places, place{folders: folders, server: server})
+	}
+	if len(places) == 0 {
+		places = []place{{folders: folders}}
+	}
+	return places, nil
+}
+
+func isURL(s string) bool {
+	s = strings.ToLower(s)
+	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://")
+}
+
+// redact drops the credentials and the query from anything that holds a URL.
+func redact(s string) string {
+	scheme, rest, found := strings.Cut(s, "://")
+	if !found {
+		return s
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+}
+
+func defaultCache() string {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		base = os.TempDir()
+	}
+	return filepath.Join(base, "leaktrace", "symbols")
+}
