@@ -38,7 +38,7 @@ func scriptedRows(leaked int64) []trace.Row {
 		&table.Process{At: at(8), Owner: orders, Op: table.OpEnd, Target: true},
 		&table.Process{At: at(9), Owner: later, Op: table.OpStart, Name: "later.exe", Target: true},
 
-		handle(1, table.OpCreate, "File", 1, 1, ""), handle(2, table.OpClose, "File", 1, 0, table.ByCode),
+		handle(1, table.OpCreate, "File", 1, 1, ""), handle(2, table.OpClose, "File", 1, 3, table.ByCode),
 		handle(3, table.OpCreate, "File", 2, 3, ""), handle(8, table.OpClose, "File", 2, 0, table.ByExit),
 		handle(4, table.OpCreate, "Key", 3, 4, ""),
 		handle(5, table.OpClose, "Event", 4, 0, table.ByFinalizer),
@@ -47,12 +47,13 @@ func scriptedRows(leaked int64) []trace.Row {
 		&table.Unclosed{Group: table.Group{Owner: orders}, HandleID: 2, Name: `\Device\Afd\Endpoint`},
 
 		// These have no handle events, as under --keep survivors.
-		count(1, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 10, ClosedCode: 4}),
-		count(1, table.ResourceHandle, "Event", 2, table.StackCount{Opened: leaked}),
-		count(3, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 3, ClosedFinalizer: 6}),
+		count(1, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 10, ClosedCode: 4, Open: 6}),
+		count(1, table.ResourceHandle, "Event", 2, table.StackCount{Opened: leaked, Open: leaked}),
+		count(3, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 3, ClosedFinalizer: 6, Open: 3}),
 		count(6, table.ResourceHandle, "Event", 1, table.StackCount{ClosedFinalizer: 1, ClosedOther: 1, ClosedLost: 1}),
-		count(8, table.ResourceHandle, "Event", 2, table.StackCount{ClosedExit: leaked}),
-		count(1, table.ResourceThread, "Thread", 3, table.StackCount{Opened: 5, ClosedCode: 2}),
+		count(8, table.ResourceHandle, "Event", 2, table.StackCount{ClosedExit: leaked, Open: leaked}),
+		count(1, table.ResourceThread, "Thread", 3, table.StackCount{Opened: 5, ClosedCode: 2, Open: 3}),
+		&table.StackCount{Group: table.Group{Owner: orders, Resource: table.ResourceHandle, Type: "Event", Attribution: table.FromBefore}, ClosedCode: 150},
 
 		&table.GC{At: at(2), Owner: orders, Number: 1}, &table.GC{At: at(4), Owner: orders, Number: 2},
 		&table.GC{At: at(5), Owner: orders, Number: 3, Generation: 2},

@@ -71,12 +71,12 @@ func TestViews(t *testing.T) {
 			"40,orders.exe,00:00:08", "40,later.exe,")
 		expect(t, e, fleet, "SELECT DISTINCT frame FROM frames WHERE NOT own ORDER BY 1",
 			"0xfffffffffffffff0", "ntdll.dll+0x10", "ucrtbase.dll!qsort")
-		expect(t, e, fleet, `SELECT host, process, type, socket, opened_by, site, line, caller, closed_by, closer_pid, closed_at - opened_at, outstanding
+		expect(t, e, fleet, `SELECT host, process, type, socket, opened_by, site, line, caller, closed_by, closer_pid, closer_site, closed_at - opened_at, outstanding
 			FROM handles WHERE trace_id = 'c' ORDER BY handle_id`,
-			"web-2,orders.exe,File,false,create,orders.exe!new_event,9,orders.exe!await_reply,code,40,00:00:01,false",
-			"web-2,orders.exe,File,true,create,orders.exe+0x1a2b,,,exit,40,00:00:05,true",
-			"web-2,orders.exe,Key,false,create,,,,,,,true",
-			"web-2,orders.exe,Event,false,,,,,finalizer,40,,false")
+			"web-2,orders.exe,File,false,create,orders.exe!new_event,9,orders.exe!await_reply,code,40,orders.exe+0x1a2b,00:00:01,false",
+			"web-2,orders.exe,File,true,create,orders.exe+0x1a2b,,,exit,40,,00:00:05,true",
+			"web-2,orders.exe,Key,false,create,,,,,,,,true",
+			"web-2,orders.exe,Event,false,,,,,finalizer,40,,,false")
 		expect(t, e, fleet, "SELECT trace_id, caller, opened, closed_finalizer, closed_exit, outstanding FROM sites WHERE type = 'Event' AND trace_id < 'c' ORDER BY 1, 2",
 			"a,orders.exe!await_reply,13,7,0,0", "a,orders.exe!begin_session,100,0,100,100",
 			"b,orders.exe!await_reply,13,7,0,0", "b,orders.exe!begin_session,20,0,20,20")

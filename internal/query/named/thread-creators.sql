@@ -1,6 +1,6 @@
 -- Who creates threads, and how many of them never end?
-SELECT process, site, caller, sum(opened) AS started, sum(outstanding) AS running
+SELECT process, site, caller, sum(opened) AS started, sum(outstanding) AS never_ended
 FROM sites
-WHERE resource = 'thread' AND attribution <> 'older'
+WHERE resource = 'thread' AND attribution = 'event'
 GROUP BY ALL
-ORDER BY running DESC, started DESC, process, site NULLS LAST, caller NULLS LAST
+ORDER BY never_ended DESC, started DESC, process, site NULLS LAST, caller NULLS LAST

@@ -9,7 +9,7 @@ WITH lifetimes AS (
          o.op AS opened_by, o.ts AS opened_at, o.t_ns AS opened_ns,
          o.actor_pid AS creator_pid, o.tid AS creator_tid, o.stack_id,
          c.closed_by, c.ts AS closed_at, c.t_ns AS closed_ns,
-         c.actor_pid AS closer_pid, c.tid AS closer_tid
+         c.actor_pid AS closer_pid, c.tid AS closer_tid, c.stack_id AS closer_stack_id
   FROM (SELECT * FROM handle_events WHERE op <> 'close') o
   FULL JOIN (SELECT * FROM handle_events WHERE op = 'close') c USING (trace_id, handle_id)
 ), names AS (
@@ -25,9 +25,10 @@ SELECT trace_id, p.host, process_key, p.pid, p.process, handle_id, h.resource, h
        h.handle, h.object,
        h.opened_by, h.opened_at, h.opened_ns, h.creator_pid, h.creator_tid,
        stack_id, s.site, s.file, s.line, s.caller,
-       h.closed_by, h.closed_at, h.closed_ns, h.closer_pid, h.closer_tid,
+       h.closed_by, h.closed_at, h.closed_ns, h.closer_pid, h.closer_tid, z.site AS closer_site,
        coalesce(h.closed_by, 'exit') = 'exit' AS outstanding
 FROM lifetimes h
 LEFT JOIN process_instances p USING (trace_id, process_key)
 LEFT JOIN names n USING (trace_id, handle_id)
 LEFT JOIN stack_sites s USING (trace_id, stack_id)
+LEFT JOIN (SELECT trace_id, stack_id AS closer_stack_id, site FROM stack_sites) z USING (trace_id, closer_stack_id)

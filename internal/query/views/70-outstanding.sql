@@ -1,10 +1,7 @@
 -- The number open over time: a row for each interval in which a site opened or closed anything.
 WITH changes AS (
-  SELECT trace_id, process_key, c.pid, c.resource, c.type, s.site, s.caller, c.interval_no,
-         max(c.ts) AS ts, max(c.t_ns) AS t_ns,
-         sum(c.opened - c.closed_code - c.closed_finalizer - c.closed_other_process - c.closed_lost) AS change
-  FROM stack_counts c
-  LEFT JOIN stack_sites s USING (trace_id, stack_id)
+  SELECT trace_id, process_key, pid, resource, type, site, caller, interval_no, ts, t_ns, sum(change) AS change
+  FROM site_counts
   GROUP BY ALL
 )
 SELECT trace_id, p.host, process_key, c.pid, p.process, c.resource, c.type, c.site, c.caller,
