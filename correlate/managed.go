@@ -106,6 +106,7 @@ func (c *Correlator) runtimeFact(p *process, e event.Event) {
 	when := at(e.Head().Time)
 	switch e := e.(type) {
 	case *clr.Runtime:
+		p.managed.snapshots.setRuntime(e)
 		name := ".NET "
 		if p.managed.framework = e.Framework; e.Framework {
 			name = ".NET Framework "

@@ -133,6 +133,9 @@ func (p *process) settleAll(byExit bool) {
 func (c *Correlator) retire(p *process) {
 	p.settleAll(false)
 	c.disprove(p)
+	if p.managed != nil {
+		c.closeDump(p)
+	}
 	c.remainder(p, c.emit)
 	for _, h := range p.handles {
 		c.names.release(h.object)

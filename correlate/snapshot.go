@@ -1,20 +1,186 @@
 package correlate
 
-import "leaktrace/event"
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"leaktrace/correlate/internal/dump"
+	"leaktrace/correlate/internal/objects"
+	"leaktrace/event"
+	"leaktrace/internal/clr"
+	"leaktrace/internal/table"
+)
 
 // snapshots is the state of a process's heap dumps.
-type snapshots struct{}
+type snapshots struct {
+	// open is the dump that is arriving, if any.
+	open *openDump
+	// last is held back, since an echo adds to its pause. Its Snapshot is 0 before the first.
+	last   table.Snapshot
+	echoed bool
+	// runtime is the runtime's major version, or 0 while it is unknown.
+	runtime int
+	// allocated sums what the collections since last have found new.
+	allocated  int64
+	largeBytes uint64
+}
+
+type openDump struct {
+	dump.Dump
+	// gc is nil if the collection's start was lost.
+	gc    *collection
+	began int64
+}
+
+func (s *snapshots) setRuntime(e *clr.Runtime) {
+	major, _, _ := strings.Cut(e.Version, ".")
+	s.runtime, _ = strconv.Atoi(major)
+}
 
 // dumpEvent takes a piece of a heap dump.
-func (c *Correlator) dumpEvent(p *process, _ event.Event) {
-	if gc := p.managed.collector.current(); gc != nil {
-		c.applyMoves(p, gc)
-		gc.row.Snapshot = true
+func (c *Correlator) dumpEvent(p *process, e event.Event) {
+	s, gc := &p.managed.snapshots, p.managed.collector.current()
+	if s.open != nil && s.open.gc != gc {
+		c.closeDump(p)
 	}
+	if s.open == nil {
+		s.open = &openDump{gc: gc, began: int64(e.Head().Time)}
+		if gc != nil {
+			c.applyMoves(p, gc)
+			gc.row.Snapshot, s.open.began = true, gc.row.Nanos
+		}
+	}
+	s.open.Add(e)
 }
 
 // endSnapshot is called at the end of every collection, after its moves have been applied.
-func (c *Correlator) endSnapshot(*process, *collection) {}
+func (c *Correlator) endSnapshot(p *process, gc *collection) {
+	s := &p.managed.snapshots
+	large := usedBytes(gc.before, table.LargeObjects)
+	s.allocated += int64(usedBytes(gc.before, 0) + large - min(large, s.largeBytes))
+	s.largeBytes = usedBytes(gc.after, table.LargeObjects)
+	c.closeDump(p)
+}
 
-// snapshotRemainder passes on the rows of a dump that has not ended, without changing anything.
-func (c *Correlator) snapshotRemainder(*process, func(Row)) {}
+func usedBytes(ranges []clr.GenerationRange, generation uint8) (sum uint64) {
+	for _, r := range ranges {
+		if r.Generation == generation {
+			sum += r.Used
+		}
+	}
+	return sum
+}
+
+// closeDump stores the open dump, if there is one, whether or not it ran to its end.
+func (c *Correlator) closeDump(p *process) {
+	s := &p.managed.snapshots
+	d := s.open
+	if d == nil {
+		return
+	}
+	s.open = nil
+	row := table.Snapshot{
+		At: table.At{Nanos: d.began}, Owner: p.Owner, Snapshot: s.last.Snapshot + 1,
+		Objects: d.Objects, Bytes: d.Bytes, Allocated: s.allocated,
+	}
+	if d.gc != nil {
+		row.GC, row.PauseNanos = d.gc.row.Number, d.gc.row.DurationNanos
+		row.Complete = d.Whole() && row.PauseNanos > 0 && !c.lostSince(d.began)
+	}
+	if s.echoed = !p.managed.framework && s.isEcho(&row); s.echoed {
+		s.last.PauseNanos += row.PauseNanos
+		return
+	}
+	in := table.InSnapshot{Process: p.Process, Snapshot: row.Snapshot}
+	c.storeObjects(p, d, in)
+	row.References = c.storeReferences(d, in)
+	c.storeRoots(p, d, in)
+	if row.Complete {
+		p.managed.allocations.objects.Adopt(&d.Census)
+	}
+	c.snapshotRemainder(p, c.emit)
+	s.last, s.allocated = row, 0
+}
+
+func (c *Correlator) lostSince(nanos int64) bool { return c.lossy && int64(c.lastLoss) >= nanos }
+
+// isEcho recognises the second of the two dumps that .NET 6 and 8 write for one request: one as the
+// requesting session starts and one as it stops. If the first lacks pieces, the second is worth keeping.
+func (s *snapshots) isEcho(row *table.Snapshot) bool {
+	const (
+		lastEchoing = 8
+		// The second may wait for a busy process to finish with the first.
+		delay, delayPauses = int64(time.Second), 4
+	)
+	last := &s.last
+	gap := row.Nanos - last.Nanos - last.PauseNanos
+	if !last.Complete || s.echoed || s.runtime > lastEchoing || gap > delay+delayPauses*last.PauseNanos {
+		return false
+	}
+	// A file may name its runtime only at its end. Then only a near copy of the first is an echo.
+	return s.runtime != 0 || gap < delay/4 && row.GC == last.GC+1 && 200*max(row.Objects-last.Objects, last.Objects-row.Objects) <= last.Objects
+}
+
+func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) {
+	a := &p.managed.allocations
+	a.objects.Recall(&d.Census)
+	// Lost moves would make old objects look new, or new ones old.
+	followed := in.Snapshot == 1 || !c.lostSince(p.managed.snapshots.last.Nanos) && anyFollowed(&d.Census)
+	var generations []clr.GenerationRange
+	if d.gc != nil {
+		generations = d.gc.after
+	}
+	d.EachObject(generations, func(o *objects.Object, row *table.HeapObject) {
+		row.InSnapshot, row.Stack, row.FirstSnapshot = in, 0, 0
+		if o.Site != 0 {
+			if site := a.sites[o.Site-1]; site.typeID == clr.TypeID(row.TypeID) {
+				row.Stack = site.stack.ID()
+			}
+		}
+		if o.Snapshot == 0 || !followed {
+			o.Snapshot = in.Snapshot
+		}
+		if followed {
+			row.FirstSnapshot = o.Snapshot
+		}
+		c.emit(row)
+	})
+}
+
+// anyFollowed is false if no object is known from an earlier dump. The runtime's own always survive, so moves were not recorded.
+func anyFollowed(census *objects.Census) bool {
+	for o := range census.All {
+		if o.Snapshot != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Correlator) storeReferences(d *openDump, in table.InSnapshot) (count int64) {
+	row := table.HeapReference{InSnapshot: in}
+	d.EachReference(func(from, to event.Address) {
+		row.From, row.To = int64(from), int64(to)
+		c.emit(&row)
+		count++
+	})
+	return count
+}
+
+func (c *Correlator) storeRoots(p *process, d *openDump, in table.InSnapshot) {
+	d.EachRoot(func(row table.HeapRoot) {
+		row.InSnapshot = in
+		if h := p.managed.gcHandles[event.Address(row.Handle)]; h != nil {
+			row.HandleID = h.id
+		}
+		c.emit(&row)
+	})
+}
+
+// snapshotRemainder passes on the row that is held back. A dump that is still arriving has none yet.
+func (c *Correlator) snapshotRemainder(p *process, add func(Row)) {
+	if last := p.managed.snapshots.last; last.Snapshot != 0 {
+		add(&last)
+	}
+}
