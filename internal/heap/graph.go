@@ -37,7 +37,8 @@ type Graph struct {
 // root is a row of heap_roots whose object is in the graph.
 type root struct {
 	kind, name  string
-	handle      int64
+	handle      table.HandleID
+	isHandle    bool
 	object, key object
 }
 
@@ -67,4 +68,33 @@ func (s sparse[T]) at(o object) (value T) {
 		value = s[o]
 	}
 	return value
+}
+
+// alive marks the objects that would stay if only some references counted. From is none for a root's.
+func (g *Graph) alive(counts func(from, to object) bool) []bool {
+	alive := make([]bool, g.count())
+	var pending []object
+	mark := func(from, to object) {
+		if !alive[to] && counts(from, to) {
+			alive[to], pending = true, append(pending, to)
+		}
+	}
+	for _, r := range g.roots {
+		if r.keepsAlive() {
+			mark(none, r.object)
+		}
+	}
+	for o := range g.count() {
+		if g.frozen(o) {
+			mark(none, o)
+		}
+	}
+	for len(pending) > 0 {
+		o := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		for _, target := range g.references(o) {
+			mark(o, target)
+		}
+	}
+	return alive
 }

@@ -125,7 +125,7 @@ func (l *loader) addReference(row *referenceRow) {
 
 func (l *loader) addRoot(row *table.HeapRoot) {
 	if o := l.index.find(row.Address); o != none {
-		l.roots = append(l.roots, root{kind: row.Kind, name: row.Name, handle: row.Handle, object: o, key: l.index.find(row.Key)})
+		l.roots = append(l.roots, root{kind: row.Kind, name: row.Name, handle: row.HandleID, isHandle: row.Handle != 0, object: o, key: l.index.find(row.Key)})
 	}
 }
 

@@ -92,7 +92,7 @@ func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 func (g *Graph) storesStatics(r *root) bool {
 	generation := g.generation[r.object]
 	return g.typeAt(r.object).name == "System.Object[]" &&
-		(r.kind == table.RootPinned && generation == table.LargeObjects || r.handle != 0 && r.keepsAlive() && generation == table.PinnedHeap)
+		(r.kind == table.RootPinned && generation == table.LargeObjects || r.isHandle && r.keepsAlive() && generation == table.PinnedHeap)
 }
 
 // internal is true for a class that is part of the collection or delegate above it.

@@ -36,7 +36,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared := g.aliveWithout(s)
+	shared := g.alive(func(_, to object) bool { return !s.has(to) })
 	w := newWalk(g, newClasses(g.heap.types))
 	w.stop = func(o object) bool { return shared[o] }
 	for _, o := range s.objects {
@@ -66,35 +66,6 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	tree := nodes[w.class[s.objects[0]]]
 	tree.total()
 	return &Refs{Subject: s.Subject, Tree: tree}, nil
-}
-
-// aliveWithout marks the objects that would stay if the selection went.
-func (g *Graph) aliveWithout(s *selection) []bool {
-	alive := make([]bool, g.count())
-	var pending []object
-	mark := func(o object) {
-		if !alive[o] && !s.has(o) {
-			alive[o], pending = true, append(pending, o)
-		}
-	}
-	for _, r := range g.roots {
-		if r.keepsAlive() {
-			mark(r.object)
-		}
-	}
-	for o := range g.count() {
-		if g.frozen(o) {
-			mark(o)
-		}
-	}
-	for len(pending) > 0 {
-		o := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
-		for _, target := range g.references(o) {
-			mark(target)
-		}
-	}
-	return alive
 }
 
 // heldNodes gives each class its node in the tree. A class that is inside a collection or a delegate list shares its node.

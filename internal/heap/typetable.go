@@ -23,6 +23,8 @@ type managedType struct {
 	helper bool
 	// generated is true for a closure or state machine that the compiler made.
 	generated bool
+	// timer is true for the runtime's record of a timer.
+	timer bool
 }
 
 // plumbing is true for a type that only carries others.
@@ -81,7 +83,7 @@ func (t *typeTable) describe(id int64) managedType {
 	nested := !strings.Contains(definition(row.Name), ".")
 	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
 	return managedType{
-		name: row.Name, own: own, array: row.Array, delegate: row.Delegate, helper: helper,
+		name: row.Name, own: own, array: row.Array, delegate: row.Delegate, helper: helper, timer: row.Name == timerType,
 		collection: !helper && collectionName.MatchString(row.Name), generated: strings.Contains(definition(row.Name), "<"),
 	}
 }

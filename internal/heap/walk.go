@@ -145,12 +145,28 @@ func (w *walk) onward(o object) []object {
 	return w.graph.references(o)
 }
 
-// spread follows references, breadth first, from everything reached so far.
+// spread follows references, breadth first, from everything reached so far. Timers come last, and from
+// their queues first: they are all linked together, so whoever holds one would otherwise seem to hold them all.
 func (w *walk) spread() {
-	for ; w.done < len(w.order); w.done++ {
-		o := w.order[w.done]
-		for _, target := range w.onward(o) {
-			w.reach(target, o, w.class[o])
+	g := w.graph
+	for w.done < len(w.order) {
+		var queued, held [][2]object
+		for ; w.done < len(w.order); w.done++ {
+			o := w.order[w.done]
+			for _, target := range w.onward(o) {
+				switch {
+				case w.class[target] != none:
+				case !g.typeAt(target).timer:
+					w.reach(target, o, w.class[o])
+				case g.typeAt(o).name == timerQueueType:
+					queued = append(queued, [2]object{target, o})
+				default:
+					held = append(held, [2]object{target, o})
+				}
+			}
+		}
+		for _, link := range append(queued, held...) {
+			w.reach(link[0], link[1], w.class[link[1]])
 		}
 	}
 }

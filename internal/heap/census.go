@@ -1,0 +1,144 @@
+package heap
+
+import "slices"
+
+// maxCompared bounds the snapshots whose graphs are loaded to look for growth.
+const maxCompared = 8
+
+// history counts every class in each of the snapshots compared.
+type history struct {
+	// walk covers the last of them.
+	*walk
+	snapshots []Snapshot
+	censuses  []census
+	work      []float64
+}
+
+// census is one snapshot's figures by class and by type.
+type census struct {
+	byClass, byType []figures
+	followed        bool
+}
+
+type figures struct {
+	count, bytes int64
+	// kept counts the objects that the previous snapshot had, rooted those that a root holds
+	// directly, and linked those that another of their class holds.
+	kept, rooted, linked int64
+}
+
+// history returns nil if there are not two complete snapshots to compare.
+func (h *Heap) history() (*history, error) {
+	whole := h.complete()
+	if len(whole) < 2 {
+		return nil, nil
+	}
+	y, c := &history{snapshots: spreadOut(whole)}, newClasses(h.types)
+	y.work = h.shareOfWork(y.snapshots)
+	previous := int32(0)
+	err := h.eachGraph(y.snapshots, func(g *Graph) {
+		w := g.walkFromRoots(c)
+		y.censuses, previous = append(y.censuses, w.census(previous)), g.Snapshot.Number
+		if len(y.censuses) == len(y.snapshots) {
+			g.paths, y.walk = w, w
+		}
+	})
+	return y, err
+}
+
+// spreadOut picks at most maxCompared snapshots, evenly, with the first and the last.
+func spreadOut(all []Snapshot) []Snapshot {
+	picked := make([]Snapshot, min(len(all), maxCompared))
+	for i := range picked {
+		picked[i] = all[i*(len(all)-1)/(len(picked)-1)]
+	}
+	return picked
+}
+
+// shareOfWork measures activity in bytes allocated, so that an idle spell does not pass
+// for a plateau. Where the trace does not give those, every interval counts the same.
+func (h *Heap) shareOfWork(compared []Snapshot) []float64 {
+	work := make([]float64, len(compared))
+	between := h.Snapshots[h.column(compared[0].Number)+1 : h.column(compared[len(compared)-1].Number)+1]
+	measured := slices.ContainsFunc(between, func(s Snapshot) bool { return s.allocated > 0 })
+	total := 0.0
+	for _, s := range between {
+		if measured {
+			total += float64(max(0, s.allocated))
+		} else {
+			total++
+		}
+		if i := slices.Index(compared, s); i >= 0 {
+			work[i] = total
+		}
+	}
+	for i := range work {
+		work[i] /= total
+	}
+	return work
+}
+
+func (w *walk) census(previous int32) census {
+	g := w.graph
+	c := census{byClass: make([]figures, len(w.all)), byType: make([]figures, len(w.types.all))}
+	for _, o := range w.order {
+		if g.frozen(o) {
+			continue
+		}
+		f := &c.byClass[w.class[o]]
+		f.count++
+		f.bytes += g.size[o]
+		if first := g.firstSnapshot.at(o); first != 0 && first <= previous {
+			f.kept++
+			c.followed = true
+		}
+		if holder := w.holder[o]; holder == none {
+			f.rooted++
+		} else if w.class[holder] >= w.class[o] {
+			f.linked++
+		}
+	}
+	for id, f := range c.byClass {
+		if f.count > 0 {
+			sum := &c.byType[w.all[id].typ]
+			sum.count, sum.bytes, sum.kept = sum.count+f.count, sum.bytes+f.bytes, sum.kept+f.kept
+		}
+	}
+	return c
+}
+
+func figuresAt(all []figures, i int32) figures {
+	if int(i) < len(all) {
+		return all[i]
+	}
+	return figures{}
+}
+
+func (y *history) latest(id int32) figures { return y.censuses[len(y.censuses)-1].byClass[id] }
+
+// series follows a class. The same objects can lie on another path in another snapshot, as when an async
+// method is waiting in one and running in the next. So where the class is absent, its type's total stands in.
+func (y *history) series(id int32) series {
+	typ := int32(y.all[id].typ)
+	elsewhere := y.censuses[len(y.censuses)-1].byType[typ].count - y.latest(id).count
+	s := series{work: y.work}
+	for _, c := range y.censuses {
+		f := figuresAt(c.byClass, id)
+		if f.count == 0 {
+			total := figuresAt(c.byType, typ)
+			f.count = max(0, total.count-elsewhere)
+			f.kept = min(f.count, total.kept)
+		}
+		if !c.followed {
+			f.kept = none
+		}
+		s.counts, s.kept = append(s.counts, f.count), append(s.kept, f.kept)
+	}
+	return s
+}
+
+// moved is true if a class's type did not grow with it, so that its objects only came from elsewhere.
+func (y *history) moved(id int32, growth int64) bool {
+	typ := int32(y.all[id].typ)
+	return 2*(y.censuses[len(y.censuses)-1].byType[typ].count-figuresAt(y.censuses[0].byType, typ).count) < growth
+}

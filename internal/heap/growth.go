@@ -1,0 +1,140 @@
+package heap
+
+import (
+	"cmp"
+	"slices"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
+)
+
+// Growth is one cause of growth across snapshots, named for the type at the top of what grows.
+type Growth struct {
+	Type    string
+	Verdict finding.Verdict
+	Reason  Reason
+	Shape   Shape
+	// Counts has one entry for each of Snapshots. For a Buffer it is in bytes.
+	Snapshots []Snapshot
+	Counts    []int64
+	// Count is the objects in the last snapshot, and Kept those among them that the one before had, if that is known.
+	Count, Kept   int64
+	RetainedBytes int64
+	// Path runs from the root to Type. Through is the collection or delegate type in which
+	// the objects pile up, if any, and Owner is the type or root that holds that.
+	Path           []string
+	Through, Owner string
+	// Stacks counts the objects whose allocation was recorded.
+	Stacks map[table.StackID]int64
+	// Handles lists, for a GCHandle, those of the handles that the trace saw made.
+	Handles []table.HandleID
+	// Parts are other types that grow for the same cause, the largest first.
+	Parts []finding.Part
+}
+
+// Shape is a usual way to keep objects alive.
+type Shape uint8
+
+// The shapes.
+const (
+	// Other is any path that is none of the rest.
+	Other Shape = iota
+	// Event is a delegate list whose subscriptions are never removed.
+	Event
+	// Collection is a list, dictionary, queue or array that is only added to.
+	Collection
+	// Chain is objects that link to one another.
+	Chain
+	// Timer is timers that stay in the runtime's queue.
+	Timer
+	// GCHandle is a GC handle for each object.
+	GCHandle
+	// Buffer is one array that is replaced by ever larger ones.
+	Buffer
+)
+
+// Growths compares the complete snapshots, and returns the graph of the last. Without two it returns neither.
+func (h *Heap) Growths() ([]Growth, *Graph, error) {
+	y, err := h.history()
+	if y == nil || err != nil {
+		return nil, nil, err
+	}
+	var causes []cause
+	groups := y.groupByHolder(y.judgeClasses())
+	for _, members := range groups {
+		causes = append(causes, y.causes(members)...)
+	}
+	causes = slices.DeleteFunc(append(causes, y.buffers(groups)...), y.harmless)
+	return y.describe(causes), y.graph, nil
+}
+
+// maxParts is how many other types a Growth names.
+const maxParts = 4
+
+func (y *history) describe(causes []cause) []Growth {
+	if len(causes) == 0 {
+		return nil
+	}
+	g := y.graph
+	growths := make([]Growth, len(causes))
+	memberOf, subjectOf := slices.Repeat([]int32{none}, len(y.all)), make([]*Growth, len(y.all))
+	for n, c := range causes {
+		growths[n], subjectOf[c.subject.id] = y.growthOf(c), &growths[n]
+		for _, member := range c.members {
+			memberOf[member.id] = int32(n)
+		}
+	}
+	retained := g.retainedBy(len(causes), func(o object) int32 {
+		if y.class[o] == none {
+			return none
+		}
+		return memberOf[y.class[o]]
+	})
+	for o, stack := range g.stack {
+		if id := y.class[o]; stack != 0 && id != none && subjectOf[id] != nil {
+			subjectOf[id].Stacks[stack]++
+		}
+	}
+	for n, c := range causes {
+		growths[n].RetainedBytes = retained[n]
+		if c.shape == GCHandle {
+			growths[n].Handles = y.handlesTo(c.subject.top)
+		}
+	}
+	return growths
+}
+
+func (y *history) growthOf(c cause) Growth {
+	s := c.subject
+	g := Growth{
+		Type: y.typeOf(s.id).name, Verdict: s.verdict, Reason: s.reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
+		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.text(s.id), Stacks: map[table.StackID]int64{},
+	}
+	// No cache is made of subscriptions or timers.
+	if g.Reason == Unfollowed && (c.shape == Event || c.shape == Timer) {
+		g.Verdict = finding.Leak
+	}
+	through := y.holderOf(s.top)
+	owner := y.text(through)
+	g.Through, g.Owner = owner[len(owner)-1], owner[len(owner)-2]
+	others := slices.DeleteFunc(slices.Clone(c.members), func(m *growing) bool { return y.all[m.id].typ == y.all[s.id].typ || y.internal(m.id) })
+	slices.SortStableFunc(others, func(a, b *growing) int { return cmp.Compare(y.latest(b.id).bytes, y.latest(a.id).bytes) })
+	for _, m := range others {
+		name := y.typeOf(m.id).name
+		if i := slices.IndexFunc(g.Parts, func(p finding.Part) bool { return p.Type == name }); i >= 0 {
+			g.Parts[i].Count += y.latest(m.id).count
+		} else if len(g.Parts) < maxParts {
+			g.Parts = append(g.Parts, finding.Part{Resource: table.ResourceObject, Type: name, Count: y.latest(m.id).count})
+		}
+	}
+	return g
+}
+
+func (w *walk) handlesTo(class int32) (handles []table.HandleID) {
+	for _, r := range w.graph.roots {
+		if r.handle != 0 && r.keepsAlive() && w.class[r.object] == class {
+			handles = append(handles, r.handle)
+		}
+	}
+	return handles
+}
