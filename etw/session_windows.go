@@ -1,0 +1,201 @@
+package etw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/windows"
+
+	"leaktrace/etw/internal/live"
+	"leaktrace/etw/internal/reorder"
+	"leaktrace/etw/internal/wire"
+	"leaktrace/event"
+	"leaktrace/internal/evntrace"
+)
+
+// The names are fixed, so that a crash leaves at most one of each behind and the next run finds it.
+const (
+	mainName  = "leaktrace"
+	heapName  = "leaktrace-heap"
+	ownerName = `Global\leaktrace-session`
+)
+
+// windowMiB bounds the records that wait to be put in order.
+const windowMiB = 256
+
+var mainConfig = evntrace.Config{
+	Name: mainName, Mode: evntrace.ModeSystemLogger, MinMiB: 64, MaxMiB: 256,
+	GUID:  evntrace.GUID{Data1: 0x5d1c7a0e, Data2: 0x3b64, Data3: 0x4f0b, Data4: [8]byte{0x9a, 0x52, 0x71, 0xc8, 0x0e, 0x6d, 0x24, 0xb1}},
+	Flags: evntrace.FlagProcess | evntrace.FlagThread | evntrace.FlagImageLoad | evntrace.FlagNoSysConfig,
+}
+
+// Options say what a Session records. Kernel events always come from the whole machine.
+type Options struct {
+	// At most one of PID, Name (an executable's) and ChildrenOf picks the .NET processes that are
+	// traced, listed and snapshotted. Windows cannot filter by parent, so with ChildrenOf,
+	// as with none of the three, every .NET process sends events.
+	PID        event.PID
+	Name       string
+	ChildrenOf event.PID
+	// Types asks for the handle events of these object types. Others may arrive too.
+	Types []string
+	// EveryAllocation adds an event for each object that a .NET process started from now on allocates.
+	EveryAllocation bool
+}
+
+// Session is a live recording of handles, processes, threads, modules and the .NET runtime.
+// It is an event.Source whose events run a few seconds behind. A machine has one at a time.
+type Session struct {
+	options   Options
+	info      event.Info
+	clock     wire.Clock
+	types     map[uint16]string
+	owner     windows.Handle
+	reclaimed bool
+
+	window  *reorder.Window
+	losses  live.Losses
+	records atomic.Int64
+	rundown live.Rundown
+	dump    live.Dump
+	main    *logger
+
+	// dumping is held for as long as the heap session may exist.
+	dumping sync.Mutex
+	// stopping ends when Stop is called, and stopped is closed when it is over.
+	stopping context.Context
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	// hurried is set if Stop was given a deadline.
+	hurried atomic.Bool
+}
+
+// Start begins recording; the caller must Read and Stop. Without an administrator's rights the error is an fs.ErrPermission.
+func Start(options Options) (*Session, error) {
+	types, err := evntrace.ObjectTypes()
+	if err != nil {
+		return nil, fmt.Errorf("listing the handle types: %w", err)
+	}
+	if options.Types, err = live.SpellTypes(options.Types, slices.Collect(maps.Values(types))); err != nil {
+		return nil, err
+	}
+	if options.Name != "" && !strings.HasSuffix(strings.ToLower(options.Name), ".exe") {
+		options.Name += ".exe"
+	}
+	s := &Session{options: options, types: types, window: reorder.New(windowMiB), stopped: make(chan struct{})}
+	if err := s.claim(); err != nil {
+		return nil, err
+	}
+	s.clock, s.info = wire.Clock{Origin: now(), Frequency: evntrace.Frequency()}, describeMachine()
+	if s.main, err = s.startLogger(mainConfig, s.window.Open(now(), false), s.observe); err != nil {
+		return nil, errors.Join(err, windows.CloseHandle(s.owner))
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	if err = s.enableHandles(); err == nil {
+		err = s.enableRuntime()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Stop(context.Background()))
+	}
+	return s, nil
+}
+
+func now() wire.Ticks { return wire.Ticks(evntrace.Now()) }
+
+func describeMachine() event.Info {
+	info := event.Info{Start: time.Now(), Format: "etw", Kernel: true, HandleTracing: true}
+	v := windows.RtlGetVersion()
+	info.OS = fmt.Sprintf("Windows %d.%d.%d", v.MajorVersion, v.MinorVersion, v.BuildNumber)
+	info.Host, _ = os.Hostname() // a trace does without
+	return info
+}
+
+// claim makes this process the owner of the session names. The mutex is never
+// locked: it only has to exist for exactly as long as its creator is recording.
+func (s *Session) claim() (err error) {
+	s.owner, err = windows.CreateMutex(nil, false, windows.StringToUTF16Ptr(ownerName))
+	if errors.Is(err, windows.ERROR_ALREADY_EXISTS) {
+		return errors.Join(errors.New("another leaktrace is recording on this machine, and its session was left alone; stop it or wait for it to end"),
+			windows.CloseHandle(s.owner))
+	} else if err != nil {
+		return os.NewSyscallError("CreateMutex", err)
+	}
+	for _, name := range []string{heapName, mainName} {
+		found, err := evntrace.StopNamed(name)
+		if err != nil {
+			err = fmt.Errorf("stopping any session that a crash left (to do it by hand: logman stop %s -ets): %w", name, err)
+			return errors.Join(err, windows.CloseHandle(s.owner))
+		}
+		s.reclaimed = s.reclaimed || found
+	}
+	return nil
+}
+
+// Reclaimed reports whether Start had to stop a session that a crashed leaktrace had left running.
+func (s *Session) Reclaimed() bool { return s.reclaimed }
+
+// enableHandles sets the mask last, so that no handle event is without its stack or escapes the filter.
+func (s *Session) enableHandles() error {
+	object, thread := evntrace.GUID(wire.Object.GUID()), evntrace.GUID(wire.Thread.GUID())
+	// A close's stack is what tells a finalizer's close from the program's.
+	err := s.main.session.SetStackEvents([]evntrace.ClassicEvent{
+		{EventGuid: object, Type: wire.OpCreateHandle}, {EventGuid: object, Type: wire.OpCloseHandle},
+		{EventGuid: object, Type: wire.OpDuplicateHandle}, {EventGuid: thread, Type: wire.OpStart},
+	})
+	if err != nil {
+		return fmt.Errorf("asking the kernel for call stacks: %w", err)
+	}
+	if n := len(s.options.Types); n > 0 && n <= evntrace.MaxTypeTags {
+		_ = s.main.session.FilterTypes(s.options.Types) // undocumented, and it only saves work
+	}
+	if err := s.main.session.SetMasks(evntrace.Masks{0: mainConfig.Flags, wire.HandleMaskWord: wire.HandleMaskBit}); err != nil {
+		return fmt.Errorf("switching on handle events, which a Windows container does not allow: %w", err)
+	}
+	return nil
+}
+
+func (s *Session) observe(r *wire.Record) bool {
+	if r.Provider == wire.Rundown {
+		s.rundown.Observe(r)
+	}
+	s.dump.ObserveCollection(r)
+	return true
+}
+
+// Info describes the recording so far.
+func (s *Session) Info() event.Info {
+	info := s.info
+	info.Records = s.records.Load()
+	return info
+}
+
+// Stop ends the session, which makes the kernel list every open handle, and waits for the last
+// record. If ctx ends first, the rest is given up and Read reports a truncated stream. If ctx has
+// a deadline, Read returns within a second of Stop. Call it once.
+func (s *Session) Stop(ctx context.Context) error {
+	_, hurried := ctx.Deadline()
+	s.hurried.Store(hurried)
+	s.stop()
+	done := make(chan error, 1)
+	go func() {
+		s.dumping.Lock()
+		defer s.dumping.Unlock()
+		done <- errors.Join(s.main.stop(now), windows.CloseHandle(s.owner))
+	}()
+	defer close(s.stopped)
+	defer s.window.Close()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}

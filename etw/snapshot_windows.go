@@ -1,0 +1,113 @@
+package etw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/mem"
+	"github.com/shirou/gopsutil/v4/process"
+
+	"leaktrace/etw/internal/live"
+	"leaktrace/etw/internal/wire"
+	"leaktrace/internal/clr"
+	"leaktrace/internal/evntrace"
+)
+
+const (
+	dumpKeywords = clr.KeywordGC | clr.KeywordTypes | clr.KeywordTypeNames | clr.KeywordHeapDump | clr.KeywordCollect
+	// forgetTypes is the time that .NET Framework up to 4.6.2 gets to forget which types it has named.
+	forgetTypes = 100 * time.Millisecond
+	// dumpPatience is how long a dump may be silent, as it is while a large heap is marked.
+	dumpPatience = 2 * time.Minute
+
+	minDumpMiB, maxDumpMiB = 64, 2048
+)
+
+var heapGUID = evntrace.GUID{Data1: 0xb83f20d9, Data2: 0x6c15, Data3: 0x4a7e, Data4: [8]byte{0x8d, 0x03, 0x5e, 0xa9, 0x47, 0xf2, 0x1b, 0x6c}}
+
+// Snapshot pauses each .NET target in turn for a full collection, and adds a dump of its heap to the stream.
+func (s *Session) Snapshot(ctx context.Context) error {
+	if s.options.everything() {
+		return errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
+	}
+	s.dumping.Lock()
+	defer s.dumping.Unlock()
+	if s.stopping.Err() != nil {
+		return errEnded
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.stopping, func() { cancel(errEnded) })()
+	targets, err := s.managedTargets()
+	if err != nil {
+		return err
+	}
+	if len(targets) == 0 {
+		return errors.New("no target is a running .NET process, so there is no heap to take a snapshot of")
+	}
+	for _, pid := range targets {
+		if dumpErr := s.dumpHeap(ctx, pid); dumpErr != nil {
+			err = errors.Join(err, fmt.Errorf("heap snapshot of process %d: %w", pid, dumpErr))
+		}
+	}
+	return err
+}
+
+// dumpHeap uses a session of its own, so that the burst cannot crowd out handle
+// events, and the keyword that forces collections is on for one process and one moment.
+func (s *Session) dumpHeap(ctx context.Context, pid uint32) error {
+	defer s.dump.Forget()
+	size := dumpMiB(pid)
+	config := evntrace.Config{Name: heapName, GUID: heapGUID, Mode: evntrace.ModePagedMemory, MinMiB: size, MaxMiB: size}
+	l, err := s.startLogger(config, s.window.Open(now(), true), s.dump.ObserveDump)
+	if err != nil {
+		return err
+	}
+	err = awaitDump(ctx, l, pid, &s.dump)
+	// A loss dated inside the collection is what marks the snapshot as partial.
+	return errors.Join(err, l.stop(func() wire.Ticks {
+		if _, during := s.dump.Progress(); during != 0 {
+			return during
+		}
+		return now()
+	}))
+}
+
+func awaitDump(ctx context.Context, l *logger, pid uint32, dump *live.Dump) error {
+	only := evntrace.Filter{PIDs: []uint32{pid}}
+	if err := l.session.Enable(request(wire.Runtime, clr.LevelInformational, clr.KeywordGC), only); err != nil {
+		return err
+	}
+	time.Sleep(forgetTypes)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	dump.Expect(pid, now())
+	if err := l.session.Enable(request(wire.Runtime, clr.LevelInformational, dumpKeywords), only); err != nil {
+		return err
+	}
+	var during wire.Ticks
+	err := l.await(ctx, dumpPatience, func() (records int64, done bool) {
+		records, during = dump.Progress()
+		return records, during != 0 || len(stillManaged([]uint32{pid})) == 0
+	})
+	if err == nil && during == 0 {
+		return errors.New("it exited first")
+	}
+	return err
+}
+
+// dumpMiB sizes the buffers to hold a whole dump, which comes faster than it can be read.
+// A heap of the smallest objects makes a dump of about twice its size.
+func dumpMiB(pid uint32) uint32 {
+	size := uint64(maxDumpMiB)
+	if used, err := (&process.Process{Pid: int32(pid)}).MemoryInfo(); err == nil {
+		size = min(size, 2*used.VMS>>20)
+	}
+	if machine, err := mem.VirtualMemory(); err == nil {
+		size = min(size, machine.Available/4>>20)
+	}
+	return uint32(max(size, minDumpMiB))
+}
