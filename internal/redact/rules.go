@@ -1,0 +1,67 @@
+package redact
+
+import "leaktrace/trace"
+
+var (
+	keep       rule
+	hash       rule = (*Redactor).hash
+	objectName rule = (*Redactor).objectName
+	codePath   rule = (*Redactor).codePath
+	function   rule = (*Redactor).function
+)
+
+// rules holds the decision on every text column but trace_id. A column that is not here is never sent.
+var rules = map[string]map[string]rule{
+	"handle_events": {"op": keep, "resource": keep, "type": keep, "closed_by": keep},
+	"object_names":  {"name": objectName},
+	"stack_counts":  {"resource": keep, "type": keep, "attribution": keep, "target_type": keep},
+	"unclosed":      {"resource": keep, "type": keep, "attribution": keep, "target_type": keep, "name": objectName},
+	"type_counts":   {"type": keep},
+	"processes":     {"op": keep, "name": keep, "command_line": hash, "runtime": keep},
+	"threads":       {"op": keep, "name": hash, "role": keep},
+	"marks":         {"name": hash},
+	"losses":        {"cause": keep, "detail": hash},
+	"modules":       {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep},
+	"methods":       {"op": keep, "type_name": keep, "name": keep},
+	"gcs":           {"reason": keep},
+	"managed_types": {"name": keep},
+	"allocations":   {"type": keep},
+	"finalizations": {"type": keep},
+	"heap_roots":    {"kind": keep, "name": keep},
+	"stacks":        {"module": keep, "function": function, "file": codePath},
+	"symbols":       {"module_key": keep, "function": function, "file": codePath},
+	"findings": {
+		"id": keep, "verdict": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
+		"site": function, "file": codePath, "evidence": function, "root_path": keep,
+	},
+}
+
+// plainSettings are the options whose values are numbers, fixed words or the names of code.
+var plainSettings = map[string]bool{
+	"all": true, "allocations": true, "duration": true, "keep": true, "library": true, "max-size": true,
+	"own": true, "pid": true, "snapshot": true, "snapshot-every": true, "types": true,
+}
+
+// Manifest returns the redacted form of m. It names each field that it keeps, so a new one is left out.
+func (r *Redactor) Manifest(m trace.Manifest) trace.Manifest {
+	out := trace.Manifest{
+		FormatVersion: m.FormatVersion, ID: m.ID, Source: m.Source, OS: m.OS, Start: m.Start, DurationNanos: m.DurationNanos,
+		HandleTracing: m.HandleTracing, Records: m.Records, LostEvents: m.LostEvents, LostBuffers: m.LostBuffers,
+		Complete: m.Complete, Checkpoint: m.Checkpoint, Parts: m.Parts,
+		Redacted: true, Host: r.hash(m.Host), Settings: map[string]string{},
+	}
+	for _, input := range m.Inputs {
+		out.Inputs = append(out.Inputs, r.hash(input))
+	}
+	// A warning may quote any path or any error of the system's.
+	for _, warning := range m.Warnings {
+		out.Warnings = append(out.Warnings, "the original trace has a warning, redacted here as "+r.hash(warning))
+	}
+	for name, value := range m.Settings {
+		if !plainSettings[name] {
+			value = r.hash(value)
+		}
+		out.Settings[name] = value
+	}
+	return out
+}

@@ -1,0 +1,103 @@
+package upload
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"cloud.google.com/go/storage"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/aws/smithy-go"
+	"google.golang.org/api/googleapi"
+)
+
+// refusal finds a store's own answer in an SDK's error. The status is 0 if there was none.
+func refusal(err error) (status int, code string) {
+	if e, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return e.StatusCode, e.ErrorCode
+	}
+	if e, ok := errors.AsType[*googleapi.Error](err); ok {
+		return e.Code, e.Message
+	}
+	var response interface{ HTTPStatusCode() int }
+	if e, ok := errors.AsType[smithy.APIError](err); ok && errors.As(err, &response) {
+		return response.HTTPStatusCode(), e.ErrorCode()
+	}
+	return 0, ""
+}
+
+// absent is true only if the store said so. The drivers' NotFound also covers unknown hosts and denied access.
+func absent(err error) bool {
+	status, _ := refusal(err)
+	return status == http.StatusNotFound || errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrObjectNotExist)
+}
+
+func denied(err error) bool {
+	status, _ := refusal(err)
+	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.Is(err, fs.ErrPermission)
+}
+
+// lasting is true for an error that trying again would only repeat.
+func lasting(err error) bool {
+	status, code := refusal(err)
+	if status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == "BadDigest" {
+		return false
+	}
+	return status >= 300 && status < 500 || absent(err) || denied(err) || errors.Is(err, errMismatch) ||
+		errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)
+}
+
+// describe puts an SDK's error in one line, without credentials. Every such error leaves the package through here.
+func (l Location) describe(err error) string {
+	text := err.Error()
+	if status, code := refusal(err); status >= 300 {
+		text = strings.TrimSpace(fmt.Sprintf("the store answered %d %s", status, code))
+		switch {
+		case denied(err):
+			text += ": check that the credentials are right, have not expired and allow this"
+		case absent(err):
+			text += ": check the URL, and that its bucket or container exists"
+		case status == http.StatusMovedPermanently:
+			text += ": check the region"
+		}
+	} else if e, ok := errors.AsType[*net.OpError](err); ok && !strings.Contains(text, "credential") {
+		text = e.Error()
+	}
+	return l.scrub(strings.Join(strings.Fields(text), " "))
+}
+
+var (
+	signature = regexp.MustCompile(`(^|[?&])sig=`)
+	urlQuery  = regexp.MustCompile(`\?[^\s"=]*=[^\s"]*`)
+	// secretVariables may be quoted by an SDK that cannot parse them, or by a server.
+	secretVariables = []string{
+		"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET", "AZURE_STORAGE_KEY",
+		"AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_CONNECTION_STRING", "AZURE_STORAGEBLOB_CONNECTIONSTRING",
+	}
+)
+
+// shortestSecret keeps a placeholder, such as a key of "x", from blanking every x in a message.
+const shortestSecret = 8
+
+func (l Location) scrub(text string) string {
+	var secrets []string
+	for _, name := range secretVariables {
+		secrets = append(secrets, os.Getenv(name))
+	}
+	if l.url != nil {
+		secrets = append(secrets, l.url.Query()["sig"]...)
+	}
+	for _, secret := range secrets {
+		if len(secret) >= shortestSecret {
+			text = strings.NewReplacer(secret, "...", url.QueryEscape(secret), "...").Replace(text)
+		}
+	}
+	return urlQuery.ReplaceAllString(text, "?...")
+}
