@@ -15,6 +15,9 @@ import (
 // MaxEmbeddedPDB bounds the unpacked size of a PDB that an assembly carries.
 const MaxEmbeddedPDB = 256 << 20
 
+// maxSections bounds what debug/pe allocates. Real images have a few dozen at most.
+const maxSections = 256
+
 // Kinds of entry in the debug directory.
 const debugCodeView, debugEmbeddedPDB = 2, 17
 
@@ -40,11 +43,16 @@ type PDB struct {
 
 // Open reads a PE file's headers and debug directory.
 func Open(source io.ReaderAt, size int64) (*File, error) {
+	file := paged.NewFile(source, size, 12)
+	const headerPointer, sectionCount = 0x3C, 6
+	if n := file.Whole().At(file.Whole().At(headerPointer).Size() + sectionCount).U16(); n > maxSections {
+		return nil, fmt.Errorf("%d sections are over the limit of %d", n, maxSections)
+	}
 	headers, err := pe.NewFile(source)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{TimeStamp: headers.TimeDateStamp, source: source, file: paged.NewFile(source, size, 12), headers: headers}
+	f := &File{TimeStamp: headers.TimeDateStamp, source: source, file: file, headers: headers}
 	switch h := headers.OptionalHeader.(type) {
 	case *pe.OptionalHeader32:
 		f.Size, f.directories = h.SizeOfImage, h.DataDirectory

@@ -70,7 +70,7 @@ extern "C" EXPORT int ship(int kind) {
     case 1:
         return twice(5);
     case 2:
-        return crate.pack((const char *)0, nullptr);
+        return crate.pack((char *)0, nullptr);
     }
     return store::restock(kind) + twice(kind);
 }
