@@ -58,6 +58,8 @@ const (
 	KeywordEveryAllocation = 0x200000 | 0x2000000
 	// KeywordStackWalk makes the runtime log its own stacks over ETW.
 	KeywordStackWalk = 0x40000000
+	// KeywordAllocationSampling makes .NET 10 replace allocation ticks, which favour large objects, with random samples.
+	KeywordAllocationSampling = 0x80000000000
 )
 
 // Keywords that only RundownProvider has.

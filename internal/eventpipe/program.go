@@ -10,8 +10,10 @@ var (
 	dotnetHost = regexp.MustCompile(`(?i)^"?(?:[^"]*?[/\\])?dotnet(?:\.exe)?"? +(.*)`)
 	// hostOption is what the dotnet host takes ahead of the assembly.
 	hostOption = regexp.MustCompile(`^(?:(?:exec|--[\w-]+ +(?:"[^"]*"|\S+)) +)*`)
-	assembly   = regexp.MustCompile(`(?i)^"?(.*?)\.(?:dll|exe)(?:"| |$)`)
-	firstWord  = regexp.MustCompile(`^(?:"([^"]*)"|(\S*))`)
+	// sdkVerb is a command of the SDK, whose arguments may name assemblies that it does not run itself.
+	sdkVerb   = regexp.MustCompile(`^(?:run|watch|test|vstest|build|msbuild|publish|tool|fsi) `)
+	assembly  = regexp.MustCompile(`(?i)^"?(.*?)\.(?:dll|exe)(?:"| |$)`)
+	firstWord = regexp.MustCompile(`^(?:"([^"]*)"|(\S*))`)
 )
 
 // EntryPath returns the path of the program that a .NET process runs, without an
@@ -24,7 +26,8 @@ func EntryPath(commandLine string) string {
 		}
 	}
 	if host := dotnetHost.FindStringSubmatch(commandLine); host != nil {
-		if m := assembly.FindStringSubmatch(hostOption.ReplaceAllString(host[1], "")); m != nil {
+		arguments := hostOption.ReplaceAllString(host[1], "")
+		if m := assembly.FindStringSubmatch(arguments); m != nil && !sdkVerb.MatchString(arguments) {
 			return m[1]
 		}
 	}
