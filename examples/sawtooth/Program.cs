@@ -6,7 +6,8 @@ sealed class StatusPoller(string path, bool dispose)
     public int Poll()
     {
         var file = new FileStream(path, FileMode.Open, FileAccess.Read);
-        var length = file.Read(new byte[32 * 1024]);
+        // Buffers this large bring on a collection every few dozen polls.
+        var length = file.Read(new byte[85 * 1024]);
         if (dispose)
         {
             file.Dispose(); // The fix. In real code, write `using var file = ...`.
