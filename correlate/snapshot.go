@@ -119,7 +119,9 @@ func (s *snapshots) isEcho(row *table.Snapshot) bool {
 		return false
 	}
 	// A file may name its runtime only at its end. Then only a near copy of the first is an echo.
-	return s.runtime != 0 || gap < delay/4 && row.GC == last.GC+1 && 200*max(row.Objects-last.Objects, last.Objects-row.Objects) <= last.Objects
+	// It lacks the objects that the first had finalized.
+	change := row.Objects - last.Objects
+	return s.runtime != 0 || gap < delay/4 && row.GC == last.GC+1 && change <= last.Objects/200 && -change <= last.Objects/8
 }
 
 func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) {

@@ -41,10 +41,10 @@ func (y *history) judgeClasses() []*growing {
 		if g.verdict, g.reason = g.judge(leastOwn); g.verdict == "" || y.moved(id, g.growth()) {
 			continue
 		}
-		for _, above := range y.lineage(id) {
+		// What holds it explains its growth only for as far up as every holder multiplies too.
+		for above := y.all[id].parent; !y.isRoot(above) && y.latest(above).count > 1 && y.series(above).growth() > 0; above = y.all[above].parent {
 			if a := byID[above]; a != nil && severity(a.verdict) >= severity(g.verdict) {
 				g.top = above
-				break
 			}
 		}
 		all, byID[id] = append(all, g), g
@@ -150,15 +150,15 @@ func (y *history) buffers(explained [][]*growing) (causes []cause) {
 		if y.latest(id).bytes < leastBuffer || !y.typeOf(id).array || slices.ContainsFunc(y.lineage(id), func(above int32) bool { return holders[above] }) {
 			continue
 		}
-		g, rises := &growing{id: id, top: id, verdict: finding.Unclear, reason: Accumulates}, 0
+		g, rises, latest := &growing{id: id, top: id, verdict: finding.Unclear, reason: Accumulates}, 0, 0
 		for i, c := range y.censuses {
 			g.counts, g.kept = append(g.counts, figuresAt(c.byClass, id).bytes), append(g.kept, none)
-			// An array that doubles is replaced less and less often, so a rise counts however long ago it was.
 			if i > 0 && g.counts[i-1] > 0 && g.counts[i] > g.counts[i-1] {
-				rises, g.work = rises+1, y.work[i:]
+				rises, latest = rises+1, i
 			}
 		}
-		if rises >= 2 && slices.IsSorted(g.counts) && g.growth() >= leastBuffer && g.work[0] >= 0.4 {
+		// An array that doubles under steady growth was last replaced in the second half of the work.
+		if rises >= 2 && slices.IsSorted(g.counts) && g.growth() >= leastBuffer && y.shareOfWork(g.counts)[latest] >= 0.5 {
 			causes = append(causes, cause{g, []*growing{g}, Buffer})
 		}
 	}
@@ -173,7 +173,7 @@ func (y *history) harmless(c cause) bool {
 	g := c.subject
 	root, top := y.all[g.id].root, y.latest(g.top)
 	// What waits for its finalizer is dead already, and a local in each of many threads follows from the threads.
-	if root.Kind == table.RootFinalizer || root.Kind == table.RootStack && c.shape != Buffer && 2*top.rooted > top.count {
+	if root.Kind == table.RootFinalizer || root.Kind == table.RootStack && top.rooted >= leastOwn && 8*top.rooted > top.count {
 		return true
 	}
 	anyOwn, plain, runtime := false, true, false
@@ -189,7 +189,7 @@ func (y *history) harmless(c cause) bool {
 	if y.typeOf(g.id).own {
 		return false
 	}
-	if runtime || g.growth() < leastFramework || g.reason == Once && !anyOwn {
+	if runtime || g.growth() < leastFramework || !anyOwn && (g.reason == Once || g.verdict == finding.Plateau) {
 		return true
 	}
 	// The framework warms caches of its own, so growth wholly inside it takes longer to believe.

@@ -11,7 +11,7 @@ type history struct {
 	*walk
 	snapshots []Snapshot
 	censuses  []census
-	work      []float64
+	activity  []int64
 }
 
 // census is one snapshot's figures by class and by type.
@@ -34,7 +34,7 @@ func (h *Heap) history() (*history, error) {
 		return nil, nil
 	}
 	y, c := &history{snapshots: spreadOut(whole)}, newClasses(h.types)
-	y.work = h.shareOfWork(y.snapshots)
+	y.activity = h.activity(y.snapshots)
 	previous := int32(0)
 	err := h.eachGraph(y.snapshots, func(g *Graph) {
 		w := g.walkFromRoots(c)
@@ -55,25 +55,38 @@ func spreadOut(all []Snapshot) []Snapshot {
 	return picked
 }
 
-// shareOfWork measures activity in bytes allocated, so that an idle spell does not pass
-// for a plateau. Where the trace does not give those, every interval counts the same.
-func (h *Heap) shareOfWork(compared []Snapshot) []float64 {
-	work := make([]float64, len(compared))
-	between := h.Snapshots[h.column(compared[0].Number)+1 : h.column(compared[len(compared)-1].Number)+1]
-	measured := slices.ContainsFunc(between, func(s Snapshot) bool { return s.allocated > 0 })
-	total := 0.0
-	for _, s := range between {
-		if measured {
-			total += float64(max(0, s.allocated))
-		} else {
-			total++
-		}
-		if i := slices.Index(compared, s); i >= 0 {
-			work[i] = total
+// tracingBytes is about the most that asking for a snapshot allocates in an idle process.
+const tracingBytes = 48 << 10
+
+// activity measures each interval in bytes allocated, so that an idle spell does not pass for a
+// plateau. Where the trace does not give those, every interval counts the same. Interval i ends at snapshot i.
+func (h *Heap) activity(compared []Snapshot) []int64 {
+	measured := slices.ContainsFunc(h.Snapshots, func(s Snapshot) bool { return s.allocated > 0 })
+	bytes := make([]int64, len(compared))
+	for i := 1; i < len(compared); i++ {
+		for _, s := range h.Snapshots[h.column(compared[i-1].Number)+1 : h.column(compared[i].Number)+1] {
+			if measured {
+				bytes[i] += max(0, s.allocated-tracingBytes)
+			} else {
+				bytes[i] += tracingBytes
+			}
 		}
 	}
+	return bytes
+}
+
+// shareOfWork runs from 0 to 1. An interval in which a count rose was not idle, however little it allocated.
+func (y *history) shareOfWork(counts []int64) []float64 {
+	work := make([]float64, len(counts))
+	for i := 1; i < len(counts); i++ {
+		bytes := y.activity[i]
+		if counts[i] > counts[i-1] {
+			bytes = max(bytes, tracingBytes)
+		}
+		work[i] = work[i-1] + float64(bytes)
+	}
 	for i := range work {
-		work[i] /= total
+		work[i] /= max(1, work[len(work)-1])
 	}
 	return work
 }
@@ -121,7 +134,7 @@ func (y *history) latest(id int32) figures { return y.censuses[len(y.censuses)-1
 func (y *history) series(id int32) series {
 	typ := int32(y.all[id].typ)
 	elsewhere := y.censuses[len(y.censuses)-1].byType[typ].count - y.latest(id).count
-	s := series{work: y.work}
+	var s series
 	for _, c := range y.censuses {
 		f := figuresAt(c.byClass, id)
 		if f.count == 0 {
@@ -134,6 +147,7 @@ func (y *history) series(id int32) series {
 		}
 		s.counts, s.kept = append(s.counts, f.count), append(s.kept, f.kept)
 	}
+	s.work = y.shareOfWork(s.counts)
 	return s
 }
 

@@ -111,7 +111,7 @@ func TestRootPaths(t *testing.T) {
 			store.Generation = table.PinnedHeap
 			p.Handle(table.RootStrong, 0, store)
 			p.Static("home", store.Refs[1])
-		}, []string{"static home > 1 Page", "static (unnamed) > 1 Page"}},
+		}, []string{"static home > 1 Page", "unnamed static > 1 Page"}},
 		"whoever holds one timer does not hold the others": {func(p *heaptest.Program, page func() *heaptest.Object) {
 			arm := p.TimerQueue()
 			arm(page())

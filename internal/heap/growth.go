@@ -108,7 +108,7 @@ func (y *history) growthOf(c cause) Growth {
 	s := c.subject
 	g := Growth{
 		Type: y.typeOf(s.id).name, Verdict: s.verdict, Reason: s.reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
-		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.text(s.id), Stacks: map[table.StackID]int64{},
+		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.summary(s.id), Stacks: map[table.StackID]int64{},
 	}
 	// No cache is made of subscriptions or timers.
 	if g.Reason == Unfollowed && (c.shape == Event || c.shape == Timer) {

@@ -21,7 +21,7 @@ type Root struct {
 const Unrooted = "none"
 
 var rootLabels = map[string]string{
-	table.RootStatic: "static (unnamed)", table.RootThreadStatic: "thread static", table.RootStack: "local variable",
+	table.RootStatic: "unnamed static", table.RootThreadStatic: "thread static", table.RootStack: "local variable",
 	table.RootFinalizer: "finalizer queue", table.RootStrong: "strong GC handle", table.RootPinned: "pinned GC handle",
 	table.RootCOM: "COM reference", Unrooted: "no root",
 }
@@ -138,6 +138,24 @@ func (c *classes) text(id int32) []string {
 	path := []string{c.all[id].root.String()}
 	for _, step := range c.shown(id) {
 		path = append(path, ShortName(c.typeOf(step).name))
+	}
+	return path
+}
+
+// summary is text less the middle of any long run through the framework, such as a chain of awaits.
+func (c *classes) summary(id int32) []string {
+	const longestRun, atEachEnd = 5, 2
+	path, steps := c.text(id), c.shown(id)
+	// Step i is path[i+1]. Going backwards keeps that so for the steps still to come.
+	for end := len(steps); end > 0; end-- {
+		start := end
+		for start > 0 && !c.typeOf(steps[start-1]).own {
+			start--
+		}
+		if end-start > longestRun {
+			path = slices.Replace(path, start+1+atEachEnd, end+1-atEachEnd, "…")
+		}
+		end = start
 	}
 	return path
 }

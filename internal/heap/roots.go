@@ -149,7 +149,7 @@ func (w *walk) countSteps(objects []object) []Step {
 			step.Count++
 			step.Example = Address(g.address[o])
 			// Holders' classes come before their objects' own, unless the path was folded here.
-			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate
+			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate && !g.typeAt(o).array
 			step.Dependent = step.Dependent || dependent[[2]object{holder, o}]
 		}
 	}

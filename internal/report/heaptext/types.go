@@ -94,7 +94,7 @@ func (t *typesTable) header() {
 	if t.Bytes {
 		other = "objects"
 	}
-	t.add("", times...)
+	t.add("into the trace", times...)
 	t.add("", append(numbers, t.withChanges("change", other, "change", "retained")...)...)
 }
 
