@@ -7,7 +7,9 @@ import (
 
 // Off Windows the runtime joins its arguments with spaces and quotes none of them.
 var (
-	dotnetHost = regexp.MustCompile(`(?i)^"?(?:[^"]*?[/\\])?dotnet(?:\.exe)?"? +(.*)`)
+	dotnetHost = regexp.MustCompile(`(?i)^"?((?:[^"]*?[/\\])?)dotnet(?:\.exe)?"? +(.*)`)
+	// laterArgument shows that what looked like the host's folder is several arguments.
+	laterArgument = regexp.MustCompile(` [-/]| \w:\\`)
 	// hostOption is what the dotnet host takes ahead of the assembly.
 	hostOption = regexp.MustCompile(`^(?:(?:exec|--[\w-]+ +(?:"[^"]*"|\S+)) +)*`)
 	// sdkVerb is a command of the SDK, whose arguments may name assemblies that it does not run itself.
@@ -25,8 +27,8 @@ func EntryPath(commandLine string) string {
 			return path
 		}
 	}
-	if host := dotnetHost.FindStringSubmatch(commandLine); host != nil {
-		arguments := hostOption.ReplaceAllString(host[1], "")
+	if host := dotnetHost.FindStringSubmatch(commandLine); host != nil && !laterArgument.MatchString(host[1]) {
+		arguments := hostOption.ReplaceAllString(host[2], "")
 		if m := assembly.FindStringSubmatch(arguments); m != nil && !sdkVerb.MatchString(arguments) {
 			return m[1]
 		}

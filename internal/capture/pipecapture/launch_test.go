@@ -1,0 +1,40 @@
+package pipecapture_test
+
+import (
+	"slices"
+	"testing"
+
+	"leaktrace/internal/capture"
+	"leaktrace/internal/e2e/dotnettest"
+)
+
+func TestAllocationModes(t *testing.T) {
+	eachSDK(t, func(t *testing.T, sdk string) {
+		for _, mode := range []capture.Allocations{"", capture.Sampled, capture.Off} {
+			r := start(t, capture.Plan{Command: dotnettest.Example(t, sdk, "sawtooth").Command("600"), Allocations: mode})
+			s := r.untilFirst("finalized objects", func(s *stream) bool { return s.finalized > 50 })
+			r.stop(capture.ErrInterrupted)
+			r.finish(1)
+			if (s.exact > 0) != (mode == "") || (s.samples > 0) != (mode != capture.Off) {
+				t.Errorf("mode %q: %d exact allocations, %d samples", mode, s.exact, s.samples)
+			}
+			if s.rundowns != 1 || len(s.losses)+len(r.warnings) > 0 {
+				t.Errorf("mode %q: %d rundowns, losses %v, warnings %q", mode, s.rundowns, s.losses, r.warnings)
+			}
+		}
+	})
+}
+
+func TestCommandThatExitsByItself(t *testing.T) {
+	eachSDK(t, func(t *testing.T, sdk string) {
+		r := start(t, capture.Plan{Command: dotnettest.Example(t, sdk, "sawtooth").Command("--wrong"), SnapshotAtStop: true})
+		r.finish(1)
+		s := r.streams[0]
+		if r.outcome.ExitCode != 2 || s.exit == nil || s.exit.ExitStatus != 2 || s.name != "sawtooth" {
+			t.Errorf("outcome %+v, exit %+v, name %q", r.outcome, s.exit, s.name)
+		}
+		if len(s.losses) > 0 || !slices.Contains(s.methods, "Sawtooth.Program.Main") || len(r.warnings) != 1 || !r.warned("no snapshot at the stop") {
+			t.Errorf("losses %v, %d methods, warnings %q", s.losses, len(s.methods), r.warnings)
+		}
+	})
+}
