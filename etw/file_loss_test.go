@@ -66,12 +66,31 @@ func TestDamageCostsOnlyTheBuffersThatItTouches(t *testing.T) {
 }
 
 func TestARecordFromTheFarFutureDoesNotStallItsProcessor(t *testing.T) {
-	data := loadETL(t, balancedETL(t, etlscript.Options{}))
-	first := data[20*smallBuffer+72:]
-	first[8+6], first[16+6] = 0x7F, 0x7F // the time, in either kind of header
-	got := readETL(t, saveETL(t, data))
-	if end := time.Duration(got.handles[len(got.handles)-1].Time); end > 21*time.Second || len(got.losses) != 1 {
-		t.Errorf("ends at %v with losses %+v", end, got.losses)
+	// Seven minutes ahead, and then most of a year.
+	for _, wrongByte := range []int{4, 6} {
+		data := loadETL(t, balancedETL(t, etlscript.Options{}))
+		first := data[20*smallBuffer+72:]
+		first[8+wrongByte]++ // the time, in either kind of header
+		first[16+wrongByte]++
+		got := readETL(t, saveETL(t, data))
+		if end := time.Duration(got.handles[len(got.handles)-1].Time); end > 21*time.Second || len(got.losses) != 1 {
+			t.Errorf("ends at %v with losses %+v", end, got.losses)
+		}
+	}
+}
+
+func TestRecordsOlderThanTheLogHeaderKeepTheirTimes(t *testing.T) {
+	path := balancedETL(t, etlscript.Options{})
+	data := loadETL(t, path)
+	for _, field := range [][]byte{data[72+16:], data[72+32+264:]} { // the header's raw time and start time
+		binary.LittleEndian.PutUint64(field, binary.LittleEndian.Uint64(field)+150_000_000)
+	}
+	want, got := readETL(t, path), readETL(t, saveETL(t, data))
+	sameMoment := func(a, b event.Handle) bool {
+		return want.info.Start.Add(time.Duration(a.Time)).Equal(got.info.Start.Add(time.Duration(b.Time)))
+	}
+	if !slices.EqualFunc(want.handles, got.handles, sameMoment) || len(got.losses) > 0 {
+		t.Errorf("starts at %v, with losses %+v", got.info.Start, got.losses)
 	}
 }
 

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"maps"
 	"strings"
 
 	"leaktrace/etw/internal/wire"
@@ -9,9 +10,9 @@ import (
 
 // Bounds on what merged records can make a Decoder remember.
 const (
-	maxIdentities = 1 << 14
+	maxIdentities = 2 * maxHeldEvents
 	maxVolumes    = 1 << 10
-	maxPathBytes  = 1 << 11
+	maxPathBytes  = 1 << 10
 )
 
 // imageKey joins an image record to the identity records that merging adds beside it.
@@ -47,13 +48,21 @@ func (d *Decoder) takeIdentity(r *wire.Record) {
 		return
 	}
 	if len(d.identities) >= maxIdentities {
-		// Let the held images claim theirs; what is left has no image.
-		for !d.window.empty() {
-			d.emitOldest()
-		}
-		clear(d.identities)
+		d.dropUnclaimedIdentities()
 	}
 	d.identities[key] = id
+}
+
+// dropUnclaimedIdentities forgets those that are older than any held image, or all if that frees too little.
+func (d *Decoder) dropUnclaimedIdentities() {
+	oldest := d.now
+	if !d.window.empty() {
+		oldest = d.window.oldest().ticks
+	}
+	maps.DeleteFunc(d.identities, func(key imageKey, _ identity) bool { return key.ticks < oldest })
+	if len(d.identities) > maxHeldEvents {
+		clear(d.identities)
+	}
 }
 
 func (d *Decoder) emitModule(e *entry, header *event.Header, f *fields) bool {

@@ -30,7 +30,6 @@ type losses struct {
 func (d *Decoder) Loss(loss event.Loss) {
 	d.hold(&wire.Record{Provider: wire.Lost}, false)
 	d.losses.held = append(d.losses.held, loss)
-	d.losses.barrier = d.window.next
 	d.Gap(d.now)
 	d.release()
 }
@@ -50,7 +49,7 @@ func (d *Decoder) MarkLoss(buffers bool) {
 
 // Gap says that records from now until a later time may be missing, so that no rundown in between counts as whole.
 func (d *Decoder) Gap(until wire.Ticks) {
-	d.losses.gapUntil = max(d.losses.gapUntil, until)
+	d.losses.gapUntil, d.losses.barrier = max(d.losses.gapUntil, until), d.window.next
 }
 
 func (d *Decoder) emitLoss(at event.Time) {

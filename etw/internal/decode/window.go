@@ -2,6 +2,7 @@ package decode
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"leaktrace/etw/internal/wire"
 	"leaktrace/event"
@@ -123,9 +124,8 @@ func readFrames(frames []event.Address, raw []byte, size uint8) {
 		}
 		return
 	}
-	for i := range frames {
-		frames[i] = event.Address(binary.LittleEndian.Uint64(raw[8*i:]))
-	}
+	// Frames are most of a trace's bytes, and every system that leaktrace is built for is little-endian.
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(frames))), 8*len(frames)), raw)
 }
 
 func known(id uint32) uint32 {

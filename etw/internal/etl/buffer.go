@@ -41,6 +41,15 @@ func parseBuffer(header []byte, offset int64) buffer {
 func (b buffer) compressed() bool { return b.flags&flagCompressed != 0 }
 func (b buffer) end() int64       { return b.offset + int64(b.size) }
 
+func (b buffer) holdsLogHeader() bool { return b.offset == 0 }
+
+func (b buffer) stream() int {
+	if b.holdsLogHeader() {
+		return -1
+	}
+	return int(b.cpu)
+}
+
 func (b buffer) valid() bool {
 	return b.size >= bufferHeader && b.size <= MaxBufferSize && b.used >= bufferHeader && b.used <= MaxBufferSize &&
 		b.cpu < MaxProcessors && (b.compressed() || b.used <= b.size)

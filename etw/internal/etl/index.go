@@ -26,7 +26,8 @@ type file struct {
 	name   string
 	size   int64
 	header logHeader
-	// cpus holds each processor's buffers, oldest first.
+	// cpus holds each processor's buffers, oldest first. The buffer of the log header counts
+	// as a processor of its own, since a ring saved from memory can be older than its header.
 	cpus    [][]buffer
 	buffers int64
 	// holes are the stretches in which no buffer could be found, in file order.
@@ -70,7 +71,7 @@ func (f *file) read(b []byte, offset int64) ([]byte, error) {
 }
 
 func (f *file) findBuffers() error {
-	byCPU := map[uint16][]buffer{}
+	byCPU := map[int][]buffer{}
 	scratch := make([]byte, 1<<14)
 	// searchFrom is inside the last good buffer, since its size may be what is damaged.
 	searchFrom := int64(bufferHeader)
@@ -84,7 +85,7 @@ func (f *file) findBuffers() error {
 				if f.buffers++; f.buffers > MaxBuffers {
 					return fmt.Errorf("the file has more than the limit of %d buffers: record less at a time", MaxBuffers)
 				}
-				byCPU[b.cpu] = append(byCPU[b.cpu], b)
+				byCPU[b.stream()] = append(byCPU[b.stream()], b)
 				offset, searchFrom = b.end(), offset+bufferHeader
 				continue
 			}

@@ -3,9 +3,12 @@ package etl
 import (
 	"context"
 	"iter"
+	"math"
+	"math/bits"
+	"slices"
 	"sync"
+	"time"
 
-	"leaktrace/etw/internal/decode"
 	"leaktrace/etw/internal/wire"
 	"leaktrace/event"
 )
@@ -44,26 +47,17 @@ func (m *merge) records() iter.Seq[*wire.Record] {
 	return func(yield func(*wire.Record) bool) {
 		streams, stop := m.readAhead()
 		defer stop()
-		var heads heap
+		heads := newTournament(len(streams))
+		first := head{order: finished}
 		for i, s := range streams {
-			if s.next() {
-				heads = append(heads, head{s.order(), i})
-			}
+			first = heads.set(i, s.advance())
 		}
-		for i := len(heads)/2 - 1; i >= 0; i-- {
-			heads.sink(i)
-		}
-		for len(heads) > 0 && m.err == nil {
-			s := streams[heads[0].stream]
+		for first.order != finished && m.err == nil {
+			s := streams[first.stream]
 			if !yield(&s.record) {
 				return
 			}
-			if s.next() {
-				heads[0].order = s.order()
-			} else {
-				heads[0], heads = heads[len(heads)-1], heads[:len(heads)-1]
-			}
-			heads.sink(0)
+			first = heads.set(first.stream, s.advance())
 		}
 		for _, f := range m.files {
 			m.reportTruncation(f)
@@ -75,7 +69,10 @@ func (m *merge) records() iter.Seq[*wire.Record] {
 func (m *merge) readAhead() (streams []*stream, stop func()) {
 	for _, f := range m.files {
 		for _, buffers := range f.cpus {
-			streams = append(streams, &stream{merge: m, file: f, buffers: buffers, ready: make(chan contents, 1)})
+			streams = append(streams, &stream{
+				merge: m, file: f, buffers: buffers,
+				leap: f.header.clock.Span(time.Second), ready: make(chan contents, 1),
+			})
 		}
 	}
 	m.ended = map[*file]bool{}
@@ -115,12 +112,15 @@ func (m *merge) reportTruncation(f *file) {
 	m.ended[f] = true
 	if detail := f.truncation(); detail != "" {
 		m.losses.Loss(event.Loss{Cause: event.Truncated, Detail: detail})
-		m.losses.Gap(decode.Forever)
 	}
 }
 
-// order sorts by time and, within one tick, puts a stack after the event that another processor logged.
-func (s *stream) order() uint64 {
+// advance moves to the next record and returns its place in the order: by time
+// and, within one tick, a stack after the event that another processor logged.
+func (s *stream) advance() uint64 {
+	if !s.next() {
+		return finished
+	}
 	order := uint64(max(s.record.Ticks, 0)) << 1
 	if s.record.Provider == wire.StackWalk {
 		order++
@@ -128,26 +128,30 @@ func (s *stream) order() uint64 {
 	return order
 }
 
-// heap is a binary heap of streams. It is written out because it runs once for every record.
-type heap []head
+// finished is the order of a stream that has no more records.
+const finished = math.MaxUint64
 
 type head struct {
 	order  uint64
 	stream int
 }
 
-func (a head) before(b head) bool {
-	return a.order < b.order || a.order == b.order && a.stream < b.stream
+// tournament is a binary tree whose leaves are the streams and whose nodes hold the first of their
+// children. Unlike a heap it needs no branch that depends on the data, which counts once for every record.
+type tournament []head
+
+func newTournament(streams int) tournament {
+	return slices.Repeat(tournament{{order: finished}}, 2<<bits.Len(uint(max(streams, 1)-1)))
 }
 
-func (h heap) sink(i int) {
-	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
-		}
-		if !h[child].before(h[i]) {
-			return
-		}
-		h[i], h[child] = h[child], h[i]
+// set gives a stream a new order and returns the first of all streams. The lower stream wins a tie.
+func (t tournament) set(stream int, order uint64) head {
+	for i := uint(len(t)/2 + stream); i > 1; i /= 2 {
+		t[i] = head{order, stream}
+		rival := t[i^1]
+		_, loses := bits.Sub64(rival.order, order, uint64(i&1))
+		order ^= (order ^ rival.order) & -loses
+		stream ^= (stream ^ rival.stream) & -int(loses)
 	}
+	return head{order, stream}
 }

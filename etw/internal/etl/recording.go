@@ -135,6 +135,10 @@ func (r *Recording) Read(ctx context.Context, sink event.Sink) error {
 	for _, f := range r.files {
 		total += f.size
 		f.reportKnownLosses(sink)
+		if f.truncation() != "" {
+			// There is no telling what the missing buffers held.
+			decoder.Gap(decode.Forever)
+		}
 	}
 	publish := func(bytes int64) {
 		r.mu.Lock()

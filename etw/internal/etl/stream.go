@@ -14,6 +14,9 @@ type stream struct {
 	// rest is what follows record in its buffer.
 	rest []byte
 
+	// latest is the newest time so far, in the file's own clock. A record more than leap beyond it is checked.
+	latest, leap wire.Ticks
+
 	merge   *merge
 	file    *file
 	buffers []buffer
@@ -30,11 +33,12 @@ func (s *stream) next() bool {
 	for {
 		if len(s.rest) > 0 {
 			size := parseRecord(s.rest, &s.record)
-			if size > 0 && s.record.Ticks <= s.file.latest {
-				s.rest = s.rest[min(size, len(s.rest)):]
+			s.rest = s.rest[min(size, len(s.rest)):]
+			if size > 0 && (s.record.Ticks <= s.latest+s.leap || s.leapIsSound()) {
+				s.latest = max(s.latest, s.record.Ticks)
 				break
 			}
-			s.current.broken = true
+			s.current.broken, s.rest = true, nil
 		}
 		gap = s.leaveBuffer() || gap
 		if !s.enterBuffer() {
@@ -49,6 +53,13 @@ func (s *stream) next() bool {
 		s.merge.losses.Gap(s.record.Ticks)
 	}
 	return true
+}
+
+// leapIsSound tells a processor that was idle from a damaged time, which would hold back all that follows it.
+func (s *stream) leapIsSound() bool {
+	var next wire.Record
+	comesBack := parseRecord(s.rest, &next) > 0 && next.Ticks > s.latest && next.Ticks < s.record.Ticks-s.leap
+	return s.record.Ticks <= s.file.latest && (!comesBack || s.buffers[0].holdsLogHeader())
 }
 
 // leaveBuffer reports the losses of the buffer just read, and whether records may be missing before the next.
@@ -69,7 +80,7 @@ func (s *stream) leaveBuffer() (gap bool) {
 		}
 		s.merge.bytes += int64(b.size)
 	}
-	return s.current.broken || s.file.holeBetween(from, to)
+	return !s.buffers[0].holdsLogHeader() && (s.current.broken || s.file.holeBetween(from, to))
 }
 
 func (s *stream) enterBuffer() bool {
@@ -99,7 +110,7 @@ func (s *stream) runDry(gap bool) {
 		s.merge.losses.Gap(decode.Forever)
 	}
 	last := s.buffers[len(s.buffers)-1]
-	if s.current.broken || last.offset != 0 && int64(last.used) > s.file.header.bufferSize/2 {
+	if s.current.broken || !last.holdsLogHeader() && int64(last.used) > s.file.header.bufferSize/2 {
 		s.merge.reportTruncation(s.file)
 	}
 }

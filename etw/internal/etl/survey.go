@@ -2,6 +2,7 @@ package etl
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"leaktrace/etw/internal/decode"
@@ -47,10 +48,10 @@ type survey struct {
 func (f *file) survey(s *scanner) survey {
 	found := survey{first: f.header.clock.Origin}
 	for _, buffers := range f.cpus {
-		for i, b := range buffers {
-			if i > 1 && i < len(buffers)-1 {
-				continue
-			}
+		if first := s.firstTicks(f, buffers[0]); first != 0 {
+			found.first = min(found.first, first)
+		}
+		for _, b := range slices.Compact([]buffer{buffers[0], buffers[len(buffers)-1]}) {
 			for r := range s.records(f, b) {
 				found.note(r)
 			}
@@ -60,7 +61,6 @@ func (f *file) survey(s *scanner) survey {
 }
 
 func (s *survey) note(r *wire.Record) {
-	s.first = min(s.first, r.Ticks)
 	switch r.Provider {
 	case wire.Process, wire.Thread, wire.Image:
 		s.kernel, s.startRundown = true, s.startRundown || r.ID == wire.OpRundownStart
@@ -73,39 +73,32 @@ func (s *survey) note(r *wire.Record) {
 
 // wrapped reports whether a circular file has overwritten any of its buffers.
 func (f *file) wrapped() bool {
-	if f.header.mode&modeCircular == 0 {
+	if f.header.mode&modeCircular == 0 || !f.full() {
 		return false
 	}
 	// Buffers are numbered from 1 after the header's, so a number that high means that some are gone.
 	// Each processor may have taken one that it never wrote.
 	spare := int64(len(f.cpus))
 	for _, buffers := range f.cpus {
-		if buffers[len(buffers)-1].sequence >= f.buffers+spare && f.full() {
+		if buffers[len(buffers)-1].sequence >= f.buffers+spare {
 			return true
 		}
 	}
-	return f.header.buffersWritten > f.buffers+int64(len(f.holes)) && f.full()
+	return f.header.buffersWritten > f.buffers+int64(len(f.holes))
 }
 
 // full reports whether a circular file can have reached its maximum size.
-// Only one that has not, and still begins with its first buffers, is known not to.
+// A smaller one may have been cut short since, unless it still has the first buffer that was written.
 func (f *file) full() bool {
 	if f.size+f.header.bufferSize >= f.header.maxSize {
 		return true
 	}
 	for _, buffers := range f.cpus {
-		if b := withoutHeader(buffers); len(b) > 0 && b[0].sequence == 1 {
+		if buffers[0].sequence == 1 && !buffers[0].holdsLogHeader() {
 			return false
 		}
 	}
 	return true
-}
-
-func withoutHeader(buffers []buffer) []buffer {
-	if buffers[0].offset == 0 {
-		return buffers[1:]
-	}
-	return buffers
 }
 
 // minRingBuffers is fewer buffers than any ring that a recorder keeps by default.
@@ -123,7 +116,7 @@ func (f *file) wholeFrom(s *scanner, found survey) wire.Ticks {
 	var most int
 	firstFlush := decode.Forever
 	for _, buffers := range f.cpus {
-		if buffers = withoutHeader(buffers); len(buffers) == 0 {
+		if buffers[0].holdsLogHeader() {
 			continue
 		}
 		start := s.firstTicks(f, buffers[0])
@@ -143,7 +136,7 @@ func (f *file) wholeFrom(s *scanner, found survey) wire.Ticks {
 		return max(whole, lastBusyStart)
 	}
 	// Without wrapping, the busiest processor's records would begin with the session.
-	if (busiestStart-f.header.clock.Origin) > f.header.clock.Span(time.Second) || found.first < f.header.clock.Origin {
+	if busiestStart-f.header.clock.Origin > f.header.clock.Span(time.Second) || found.first < f.header.clock.Origin {
 		return whole
 	}
 	return 0

@@ -58,7 +58,6 @@ const (
 	OpRundownEnd   = 4
 	OpImageLoad    = 10
 	OpDefunct      = 39
-	OpThreadName   = 72
 )
 
 // Opcodes of the Object provider.
@@ -89,8 +88,6 @@ const (
 	OpDirectories = 33
 	OpVolume      = 35
 	OpEventsLost  = 32
-	OpBuffersLost = 33
-	OpBacklogLost = 34
 )
 
 // The word of a kernel group mask, and the bit in it, that switch handle events on.

@@ -34,8 +34,8 @@ func Decompress(dst, src []byte) (int, error) {
 		}
 		if literals := bits.LeadingZeros64(flags); literals > 0 {
 			flags <<= literals & 63
-			if in+2*stride <= len(src) && out+2*stride <= len(dst) {
-				*(*[2 * stride]byte)(dst[out:]) = [2 * stride]byte(src[in:])
+			if literals <= stride && in+stride <= len(src) && out+stride <= len(dst) {
+				*(*[stride]byte)(dst[out:]) = [stride]byte(src[in:])
 			} else if n := copy(dst[out:min(out+literals, len(dst))], src[in:]); n < literals {
 				return out + n, shortUnless(out+n == len(dst))
 			}
