@@ -27,9 +27,8 @@ type figures struct {
 	kept, rooted, linked int64
 }
 
-// history returns nil if there are not two complete snapshots to compare.
-func (h *Heap) history() (*history, error) {
-	whole := h.complete()
+// history returns nil if there are not two snapshots to compare.
+func (h *Heap) history(whole []Snapshot) (*history, error) {
 	if len(whole) < 2 {
 		return nil, nil
 	}

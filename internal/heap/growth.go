@@ -11,6 +11,7 @@ import (
 // Growth is one cause of growth across snapshots, named for the type at the top of what grows.
 type Growth struct {
 	Type    string
+	Own     bool
 	Verdict finding.Verdict
 	Reason  Reason
 	Shape   Shape
@@ -24,8 +25,8 @@ type Growth struct {
 	// the objects pile up, if any, and Owner is the type or root that holds that.
 	Path           []string
 	Through, Owner string
-	// Stacks counts the objects whose allocation was recorded.
-	Stacks map[table.StackID]int64
+	// Stacks counts the objects whose allocation was recorded, and PartStacks does so for what grows with them.
+	Stacks, PartStacks map[table.StackID]int64
 	// Handles lists, for a GCHandle, those of the handles that the trace saw made.
 	Handles []table.HandleID
 	// Parts are other types that grow for the same cause, the largest first.
@@ -53,9 +54,9 @@ const (
 	Buffer
 )
 
-// Growths compares the complete snapshots, and returns the graph of the last. Without two it returns neither.
-func (h *Heap) Growths() ([]Growth, *Graph, error) {
-	y, err := h.history()
+// Growths compares the complete snapshots whose time is wanted, and returns the graph of the last. Without two it returns neither.
+func (h *Heap) Growths(wanted func(nanos int64) bool) ([]Growth, *Graph, error) {
+	y, err := h.history(slices.DeleteFunc(h.complete(), func(s Snapshot) bool { return !wanted(s.Nanos) }))
 	if y == nil || err != nil {
 		return nil, nil, err
 	}
@@ -77,9 +78,9 @@ func (y *history) describe(causes []cause) []Growth {
 	}
 	g := y.graph
 	growths := make([]Growth, len(causes))
-	memberOf, subjectOf := slices.Repeat([]int32{none}, len(y.all)), make([]*Growth, len(y.all))
+	memberOf := slices.Repeat([]int32{none}, len(y.all))
 	for n, c := range causes {
-		growths[n], subjectOf[c.subject.id] = y.growthOf(c), &growths[n]
+		growths[n] = y.growthOf(c)
 		for _, member := range c.members {
 			memberOf[member.id] = int32(n)
 		}
@@ -91,8 +92,14 @@ func (y *history) describe(causes []cause) []Growth {
 		return memberOf[y.class[o]]
 	})
 	for o, stack := range g.stack {
-		if id := y.class[o]; stack != 0 && id != none && subjectOf[id] != nil {
-			subjectOf[id].Stacks[stack]++
+		id := y.class[o]
+		if stack == 0 || id == none || memberOf[id] == none {
+			continue
+		}
+		if n := memberOf[id]; causes[n].subject.id == id {
+			growths[n].Stacks[stack]++
+		} else {
+			growths[n].PartStacks[stack]++
 		}
 	}
 	for n, c := range causes {
@@ -107,8 +114,9 @@ func (y *history) describe(causes []cause) []Growth {
 func (y *history) growthOf(c cause) Growth {
 	s := c.subject
 	g := Growth{
-		Type: y.typeOf(s.id).name, Verdict: s.verdict, Reason: s.reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
-		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.summary(s.id), Stacks: map[table.StackID]int64{},
+		Type: y.typeOf(s.id).name, Own: y.typeOf(s.id).own, Verdict: s.verdict, Reason: s.reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
+		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.summary(s.id),
+		Stacks: map[table.StackID]int64{}, PartStacks: map[table.StackID]int64{},
 	}
 	// No cache is made of subscriptions or timers.
 	if g.Reason == Unfollowed && (c.shape == Event || c.shape == Timer) {

@@ -5,7 +5,6 @@ import "leaktrace/internal/table"
 // Target is the object that a GC handle held when the snapshot was taken.
 type Target struct {
 	Type string
-	Own  bool
 	// Path runs from the handle to Type. It is nil for a weak handle, which holds nothing.
 	Path []string
 }
@@ -23,7 +22,7 @@ func (g *Graph) Targets() map[table.HandleID]*Target {
 		}
 		k, t := key{r.kind, g.typeOf[r.object]}, g.typeAt(r.object)
 		if alike[k] == nil {
-			alike[k] = &Target{Type: t.name, Own: t.own}
+			alike[k] = &Target{Type: t.name}
 			if r.keepsAlive() {
 				alike[k].Path = []string{Root{Kind: r.kind}.String(), ShortName(t.name)}
 			}
