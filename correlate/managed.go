@@ -146,6 +146,6 @@ func (c *Correlator) managedRemainder(p *process, add func(Row)) {
 	m.collector.rows(add)
 	m.allocations.rows(p.Owner, add)
 	m.finalizer.rows(p.Owner, add)
-	m.timers.rows(p.Owner, add)
+	m.timers.rows(p.Owner, c.now, add)
 	c.snapshotRemainder(p, add)
 }

@@ -53,7 +53,7 @@ func (c *Correlator) timer(p *process, e *clr.Timer) {
 		}
 	}
 	if !e.Fired {
-		t.row.PeriodMillis, t.expected = e.PeriodMillis, e.Time+millis(e.DueMillis)
+		t.row.PeriodMillis, t.expected = e.PeriodMillis, e.Time+millis(e.DueMillis)+millis(e.PeriodMillis)
 		return
 	}
 	if t.row.Firings++; t.row.Firings == 1 {
@@ -92,10 +92,11 @@ func (ts *timers) follow(moves objects.Moves) {
 	maps.Copy(ts.byID, moved)
 }
 
-func (ts *timers) rows(owner table.Owner, add func(Row)) {
+// rows describes the timers that repeat, and those that have had no time to.
+func (ts *timers) rows(owner table.Owner, now event.Time, add func(Row)) {
 	var repeating []*timer
 	for _, t := range ts.byID {
-		if t.row.Firings > 1 {
+		if t.row.Firings > 1 || now <= t.expected {
 			repeating = append(repeating, t)
 		}
 	}

@@ -41,6 +41,8 @@ type Finding struct {
 	Site string `json:"site"`
 	// Stack runs from the site outwards.
 	Stack []Frame `json:"stack"`
+	// Caller is the frame to blame when the site is a helper whose other callers behave.
+	Caller string `json:"caller,omitempty"`
 	// Inferred is true if the site is where the target was allocated, not where it was leaked.
 	Inferred      bool     `json:"inferred,omitempty"`
 	TargetType    string   `json:"target_type,omitempty"`

@@ -52,8 +52,8 @@ type Finalization struct {
 	Count int64   `parquet:"count,delta"`
 }
 
-// Timer is one timer that fired more than once. At and Stack are its first arming;
-// a timer older than the trace has no stack, and At is its first firing.
+// Timer is one timer that fired more than once, or was not yet due at the end.
+// At and Stack are its first arming; a timer older than the trace has no stack, and At is its first firing.
 type Timer struct {
 	InTrace
 	At

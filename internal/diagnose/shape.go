@@ -1,0 +1,122 @@
+package diagnose
+
+import "leaktrace/internal/table"
+
+const (
+	// enoughSurvivors is the least that makes a finding at a site of the program's own.
+	enoughSurvivors = 8
+	// enoughWithoutSite is the least that makes one where many sites, or a library's start-up, may be mixed.
+	enoughWithoutSite = 50
+)
+
+// shape is what a site's floor did.
+type shape uint8
+
+const (
+	// level: nothing stays open, apart from what is in flight.
+	level shape = iota
+	// stopped: it grew, then stopped.
+	stopped
+	// trickling: it grows throughout, but there are too few to be sure.
+	trickling
+	// slowing: it still grows, but much less than it did.
+	slowing
+	// late: it only piled up at the very end.
+	late
+	growing
+)
+
+// cluster is some groups of one site that are judged together.
+type cluster struct {
+	groups []*group
+	// blame is the depth of the caller that sets it apart from the site's other callers, or 0.
+	blame int
+	// rest marks what is left of a site once the callers that misbehave are split off.
+	rest bool
+
+	measured                             bool
+	opened, closed, finalized, disproved int64
+	outstanding, confirmed               int64
+	first, last                          int64
+	growth                               growth
+	shape                                shape
+}
+
+func (p *process) measure(c *cluster) *cluster {
+	if c.measured {
+		return c
+	}
+	c.measured = true
+	for _, g := range c.groups {
+		if g.outstanding > 0 {
+			if c.outstanding == 0 {
+				c.first = g.first
+			}
+			c.first, c.last = min(c.first, g.first), max(c.last, g.last)
+		}
+		c.opened += g.opened
+		c.closed += g.closed
+		c.finalized += g.finalized
+		c.disproved += g.disproved
+		c.outstanding += g.outstanding
+		c.confirmed += g.confirmed
+	}
+	if c.outstanding == 0 {
+		return c
+	}
+	a := p.all
+	if c.groups[0].author == byProgram {
+		a = p.own
+	}
+	// A stray close, as of a handle that failed its first use, does not make the site one with handles in flight.
+	closes := c.closed*20 > c.opened
+	c.growth = growthOf(p.curveOf(c.groups), a, closes, c.disproved)
+	c.shape = c.growth.shape(c.began(a), closes)
+	return c
+}
+
+// began is the share of the activity that was done before the site's first open.
+func (c *cluster) began(a axis) float64 {
+	began := 1.0
+	for _, g := range c.groups {
+		if first, _ := g.openingIntervals(); first >= 0 {
+			began = min(began, a.start(int(first)))
+		}
+	}
+	return began
+}
+
+func (g growth) shape(began float64, closes bool) shape {
+	first, second, third := g.thirds()
+	settled, all := g.settled(), g.level(1)
+	steady := third >= 1.5 && (third >= settled/8 || second+third >= enoughSurvivors && third >= second/2)
+	// A site that closed its handles for most of its life may just have been caught in a large burst.
+	sudden := began > 0.9 || closes && g.level(began+(g.horizon-began)*2/3) < settled/4
+	switch {
+	case steady && all >= enoughSurvivors && settled >= enoughSurvivors*3/4:
+		if sudden {
+			return late
+		}
+		return growing
+	case third >= enoughSurvivors:
+		return slowing
+	case settled >= 4 && min(first, second, third) >= 0.9:
+		if steady {
+			return trickling
+		}
+		return stopped
+	case settled >= 0.9:
+		return stopped
+	}
+	return level
+}
+
+// enough is how many survivors or finalized handles a finding in this group needs.
+func (g *group) enough() int64 {
+	// Without stacks, the runtime's own GC handles and SafeHandles have been told apart by other means.
+	sifted := g.stack == nil && (g.Resource == table.ResourceGCHandle || g.objects)
+	if g.author == byProgram || sifted {
+		return enoughSurvivors
+	}
+	return enoughWithoutSite
+}
