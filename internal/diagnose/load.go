@@ -64,9 +64,11 @@ type step struct {
 // survivors sums a group's rows in the unclosed table.
 type survivors struct {
 	outstanding, confirmed int64
-	first, last            int64
-	names                  map[string]int64
-	keeps                  []*process
+	// afterCut counts those opened once part of a truncated file had run out. Their closes may be in that part.
+	afterCut    int64
+	first, last int64
+	names       map[string]int64
+	keeps       []*process
 	// born holds each one's time, but only for a window.
 	born []int64
 }
@@ -96,11 +98,11 @@ func (f *Facts) loadCounts() error {
 	}
 	// Any one of these failing makes the rest pointless, and they fail alike.
 	err = cmp.Or(
+		trace.Scan(r, func(row *table.Loss) { keep(&f.losses, row) }),
 		trace.Scan(r, f.addProcess),
 		trace.Scan(r, f.addCount),
 		trace.Scan(r, f.addUnclosed),
 		trace.Scan(r, f.addThread),
-		trace.Scan(r, func(row *table.Loss) { f.losses = append(f.losses, *row) }),
 		trace.Scan(r, func(row *table.GC) { keep(&f.process(row.Owner).gcs, row) }),
 		trace.Scan(r, func(row *table.Allocation) { keep(&f.process(row.Owner).allocations, row) }),
 		trace.Scan(r, func(row *table.Finalization) { keep(&f.process(row.Owner).finalizations, row) }),
@@ -186,6 +188,8 @@ func (f *Facts) addUnclosed(row *table.Unclosed) {
 	s.add(row.Nanos)
 	if row.Confirmed {
 		s.confirmed++
+	} else if f.cutBefore(row.Nanos) {
+		s.afterCut++
 	}
 	if row.Name != "" {
 		if s.names == nil {
@@ -199,6 +203,11 @@ func (f *Facts) addUnclosed(row *table.Unclosed) {
 	if f.window != nil {
 		s.born = append(s.born, row.Nanos)
 	}
+}
+
+func (f *Facts) cutBefore(nanos int64) bool {
+	return !f.manifest.Complete && !f.overEventPipe() &&
+		slices.ContainsFunc(f.losses, func(l table.Loss) bool { return l.Cause == "truncated" && l.Nanos < nanos })
 }
 
 func (s *survivors) add(born int64) {

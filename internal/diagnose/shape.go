@@ -36,7 +36,7 @@ type cluster struct {
 
 	measured                             bool
 	opened, closed, finalized, disproved int64
-	outstanding, confirmed               int64
+	outstanding, confirmed, afterCut     int64
 	first, last                          int64
 	growth                               growth
 	shape                                shape
@@ -60,6 +60,7 @@ func (p *process) measure(c *cluster) *cluster {
 		c.disproved += g.disproved
 		c.outstanding += g.outstanding
 		c.confirmed += g.confirmed
+		c.afterCut += g.afterCut
 	}
 	if c.outstanding == 0 {
 		return c

@@ -79,7 +79,7 @@ func (f *Facts) lostEstimate() int64 {
 
 // doubtLoss supposes that every lost event was a close at this site.
 func (f *Facts) doubtLoss(_ *process, c *cluster) *ruling {
-	sure := max(c.confirmed, c.outstanding-f.lostEstimate())
+	sure := max(c.confirmed, c.outstanding-c.afterCut-f.lostEstimate())
 	if sure >= max(c.groups[0].enough(), c.outstanding/2) {
 		return nil
 	}

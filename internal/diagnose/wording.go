@@ -143,6 +143,7 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 		add(c.confirmed < c.outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(lost, c.outstanding-c.confirmed)))
 		add(c.confirmed == c.outstanding, "Events were lost, but the system still listed every one of these as open.")
 	}
+	add(c.afterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.afterCut))
 	add(c.disproved > 0, "%s more were closed without a logged event, and are not counted.", count(c.disproved))
 	fullGC := slices.ContainsFunc(it.process.gcs, func(gc table.GC) bool { return gc.Generation >= 2 })
 	add(it.Verdict == finding.Leak && it.Resource == table.ResourceHandle && g.managed && !fullGC,

@@ -69,6 +69,12 @@ type Finding struct {
 	Paths []Path `json:"-"`
 }
 
+// Noteworthy is true for a finding that needs attention, or a plateau large enough to be a repro done once.
+func (f *Finding) Noteworthy() bool {
+	const largePlateau = 8
+	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= largePlateau
+}
+
 // Frame is one function on a stack. Offset is the return address less the module's
 // base; it is 0 for jitted code, and the whole address if no module covers it.
 type Frame struct {

@@ -8,11 +8,22 @@ import (
 
 // NewFolder creates dir, or takes it over if it is empty. A folder that holds anything is refused.
 func NewFolder(dir string) error {
-	if entries, err := os.ReadDir(dir); err == nil && len(entries) > 0 {
-		return fmt.Errorf("%s is not empty, and is never overwritten: choose another folder with -o", dir)
+	if err := CheckEmpty(dir); err != nil {
+		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	return restrict(dir)
+}
+
+// CheckEmpty says early whether NewFolder would refuse dir.
+func CheckEmpty(dir string) error {
+	if _, err := os.Stat(dir); err != nil {
+		return nil //nolint:nilerr // what is wrong, if anything, shows when the folder is made
+	}
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		return fmt.Errorf("%s exists and is not an empty folder, so it is never overwritten: choose another with -o", dir)
+	}
+	return nil
 }

@@ -1,0 +1,176 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"leaktrace/event"
+	"leaktrace/internal/capture"
+	"leaktrace/internal/control"
+	"leaktrace/internal/private"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// Recording says what to record, and until when. Exactly one of PID, Name, All and Command is set.
+type Recording struct {
+	Options
+	PID     int
+	Name    string
+	All     bool
+	Command []string
+	// Stdin, Stdout and Stderr are the command's.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Source is "etw" or "eventpipe". The default is ETW on Windows and EventPipe elsewhere.
+	Source string
+	// Types narrows kernel handles to these object types.
+	Types []string
+	// Allocations is "exact", "sampled" or "off". The default is exact for a launch over EventPipe, else sampled.
+	Allocations string
+	// Duration and MaxSize, in bytes, end the recording if they are not 0.
+	Duration time.Duration
+	MaxSize  int64
+	// SnapshotEvery and SnapshotAtStop take heap snapshots, which pause the target and run its finalizers.
+	SnapshotEvery  time.Duration
+	SnapshotAtStop bool
+}
+
+const checkpointPeriod = 2 * time.Second
+
+// Record records until the target exits, a limit is reached or ctx ends. It returns
+// the command's exit status if the command ended by itself, and otherwise 0.
+func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
+	r.Source = cmp.Or(r.Source, defaultSource)
+	if r.Allocations == "" {
+		// Over EventPipe nothing but its allocation names an object's site.
+		if r.Allocations = string(capture.Sampled); r.Source == sourceEventPipe && len(r.Command) > 0 {
+			r.Allocations = string(capture.Exact)
+		}
+	}
+	if err := cmp.Or(r.Check(), private.CheckEmpty(r.Dir)); err != nil {
+		return 0, err
+	}
+	source, err := newCapture(r.Source, capture.Plan{
+		PID: event.PID(r.PID), Name: r.Name, All: r.All, Command: r.Command, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr,
+		Types: r.Types, Allocations: capture.Allocations(r.Allocations), SnapshotAtStop: r.SnapshotAtStop,
+	})
+	if err != nil {
+		return 0, err
+	}
+	host, _ := os.Hostname()
+	s := newStore(r.Options, trace.Manifest{Host: host, Settings: r.settings()})
+	s.watch = newWatch()
+	outcome, err := r.run(ctx, source, s)
+	if err == nil && s.writer == nil {
+		err = errors.New("nothing was recorded: no target appeared")
+	}
+	s.cut = s.cut || err != nil
+	return outcome.ExitCode, cmp.Or(s.finish(ctx), err)
+}
+
+const (
+	sourceETW       = "etw"
+	sourceEventPipe = "eventpipe"
+)
+
+// Check finds faults in the choices, without starting anything.
+func (r *Recording) Check() error {
+	targets := 0
+	for _, set := range []bool{r.PID != 0, r.Name != "", r.All, len(r.Command) > 0} {
+		if set {
+			targets++
+		}
+	}
+	source, allocations := cmp.Or(r.Source, defaultSource), cmp.Or(capture.Allocations(r.Allocations), capture.Off)
+	switch {
+	case targets != 1:
+		return errors.New("name exactly one target: --pid N, --name EXE, --all or -- COMMAND")
+	case r.PID < 0 || r.Duration < 0 || r.MaxSize < 0 || r.SnapshotEvery < 0:
+		return errors.New("a pid, duration or size cannot be negative")
+	case source != sourceETW && source != sourceEventPipe:
+		return fmt.Errorf("unknown source %q", r.Source)
+	case allocations != capture.Exact && allocations != capture.Sampled && allocations != capture.Off:
+		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
+	case len(r.Types) > 0 && source != sourceETW:
+		return errors.New("--types narrows kernel handles, which only ETW on Windows records")
+	}
+	return nil
+}
+
+func (r *Recording) settings() map[string]string {
+	settings := map[string]string{"allocations": r.Allocations}
+	for name, value := range map[string]any{
+		"pid": r.PID, "name": r.Name, "all": r.All, "types": strings.Join(r.Types, ","), "duration": r.Duration,
+		"max-size": r.MaxSize, "snapshot-every": r.SnapshotEvery, "snapshot": r.SnapshotAtStop,
+	} {
+		if text := fmt.Sprint(value); text != "" && text != "0" && text != "0s" && text != "false" {
+			settings[name] = text
+		}
+	}
+	return settings
+}
+
+func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (capture.Outcome, error) {
+	tracing, stopTracing := context.WithCancelCause(ctx)
+	defer stopTracing(nil)
+	// The helpers outlast ctx, since the end rundown that follows it must be kept safe too.
+	running, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer stopHelpers()
+
+	if r.Duration > 0 {
+		defer time.AfterFunc(r.Duration, func() { stopTracing(context.DeadlineExceeded) }).Stop()
+	}
+	room := diskGuard{dir: r.Dir, limit: r.MaxSize}
+	helpers.Go(func() {
+		stopTracing(s.keepSafe(running, checkpointPeriod, func() error {
+			if reason := room.exhausted(); reason != "" && tracing.Err() == nil {
+				s.Warn(reason)
+				stopTracing(context.DeadlineExceeded)
+			}
+			return nil
+		}))
+	})
+	helpers.Go(func() { sampleHandleCounts(running, s) })
+	helpers.Go(func() { r.serve(running, source, s) })
+	if r.Progress != nil {
+		helpers.Go(func() { every(running, progressPeriod, func() { r.Progress(s.status()) }) })
+	}
+	if r.SnapshotEvery > 0 {
+		helpers.Go(func() { r.takeSnapshots(tracing, source, s) })
+	}
+	outcome, err := source.Run(tracing, s)
+	stopTracing(nil)
+	return outcome, err
+}
+
+func (r *Recording) takeSnapshots(ctx context.Context, source capture.Capture, s *store) {
+	every(ctx, r.SnapshotEvery, func() {
+		if err := source.Snapshot(ctx); err != nil && ctx.Err() == nil {
+			s.Warn("A snapshot failed: " + err.Error())
+		}
+	})
+}
+
+// serve answers `leaktrace mark` and `leaktrace snapshot`.
+func (r *Recording) serve(ctx context.Context, source capture.Capture, s *store) {
+	err := control.Serve(ctx, r.Dir, func(request control.Request) error {
+		if request.Snapshot {
+			return source.Snapshot(ctx)
+		}
+		mark := &table.Mark{Name: request.Mark}
+		return s.addAt(request.Time, &mark.At, mark)
+	})
+	if err != nil {
+		s.Warn("Marks and snapshots cannot be sent to this recording: " + err.Error())
+	}
+}

@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"leaktrace/internal/table"
+)
+
+// silenceTime is how long handle events may lag behind the system's count before tracing is suspect.
+const silenceTime = 10 * time.Second
+
+// sampleHandleCounts stores the system's own count for each target, ever less often as the recording ages.
+func sampleHandleCounts(ctx context.Context, s *store) {
+	began := time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(max(200*time.Millisecond, time.Since(began)/100), 10*time.Second)):
+		}
+		for _, owner := range s.targets() {
+			n, err := (&process.Process{Pid: owner.PID}).NumFDsWithContext(ctx)
+			// A process that is on its way out has no descriptors, or cannot be asked.
+			if err == nil && n > 0 {
+				row := &table.HandleCount{Owner: owner, Handles: int64(n)}
+				_ = s.addAt(time.Now(), &row.At, row)
+			}
+		}
+		if pid := s.silentTarget(); pid != 0 {
+			s.Warn(fmt.Sprintf("Tracing is not working: the handle count of pid %d moves, but no handle event arrives. Run `leaktrace doctor`.", pid))
+		}
+	}
+}
+
+func (s *store) targets() []table.Owner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var owners []table.Owner
+	for _, t := range s.watch.targets {
+		owners = append(owners, t.Owner)
+	}
+	return owners
+}
+
+// silentTarget returns a pid whose count moved some time ago while no handle event has come at all, or 0.
+func (s *store) silentTarget() int32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.manifest.HandleTracing || s.manifest.Settings["types"] != "" || s.watch.sawHandles {
+		return 0
+	}
+	for _, t := range s.watch.targets {
+		if !t.moved.IsZero() && time.Since(t.moved) > silenceTime {
+			return t.PID
+		}
+	}
+	return 0
+}

@@ -1,0 +1,248 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"leaktrace/correlate"
+	"leaktrace/event"
+	"leaktrace/internal/analysis"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// store leads any number of streams into one trace. It is a capture.Host.
+type store struct {
+	options Options
+	// watch, if set, sees every row.
+	watch *watch
+
+	// mu guards all below, and the correlators.
+	mu       sync.Mutex
+	writer   *trace.Writer
+	manifest trace.Manifest
+	ids      correlate.IDs
+	streams  []*stream
+	// endedRecords counts the records of the streams that have ended.
+	endedRecords int64
+	cut          bool
+}
+
+type stream struct {
+	source     event.Source
+	correlator *correlate.Correlator
+}
+
+func newStore(options Options, m trace.Manifest) *store {
+	if m.Settings == nil {
+		m.Settings = map[string]string{}
+	}
+	if m.Settings["keep"] = "all"; options.KeepSurvivors {
+		m.Settings["keep"] = "survivors"
+	}
+	return &store{options: options, manifest: m}
+}
+
+// Consume correlates and stores one stream. The first stream's start is the trace's.
+func (s *store) Consume(ctx context.Context, source event.Source, scope correlate.Scope) error {
+	info := source.Info()
+	st, err := s.begin(source, info, scope)
+	if err != nil {
+		return err
+	}
+	offset := event.Time(info.Start.Sub(s.manifest.Start))
+	err = source.Read(ctx, func(e event.Event) {
+		h := e.Head()
+		at := h.Time
+		// Time 0 on a loss means that the moment is unknown.
+		if at != 0 {
+			h.Time += offset
+		} else if _, loss := e.(*event.Loss); !loss {
+			h.Time = offset
+		}
+		s.mu.Lock()
+		s.manifest.DurationNanos = max(s.manifest.DurationNanos, int64(h.Time))
+		st.correlator.Consume(e)
+		s.mu.Unlock()
+		h.Time = at
+	})
+	info = source.Info()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st.correlator.Finish()
+	s.describe(info)
+	s.endedRecords += info.Records
+	s.streams = slices.DeleteFunc(s.streams, func(other *stream) bool { return other == st })
+	s.cut = s.cut || err != nil
+	return err
+}
+
+func (s *store) begin(source event.Source, info event.Info, scope correlate.Scope) (_ *stream, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.writer == nil {
+		s.manifest.Start = info.Start.UTC()
+		s.describe(info)
+		if s.writer, err = trace.Create(s.options.Dir, s.manifest); err != nil {
+			return nil, err
+		}
+		if s.options.Created != nil {
+			s.options.Created()
+		}
+	}
+	options := correlate.Options{Scope: scope, Kernel: info.Kernel, KeepSurvivors: s.options.KeepSurvivors, IDs: &s.ids}
+	st := &stream{source, correlate.New(s.add, options)}
+	s.streams = append(s.streams, st)
+	return st, nil
+}
+
+func (s *store) describe(info event.Info) {
+	m := &s.manifest
+	if m.Source == "" || info.Kernel {
+		m.Source = info.Format
+	}
+	m.Host, m.OS, m.HandleTracing = cmp.Or(m.Host, info.Host), cmp.Or(info.OS, m.OS), m.HandleTracing || info.HandleTracing
+}
+
+// add is called with mu held.
+func (s *store) add(row trace.Row) {
+	switch row := row.(type) {
+	case *table.HandleEvent:
+		s.writer.Append(row)
+		return
+	case *table.Loss:
+		cause := event.LossCause(row.Cause)
+		s.cut = s.cut || cause == event.Damaged || cause == event.Truncated
+		if cause != event.Overwritten {
+			s.manifest.LostEvents += row.Events
+			s.manifest.LostBuffers += row.Buffers
+		}
+	case *table.Process:
+		row.CommandLine = withoutSignatures(row.CommandLine)
+	}
+	s.writer.Append(row)
+	s.watch.see(row)
+}
+
+// addAt stores a row of the agent's own, at a time on the wall clock.
+func (s *store) addAt(when time.Time, at *table.At, row trace.Row) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.writer == nil {
+		return errors.New("the recording has no target yet")
+	}
+	at.Nanos = max(0, int64(when.Sub(s.manifest.Start)))
+	s.manifest.DurationNanos = max(s.manifest.DurationNanos, at.Nanos)
+	s.add(row)
+	return nil
+}
+
+// Warn tells the user, and keeps the message for the trace's reports.
+func (s *store) Warn(message string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Contains(s.manifest.Warnings, message) {
+		return
+	}
+	s.manifest.Warnings = append(s.manifest.Warnings, message)
+	if s.options.Warn != nil {
+		s.options.Warn(message)
+	}
+}
+
+// refresh brings the manifest up to date with the running streams. It is called with mu held.
+func (s *store) refresh() (fraction float64) {
+	s.manifest.Records = s.endedRecords
+	for _, st := range s.streams {
+		info := st.source.Info()
+		s.describe(info)
+		s.manifest.Records += info.Records
+		fraction = info.Progress
+	}
+	return fraction
+}
+
+func (s *store) status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fraction := s.refresh()
+	status := Status{Records: s.manifest.Records, Lost: s.manifest.LostEvents, Fraction: fraction, Handles: -1}
+	s.watch.describe(&status)
+	return status
+}
+
+// checkpoint makes the trace so far survive a crash. It returns the error that stopped the writer, if one has.
+func (s *store) checkpoint() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.writer == nil {
+		return nil
+	}
+	s.refresh()
+	s.writer.Checkpoint(s.manifest, func(add func(trace.Row)) {
+		for _, st := range s.streams {
+			st.correlator.Provisional(func(row trace.Row) {
+				add(row)
+				s.watch.see(row)
+			})
+		}
+	})
+	s.watch.findBusiestSite()
+	return s.writer.Err()
+}
+
+// keepSafe checkpoints until ctx ends or writing fails. It waits longer if checkpoints are costly,
+// as with a million open handles, but never so long that a crash would lose ten seconds.
+func (s *store) keepSafe(ctx context.Context, period time.Duration, after func() error) error {
+	const longest = 5 * time.Second
+	for wait := period; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		}
+		began := time.Now()
+		if err := cmp.Or(s.checkpoint(), after()); err != nil {
+			return err
+		}
+		wait = min(max(period, 10*time.Since(began)), longest)
+	}
+}
+
+// finish closes the trace, if one was begun, and writes its derived tables.
+func (s *store) finish(ctx context.Context) error {
+	if s.writer == nil {
+		return nil
+	}
+	s.refresh()
+	s.manifest.Complete = !s.cut
+	if err := s.writer.Close(s.manifest); err != nil {
+		return err
+	}
+	r, err := trace.Open(s.options.Dir)
+	if err != nil {
+		return err
+	}
+	if s.options.Derive != nil {
+		return s.options.Derive(r)
+	}
+	return analysis.Derive(context.WithoutCancel(ctx), r)
+}
+
+// every calls do once a period until ctx ends.
+func every(ctx context.Context, period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			do()
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"leaktrace/agent"
+)
+
+func init() { register(newImportCommand) }
+
+func newImportCommand() *cobra.Command {
+	var s storing
+	cmd := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Turn .etl or .nettrace files, or zips of them, into a trace",
+		Long: `Import reads recordings made by WPR, xperf, PerfView or dotnet-trace, on any system.
+Files are told apart by content. Several ETL files are merged as parts of one recording.`,
+		Example: "  leaktrace import handles.etl.zip -o orders",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, files []string) error {
+			if err := s.check(); err != nil {
+				return err
+			}
+			line := newStatusLine(cmd)
+			stem, _, _ := strings.Cut(filepath.Base(files[0]), ".")
+			options := s.options(cmd, stem, line)
+			options.Progress = line.importing
+			err := agent.Import(cmd.Context(), files, options)
+			line.clear()
+			if err != nil && s.report != nil {
+				return fmt.Errorf("%w; what was read is in %s, marked incomplete", err, s.dir)
+			} else if err != nil {
+				return err
+			}
+			return cmp.Or(s.conclude(cmd), s.gate(s.report))
+		},
+	}
+	s.addTo(cmd)
+	return cmd
+}

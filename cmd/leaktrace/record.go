@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"leaktrace/agent"
+)
+
+func init() { register(newRecordCommand) }
+
+type recordCommand struct {
+	storing
+	upload    recordUpload
+	recording agent.Recording
+	maxSize   string
+}
+
+func newRecordCommand() *cobra.Command {
+	var r recordCommand
+	cmd := &cobra.Command{
+		Use:   "record (--pid N | --name EXE | --all | -- COMMAND ARGS...)",
+		Short: "Record around a repro, then name the call sites that leak",
+		Long: `Record traces a target until it exits, --duration passes or you press Ctrl-C. Repeat the
+repro several times while it runs: a leak is what keeps growing.
+
+On Windows, from an elevated terminal, it records kernel handles and .NET events over ETW.
+On Linux and macOS, or with --source eventpipe, it records .NET programs only.
+
+--allocations exact logs every .NET object with its stack, and works only for a launch. Allocation
+itself becomes some 50 times slower, but over EventPipe nothing else names the site of an undisposed
+object or a GCHandle, so it is the default there. sampled logs one per 100 KB and costs next to nothing.
+
+A heap snapshot pauses the target for a full collection, and runs its finalizers.
+
+If COMMAND fails, leaktrace still reports, then exits with status 1.`,
+		Example: `  leaktrace record -- app.exe --serve
+  leaktrace record --name w3wp --duration 10m --types Event,File
+  leaktrace record --pid 4312 --keep survivors --max-size 2GB
+  leaktrace record --fail-on leak -- dotnet run`,
+		RunE: r.run,
+	}
+	flags, to := cmd.Flags(), &r.recording
+	// What follows the command's name is the command's, even without "--".
+	flags.SetInterspersed(false)
+	flags.IntVar(&to.PID, "pid", 0, "record the running process `N`")
+	flags.StringVar(&to.Name, "name", "", "record every process named `EXE`, later ones too")
+	flags.BoolVar(&to.All, "all", false, "record every process")
+	flags.DurationVar(&to.Duration, "duration", 0, "stop after this long, such as 90s or 12h")
+	flags.StringVar(&r.maxSize, "max-size", "", "stop before the trace outgrows `SIZE`, such as 500MB")
+	flags.StringSliceVar(&to.Types, "types", nil, "record only these kernel handle `TYPES`, such as Event,File")
+	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
+	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
+	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: exact for a launch over EventPipe, else sampled)", "exact", "sampled", "off")
+	choiceFlag(cmd, &to.Source, "source", "where events come from (default: etw on Windows, else eventpipe)", "etw", "eventpipe")
+	r.addTo(cmd)
+	r.upload.addTo(cmd)
+	return cmd
+}
+
+func (r *recordCommand) parse(command []string) error {
+	to := &r.recording
+	to.Command, to.Stdin, to.Stdout, to.Stderr = command, os.Stdin, os.Stdout, os.Stderr
+	if r.maxSize != "" {
+		size, err := humanize.ParseBytes(r.maxSize)
+		if to.MaxSize = int64(size); err != nil || to.MaxSize <= 0 {
+			return usageErrorf("--max-size %q: give a size such as 500MB or 2GiB", r.maxSize)
+		}
+	}
+	if err := to.Check(); err != nil {
+		return exitError{statusUsage, err}
+	}
+	return r.check()
+}
+
+func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
+	if err := r.parse(command); err != nil {
+		return err
+	}
+	if err := r.upload.prepare(cmd); err != nil {
+		return err
+	}
+	line := newStatusLine(cmd)
+	to := r.recording
+	to.Options = r.options(cmd, time.Now().Format("20060102-150405"), line)
+	to.Progress = line.recording
+	to.Created = func() {
+		line.say(fmt.Sprintf("Recording to %s. Run the repro several times, then press Ctrl-C or let the target exit.", r.dir))
+		r.upload.start(cmd, r.dir)
+	}
+	status, err := agent.Record(cmd.Context(), to)
+	line.clear()
+	if status != 0 {
+		err = errors.Join(err, fmt.Errorf("%s failed with exit status %d", command[0], status))
+	}
+	if err = errors.Join(err, r.conclude(cmd), r.upload.finish(cmd)); err != nil {
+		return err
+	}
+	return r.gate(r.report)
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"leaktrace/agent"
+	"leaktrace/internal/analysis"
+	"leaktrace/internal/diagnose"
+	"leaktrace/internal/report"
+	"leaktrace/trace"
+)
+
+func init() { register(newReportCommand) }
+
+type reportCommand struct {
+	diagnosisFlags
+	format, output string
+	window         diagnose.Options
+	text           report.TextOptions
+}
+
+func newReportCommand() *cobra.Command {
+	r := &reportCommand{format: formats[0].name}
+	cmd := &cobra.Command{
+		Use:   "report TRACE",
+		Short: "Rank a trace's call sites, with a verdict on each",
+		Example: `  leaktrace report leaktrace-orders --symbols C:\build
+  leaktrace report handles.etl.zip --format html -o report.html
+  leaktrace report leaktrace-orders --from before --to after`,
+		Args: cobra.ExactArgs(1),
+		RunE: r.run,
+	}
+	var names []string
+	for _, f := range formats {
+		names = append(names, f.name)
+	}
+	choiceFlag(cmd, &r.format, "format", "the report's format", names...)
+	flags := cmd.Flags()
+	flags.StringVarP(&r.output, "output", "o", "", "write to `FILE` instead of stdout")
+	flags.BoolVar(&r.text.All, "all", false, "list every site, plateaus and balanced ones too")
+	flags.BoolVar(&r.text.Allocations, "allocations", false, "add the .NET sites that allocate most to the text")
+	flags.StringVar(&r.window.From, "from", "", "keep only what was opened after this `MARK`, or time such as 90s")
+	flags.StringVar(&r.window.To, "to", "", "keep only what was opened before this `MARK` or time")
+	r.addTo(cmd)
+	return cmd
+}
+
+func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	if input, err := os.Stat(args[0]); err == nil {
+		if output, err := os.Stat(r.output); err == nil && os.SameFile(input, output) {
+			return usageErrorf("-o %s would overwrite the trace", r.output)
+		}
+	}
+	// A temporary import needs no derived tables.
+	opened, err := openTraceWith(cmd, args[0], agent.Options{Derive: func(*trace.Reader) error { return nil }})
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	chosen := formats[slices.IndexFunc(formats, func(f format) bool { return f.name == r.format })]
+	options := r.window
+	if options.Detail = chosen.detail; r.text.All {
+		options.Detail = diagnose.Everything
+	}
+	result, err := r.analyse(cmd.Context(), cmd, opened.Reader, options)
+	if err != nil {
+		return err
+	}
+	r.suppress.apply(result.Report)
+	if err := r.write(cmd.OutOrStdout(), chosen, result); err != nil {
+		return err
+	}
+	if !result.Report.Trace.Judgeable && (r.output != "" || chosen.name != formats[0].name) {
+		newStatusLine(cmd).warn(result.Report.Notes[0])
+	}
+	return r.gate(result.Report)
+}
+
+func (r *reportCommand) write(stdout io.Writer, chosen format, result *analysis.Result) error {
+	if r.output == "" {
+		r.text.Colour = wantsColour(stdout)
+		return chosen.write(stdout, result, r.text)
+	}
+	// A report that fails halfway must not replace an earlier one.
+	var whole bytes.Buffer
+	if err := chosen.write(&whole, result, r.text); err != nil {
+		return err
+	}
+	return os.WriteFile(r.output, whole.Bytes(), 0o600)
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"leaktrace/agent"
+	"leaktrace/internal/tracearg"
+)
+
+var commands []func() *cobra.Command
+
+// register adds a command. Each command's file calls it from init.
+func register(newCommand func() *cobra.Command) { commands = append(commands, newCommand) }
+
+// newRootCommand also returns a flag that is set once the command line has been accepted.
+func newRootCommand() (*cobra.Command, *bool) {
+	running := new(bool)
+	root := &cobra.Command{
+		Use:   "leaktrace",
+		Short: "Tell which call site leaks handles",
+		Long: `leaktrace records around a repro, writes Parquet, and names the call sites that leak
+kernel handles, GC handles, timers, threads or objects.
+
+A TRACE is a trace folder, a zip of one, or any file that import takes.
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
+		Example: `  leaktrace record -- app.exe
+  leaktrace record --pid 4312 --duration 5m
+  leaktrace report handles.etl.zip --symbols C:\build`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// Cobra checks these only after this hook.
+			if err := cmd.ValidateRequiredFlags(); err != nil {
+				return err
+			}
+			err := cmd.ValidateFlagGroups()
+			*running = err == nil
+			return err
+		},
+	}
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	return root, running
+}
+
+// openTrace opens a TRACE argument, with its derived tables. Close it when done.
+func openTrace(cmd *cobra.Command, path string) (*tracearg.Opened, error) {
+	return openTraceWith(cmd, path, agent.Options{})
+}
+
+func openTraceWith(cmd *cobra.Command, path string, options agent.Options) (*tracearg.Opened, error) {
+	line := newStatusLine(cmd)
+	defer line.clear()
+	options.Progress, options.Warn = line.importing, line.warn
+	return tracearg.Open(cmd.Context(), path, options)
+}
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   *string
+	allowed []string
+}
+
+func (c choice) String() string { return *c.value }
+func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
+
+func (c choice) Set(text string) error {
+	if text = strings.ToLower(text); !slices.Contains(c.allowed, text) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	}
+	*c.value = text
+	return nil
+}
+
+// choiceFlag adds a flag whose default is what value holds, with shell completion.
+func choiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed ...string) {
+	cmd.Flags().Var(choice{value, allowed}, name, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
+}
