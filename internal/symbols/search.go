@@ -27,6 +27,8 @@ type search struct {
 	locations []*stacks.Location
 	// pdb is the PDB that the module needs. Its ID is zero while that is unknown.
 	pdb image.PDB
+	// changed is set once a location has new names.
+	changed bool
 }
 
 // run returns why the module's PDB was not used, or nil if it was.
@@ -38,6 +40,13 @@ func (s *search) run(ctx context.Context) error {
 		return s.runManaged(ctx)
 	}
 	return s.runNative(ctx)
+}
+
+// name gives a location its symbols, unless there are none.
+func (s *search) name(l *stacks.Location, symbols ...stacks.Symbol) {
+	if len(symbols) > 0 && !slices.Equal(l.Symbols, symbols) {
+		l.Symbols, s.changed = symbols, true
+	}
 }
 
 func (s *search) identified() bool { return s.pdb.ID.GUID != uuid.Nil }

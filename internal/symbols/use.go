@@ -56,7 +56,7 @@ func (s *search) useNative(ctx context.Context, file io.ReaderAt, size int64) er
 		for _, frame := range symbol.Frames {
 			symbols = append(symbols, stacks.Symbol{Function: frame.Function, File: frame.File, Line: frame.Line})
 		}
-		s.locations[i].Symbols = symbols
+		s.name(s.locations[i], symbols...)
 	}
 	return nil
 }
@@ -83,7 +83,7 @@ func (s *search) useExports(f *image.File) error {
 	}
 	for i, l := range s.locations {
 		if names[i] != "" && len(l.Symbols) == 0 {
-			l.Symbols = []stacks.Symbol{{Function: names[i]}}
+			s.name(l, stacks.Symbol{Function: names[i]})
 		}
 	}
 	return nil
@@ -135,7 +135,7 @@ func (s *search) useManaged(file io.ReaderAt, size int64) error {
 	}
 	for i, position := range positions {
 		if position.Line > 0 {
-			s.locations[i].Symbols = []stacks.Symbol{{File: position.File, Line: position.Line}}
+			s.name(s.locations[i], stacks.Symbol{File: position.File, Line: position.Line})
 		}
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 const maxListed = 500_000
 
 // ErrNotFound means that no place had a file of the name, and that nothing went wrong.
-var ErrNotFound = errors.New("not found")
+var ErrNotFound = errors.New("not found beside the module, beside the trace or on the symbol path")
 
 // Options say where to look.
 type Options struct {
