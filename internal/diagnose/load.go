@@ -225,7 +225,7 @@ func (f *Facts) addThread(row *table.Thread) {
 	if row.Op == table.OpStart {
 		p.threadStacks[row.TID] = row.Stack
 	}
-	if stack, started := p.threadStacks[row.TID]; started && row.Role != "" {
+	if stack, started := p.threadStacks[row.TID]; started && row.Role == table.RolePool {
 		p.poolStacks[stack] = true
 	}
 }

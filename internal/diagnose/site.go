@@ -171,7 +171,7 @@ func (p *process) sites() []*cluster {
 	type siteKey struct {
 		resource, label, site string
 		author                author
-		inferred              bool
+		inferred, pool        bool
 	}
 	byKey := map[siteKey]*cluster{}
 	var sites []*cluster
@@ -179,7 +179,7 @@ func (p *process) sites() []*cluster {
 		if g.author == byNoise || g.opened == 0 {
 			continue
 		}
-		key := siteKey{g.Resource, g.label, g.siteName(), g.author, g.Attribution == table.FromTarget}
+		key := siteKey{g.Resource, g.label, g.siteName(), g.author, g.Attribution == table.FromTarget, g.Resource == table.ResourceThread && p.poolStacks[g.Stack]}
 		if byKey[key] == nil {
 			byKey[key] = new(cluster)
 			sites = append(sites, byKey[key])

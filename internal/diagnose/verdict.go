@@ -46,8 +46,8 @@ func (f *Facts) ruleByShape(c *cluster) ruling {
 	switch {
 	case c.shape == growing && plenty:
 		return ruling{verdict: finding.Leak}
-	case c.shape == growing && g.stack == nil && g.Resource == table.ResourceHandle:
-		return unclear("without stacks, so few may be the start-up of many sites", "Record with stacks, as `leaktrace record` does, and for longer.")
+	case c.shape == growing && c.outstanding*2 >= g.enough():
+		return unclear("with no site of the program's own, so few may be start-up or a pool", recordLonger)
 	case c.shape == late && plenty:
 		return unclear("they piled up only at the end, and may have been in use", recordLonger)
 	case c.shape == slowing && plenty:

@@ -54,6 +54,8 @@ func (f *Facts) evidence(it *item, c *cluster, r ruling) string {
 	switch {
 	case f.window != nil:
 		text += ", of those opened " + f.window.label
+	case it.Verdict == finding.Plateau && c.shape != stopped:
+		return text + ", which is taken for start-up or a pool"
 	case it.Verdict == finding.Plateau:
 		return text + ", but the count stopped growing while the program worked on"
 	case c.outstanding > 0:

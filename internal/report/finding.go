@@ -142,12 +142,15 @@ func retained(f *finding.Finding) string {
 	return humanize.Comma(*f.RetainedBytes) + " bytes"
 }
 
-// sparkline draws the count over time, up to its last change, followed by a gap.
+// sparkline draws the count from its first change to its last, followed by a gap.
 func sparkline(curve []finding.Point) string {
 	const width = 24
 	bars := []rune("▁▂▃▄▅▆▇█")
 	for len(curve) > 1 && curve[len(curve)-1].Peak == curve[len(curve)-1].Floor {
 		curve = curve[:len(curve)-1]
+	}
+	for len(curve) > 2 && curve[0].Peak == 0 {
+		curve = curve[1:]
 	}
 	if len(curve) < 2 {
 		return ""

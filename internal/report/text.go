@@ -83,7 +83,7 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 		t.finding(f)
 	}
 	t.list("Also:", attention[full:], briefFindings)
-	t.list("Grew, then stopped. If you ran the repro only once, repeat it: a leak keeps growing.", plateaus, shownPlateaus)
+	t.list("Start-up, pools or caches. If you ran the repro only once, repeat it: a leak keeps growing.", plateaus, shownPlateaus)
 	if t.All {
 		t.list("The rest:", rest, 0)
 	}
