@@ -33,6 +33,7 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 	notes = append(notes, m.Warnings...)
 	for _, p := range f.inOrder() {
 		notes = append(notes, p.bystanderNotes()...)
+		notes = append(notes, f.heapNotes(p)...)
 	}
 	if f.overEventPipe() && judgeable {
 		notes = append(notes, "EventPipe shows GC handles, timers, threads and finalizers. It sees a system handle only when a finalizer closes it.")

@@ -52,7 +52,9 @@ type Finding struct {
 	Peak          int64    `json:"peak"`
 	RetainedBytes *int64   `json:"retained_bytes"`
 	RootPath      []string `json:"root_path"`
-	Evidence      string   `json:"evidence"`
+	// Shape says how objects are kept: event, collection, chain, timer, gchandle or buffer.
+	Shape    string `json:"shape,omitempty"`
+	Evidence string `json:"evidence"`
 	// Advice says what to do next; Caveats say what the finding had to do without.
 	Advice  string   `json:"advice,omitempty"`
 	Caveats []string `json:"caveats,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -21,14 +20,6 @@ func process(p heap.Process) string {
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
-func duration(nanos int64) string {
-	d := time.Duration(nanos)
-	if d < time.Second {
-		return d.Round(100 * time.Microsecond).String()
-	}
-	return d.Round(100 * time.Millisecond).String()
-}
 
 // change gives a difference its sign, and leaves 0 blank so that the others stand out.
 func change(difference int64, format func(int64) string) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"leaktrace/internal/finding"
 	"leaktrace/internal/heap"
 )
 
@@ -53,9 +54,9 @@ func Types(w io.Writer, types *heap.Types, options TypesOptions) {
 	for _, s := range types.Snapshots {
 		paused, longest = paused+s.PauseNanos, max(longest, s.PauseNanos)
 	}
-	fmt.Fprintf(w, "%s: %s, which paused it for %s", process(types.Process), plural(int64(len(types.Snapshots)), "snapshot"), duration(paused))
+	fmt.Fprintf(w, "%s: %s, which paused it for %s", process(types.Process), plural(int64(len(types.Snapshots)), "snapshot"), finding.Span(paused))
 	if len(types.Snapshots) > 1 {
-		fmt.Fprintf(w, " in all and %s at most", duration(longest))
+		fmt.Fprintf(w, " in all and %s at most", finding.Span(longest))
 	}
 	fmt.Fprint(w, "\n\n")
 	t.write(w)
@@ -88,7 +89,7 @@ func (t *typesTable) header() {
 		if !s.Complete {
 			number += "*"
 		}
-		numbers, times = append(numbers, number), append(times, duration(s.Nanos))
+		numbers, times = append(numbers, number), append(times, finding.Span(s.Nanos))
 	}
 	other := "bytes"
 	if t.Bytes {
