@@ -47,6 +47,8 @@ type Change struct {
 	After    *Side           `json:"after"`
 	Reason   string          `json:"reason"`
 	Caveats  []string        `json:"caveats,omitempty"`
+
+	subject *finding.Finding
 }
 
 // Side sums the findings that stand for a change in one trace: those with the worst verdict.
@@ -72,6 +74,7 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 			return
 		}
 		f := subject[0]
+		change.subject = f
 		change.ID, change.Resource, change.Type, change.Site, change.Stack = f.ID, f.Resource, f.Type, f.Site, f.Stack
 		if slices.ContainsFunc(f.Stack, func(frame finding.Frame) bool { return frame.Own && frame.Function == "" }) {
 			change.Caveats = []string{noSymbols}
@@ -93,15 +96,15 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 	return result
 }
 
-// NewVerdicts returns the verdict of each new finding.
-func (r Result) NewVerdicts() []finding.Verdict {
-	var verdicts []finding.Verdict
+// New returns a finding of the second trace for each new change.
+func (r Result) New() []finding.Finding {
+	var found []finding.Finding
 	for _, change := range r.Changes {
 		if change.Status == New {
-			verdicts = append(verdicts, change.After.Verdict)
+			found = append(found, *change.subject)
 		}
 	}
-	return verdicts
+	return found
 }
 
 func notes(before, after *finding.Report) []string {

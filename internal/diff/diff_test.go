@@ -65,7 +65,8 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		"cut short":                 {report(leak), with(report(good), func(t *finding.Trace) { t.Complete = false }), Unverified, "incomplete"},
 		"no handle events":          {report(leak), with(report(), func(t *finding.Trace) { t.Judgeable = false }), Unverified, "lacks the events"},
 		"now unclear":               {report(leak), as(finding.Unclear), Unverified, "cannot judge"},
-		"now a plateau":             {report(leak), as(finding.Plateau), Unverified, "Repeat the repro"},
+		"now a plateau":             {report(leak), as(finding.Plateau), Unverified, "ran only once"},
+		"one stays open for good":   {report(leak), report(site("a", finding.Plateau, via("open<bad", 900, 1))), Fixed, "left 1 of 900"},
 		"was only unclear":          {as(finding.Unclear), report(good), Unverified, "no fix to prove"},
 		"still leaks":               {report(leak), report(leak), Unchanged, "same verdict"},
 		"still leaks in one of two": {report(leak), report(inProcess(1, good), inProcess(2, leak)), Unchanged, "same verdict"},
@@ -79,8 +80,8 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		if got := result.Changes; len(got) != 1 || got[0].Status != c.status || !strings.Contains(got[0].Reason, c.reason) {
 			t.Errorf("%s: got %+v, want %s: %s", name, got, c.status, c.reason)
 		}
-		if got := result.NewVerdicts(); (len(got) == 1) != (c.status == New) {
-			t.Errorf("%s: new verdicts %v", name, got)
+		if got := result.New(); (len(got) == 1) != (c.status == New) {
+			t.Errorf("%s: new findings %v", name, got)
 		}
 	}
 }
@@ -99,6 +100,7 @@ func TestText(t *testing.T) {
 		return site(id, finding.Leak, finding.Path{Frames: []finding.Frame{{Module: "app.exe", Offset: offset, Own: true}}, Opened: 9, Outstanding: 9})
 	}
 	hostile := site("c", finding.Leak, via("\x1b[2Jopen<main", 1000, 600))
+	hostile.Caller = "main"
 	var text strings.Builder
 	result := Compare(report(bare("a", 0x10), hostile), report(bare("b", 0x20), inProcess(1, hostile), inProcess(2, hostile)), nothing)
 	if err := result.WriteText(&text); err != nil {

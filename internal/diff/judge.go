@@ -54,10 +54,11 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = "The second trace has nothing from this site: it did not run, was not recorded, or was removed or renamed."
 	case change.Before.Verdict == finding.Unclear:
 		change.Reason = "The first trace could not tell whether it leaked, so there is no fix to prove."
-	case change.After.Verdict == finding.Plateau:
-		change.Reason = "It now grows and then stops, as a bounded cache does, but so does a leak whose repro ran once. Repeat the repro."
 	default:
 		change.Status, change.Reason = weigh(was.routes(), now.routes())
+		if change.Status != Fixed && change.After.Verdict == finding.Plateau {
+			change.Reason += " A plateau can be a bounded cache, or a leak whose repro ran only once."
+		}
 	}
 	return change, true
 }

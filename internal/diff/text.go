@@ -51,8 +51,8 @@ func (c Change) title() string {
 	if len(c.Stack) > 0 && c.Stack[0].Position() != "" {
 		title += " (" + c.Stack[0].Position() + ")"
 	}
-	if len(c.Stack) > 1 && c.Stack[1].Own {
-		title += ", called by " + cmp.Or(c.Stack[1].Function, c.Stack[1].String())
+	if c.subject.Caller != "" {
+		title += ", called by " + c.subject.Caller
 	}
 	return title
 }

@@ -35,6 +35,9 @@ func Load(path string) (Rules, error) {
 	if err != nil {
 		return nil, fmt.Errorf("suppression file %s: %w", path, err)
 	}
+	for i := range rules {
+		rules[i].File = path
+	}
 	return rules, nil
 }
 

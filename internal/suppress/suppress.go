@@ -13,6 +13,7 @@ type Rules []Rule
 
 // Rule is one line of the file. It matches a finding that meets all of its conditions.
 type Rule struct {
+	File       string
 	Line       int
 	Text       string
 	conditions []condition

@@ -44,6 +44,9 @@ func newFlame(findings []finding.Finding) flame {
 			if path.Outstanding+path.Finalized <= 0 {
 				continue
 			}
+			if f.Verdict == finding.Balanced && len(path.Frames) == 0 {
+				path.Frames = f.Stack // it may have been diagnosed without its paths' frames
+			}
 			frames := []int{index(flameFrame{Name: processName(f.Process, f.PID)})}
 			for _, frame := range slices.Backward(path.Frames) {
 				if frame.Function == "" {

@@ -45,7 +45,7 @@ func sample(name func(string) string) *finding.Report {
 		Findings: []finding.Finding{
 			{
 				ID: "a1", Verdict: finding.Leak, Resource: table.ResourceHandle, Type: name("File"), TargetType: name("Target"),
-				Process: name("app.exe"), PID: 7, ProcessKey: 2, Stack: stack("serve"), Opened: 900, Outstanding: 40, RetainedBytes: new(int64(2048)),
+				Process: name("app.exe"), PID: 7, ProcessKey: 2, Stack: stack("serve"), Caller: name("caller"), Opened: 900, Outstanding: 40, RetainedBytes: new(int64(2048)),
 				Evidence: name("evidence"), Advice: name("advice"), Caveats: []string{name("caveat")}, Source: name("source"), Names: names,
 				RootPath: []string{name("root"), name("holder")}, Parts: []finding.Part{{Type: name("Part"), Count: 4}}, Curve: points,
 				Paths: []finding.Path{{Frames: stack("serve"), Outstanding: 30}, {Frames: stack("retry"), Outstanding: 10}},

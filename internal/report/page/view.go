@@ -4,7 +4,6 @@ import (
 	"html/template"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -27,22 +26,14 @@ const (
 var functions = template.FuncMap{
 	"text":     plain.Text,
 	"number":   humanize.Comma,
-	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
-	"duration": duration,
+	"bytes":    func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
+	"duration": finding.Span,
 	"plural":   english.Plural,
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
 	// code splits text at backticks: the odd pieces are commands.
 	"code": func(text string) []string { return strings.Split(plain.Text(text), "`") },
 	"odd":  func(i int) bool { return i%2 == 1 },
-}
-
-func duration(nanos int64) string {
-	d := time.Duration(nanos)
-	if d < time.Minute {
-		return d.Round(time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
 }
 
 // capped is the start of a list and the rest of it.
