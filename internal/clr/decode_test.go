@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"slices"
 	"testing"
 	"unicode/utf16"
 
@@ -93,7 +94,7 @@ func TestLayouts(t *testing.T) {
 			t.Run(fmt.Sprintf("%T/%d/%d", layout.want, layout.id, pointerSize), func(t *testing.T) {
 				payload := pack(pointerSize, layout.fields...)
 				*layout.want.Head() = header
-				longer := append(payload[:len(payload):len(payload)], 1, 2, 3)
+				longer := slices.Concat(payload, []byte{1, 2, 3})
 				for _, p := range [][]byte{payload, longer} {
 					got, err := decode(&Decoder{}, Record{header, layout.provider, layout.id, layout.version, pointerSize, p})
 					if diff := cmp.Diff([]event.Event{layout.want}, got); err != nil || diff != "" {

@@ -23,12 +23,14 @@ func Find(pid event.PID) (*Runtime, error) {
 	}
 	for _, path := range paths {
 		if _, err := os.Stat(path); err == nil {
-			return &Runtime{pid, func(ctx context.Context) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, "unix", path)
-			}}, nil
+			return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, path) }}, nil
 		}
 	}
 	return nil, ErrNoRuntime
+}
+
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", address)
 }
 
 // socketPath follows the runtime's rule. The start time tells the socket from

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"unsafe"
 
 	"github.com/Microsoft/go-winio"
 	"golang.org/x/sys/windows"
@@ -15,20 +16,25 @@ import (
 
 const pipes = `\\.\pipe\`
 
+var waitNamedPipe = windows.NewLazySystemDLL("kernel32.dll").NewProc("WaitNamedPipeW")
+
 // Find returns the runtime of a running process.
 func Find(pid event.PID) (*Runtime, error) {
-	path := fmt.Sprintf("%sdotnet-diagnostic-%d", pipes, pid)
-	name, err := windows.UTF16PtrFromString(path)
+	address := fmt.Sprintf("dotnet-diagnostic-%d", pid)
+	name, err := windows.UTF16PtrFromString(pipes + address)
 	if err != nil {
 		return nil, err
 	}
-	// Listing the pipe does not use up its one waiting instance, as opening it would.
-	var found windows.Win32finddata
-	search, err := windows.FindFirstFile(name, &found)
-	if err != nil {
+	// Waiting for the pipe does not use up its one free instance, as opening it would.
+	const millisecond = 1
+	if free, _, err := waitNamedPipe.Call(uintptr(unsafe.Pointer(name)), millisecond); free == 0 && errors.Is(err, windows.ERROR_FILE_NOT_FOUND) {
 		return nil, ErrNoRuntime
 	}
-	return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return winio.DialPipeContext(ctx, path) }}, windows.FindClose(search)
+	return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, address) }}, nil
+}
+
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	return winio.DialPipeContext(ctx, pipes+address)
 }
 
 // Alive reports whether a process exists and has not exited.

@@ -126,6 +126,7 @@ func TestDroppedEventsAreCounted(t *testing.T) {
 		"after the last":                  {at(1).sequencePoint(7, 10), 9},
 		"shown twice":                     {at(1).sequencePoint(7, 10).events(scripted{thread: 7, sequence: 11}), 9},
 		"a sequence point that is behind": {at(1, 2, 3).sequencePoint(7, 2).events(scripted{thread: 7, sequence: 4}), 0},
+		"every event of a thread":         {at(1).sequencePoint(8, 4), 4},
 		"a reused thread id":              {at(1, 2, 3, 1, 2), 0},
 	} {
 		if got := read(t, c.script.end()).lost[event.Dropped]; got != c.want {

@@ -122,7 +122,7 @@ func (r *recorder) consume(ctx context.Context, t *target) error {
 	stream, err := eventpipe.NewLiveStream(t.session, t.runtime.PID)
 	if err != nil {
 		r.host.Warn(fmt.Sprintf("%s ended before its runtime had sent any events", t))
-		return nil //nolint:nilerr // the other targets go on
+		return nil // the other targets go on
 	}
 	t.stream.Store(stream)
 	source := &source{target: t, Stream: stream, dropAllocations: r.plan.Allocations == capture.Off}
