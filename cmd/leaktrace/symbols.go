@@ -1,15 +1,51 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/analysis"
+	"leaktrace/internal/symbols"
+	"leaktrace/internal/symbols/locate"
 )
 
-// symbolFlags says where symbols and sources are.
-type symbolFlags struct{}
+const symbolPathVariable = "_NT_SYMBOL_PATH"
 
-func (s *symbolFlags) addTo(*cobra.Command) {}
+// symbolFlags says where symbols and sources are. Its flags are checked as they are parsed, so that a typo costs no recording.
+type symbolFlags struct {
+	path     locate.Path
+	sources  string
+	fetchAll bool
+}
+
+func (s *symbolFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Func("symbols", "look for PDBs in `PATH`: a folder, a file or srv*CACHE*URL (repeatable; "+symbolPathVariable+" is searched too)", s.path.Add)
+	flags.BoolVar(&s.fetchAll, "all-symbols", false, "ask symbol servers for every module, not only for those in findings")
+	if flags.Lookup("source") != nil {
+		return // on record, it chooses where events come from
+	}
+	flags.Func("source", "print each finding's line from the sources under `DIR`", func(dir string) error {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			return errors.New("there is no such folder")
+		}
+		s.sources = dir
+		return nil
+	})
+	_ = cmd.MarkFlagDirname("source")
+}
 
 // resolver returns the symbols for one diagnosis.
-func (s *symbolFlags) resolver(*cobra.Command) (analysis.Symbols, error) { return nil, nil }
+func (s *symbolFlags) resolver(cmd *cobra.Command) (analysis.Symbols, error) {
+	options := locate.Options{Path: s.path}
+	if err := options.Path.Inherit(os.Getenv(symbolPathVariable)); err != nil {
+		newStatusLine(cmd).warn(fmt.Sprintf("%s is ignored: %v", symbolPathVariable, err))
+	}
+	if terminalWidth(cmd.ErrOrStderr()) > 0 {
+		options.Progress = cmd.ErrOrStderr()
+	}
+	return &symbols.Resolver{Locator: locate.New(options), FetchAll: s.fetchAll, Sources: s.sources}, nil
+}

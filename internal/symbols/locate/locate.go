@@ -22,10 +22,7 @@ var ErrNotFound = errors.New("not found beside the module, beside the trace or o
 
 // Options say where to look.
 type Options struct {
-	// Paths come from the command line. Their folders must exist, and are searched with their subfolders.
-	Paths []string
-	// Environment is the value of _NT_SYMBOL_PATH.
-	Environment string
+	Path Path
 	// Progress, if set, shows a bar for each download.
 	Progress io.Writer
 	// Patience is how long a server may stay silent. Zero means DefaultPatience.
@@ -39,17 +36,9 @@ type Locator struct {
 	fetcher
 }
 
-// New checks the options. It touches no network.
-func New(o Options) (*Locator, error) {
-	given, err := parsePath(strings.Join(o.Paths, ";"), true)
-	if err != nil {
-		return nil, fmt.Errorf("--symbols: %w", err)
-	}
-	inherited, err := parsePath(o.Environment, false)
-	if err != nil {
-		return nil, fmt.Errorf("_NT_SYMBOL_PATH: %w", err)
-	}
-	return &Locator{places: append(given, inherited...), listings: map[listingKey]listing{}, fetcher: newFetcher(o)}, nil
+// New returns a Locator. It touches no network.
+func New(o Options) *Locator {
+	return &Locator{places: o.Path.places, listings: map[listingKey]listing{}, fetcher: newFetcher(o)}
 }
 
 // Request describes a file.

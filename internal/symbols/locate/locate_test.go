@@ -28,13 +28,22 @@ var request = Request{Name: "My App#1.pdb", Keys: []string{"ABC1"}, Use: func(fi
 	return nil
 }}
 
-func locator(t *testing.T, o Options) *Locator {
+func given(t *testing.T, texts ...string) (path Path) {
 	t.Helper()
-	l, err := New(o)
-	if err != nil {
+	for _, text := range texts {
+		if err := path.Add(text); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return path
+}
+
+func inherited(t *testing.T, text string) (path Path) {
+	t.Helper()
+	if err := path.Inherit(text); err != nil {
 		t.Fatal(err)
 	}
-	return l
+	return path
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) (address string, requests *atomic.Int32) {
@@ -70,7 +79,7 @@ func TestDownloadIsCached(t *testing.T) {
 	cache := filepath.Join(t.TempDir(), "new cache")
 	var progress bytes.Buffer
 	for range 2 {
-		l := locator(t, Options{Environment: "SRV*" + cache + "*" + address + "/store/", Progress: &progress})
+		l := New(Options{Path: inherited(t, "SRV*"+cache+"*"+address+"/store/"), Progress: &progress})
 		if err := l.Find(t.Context(), request); err != nil {
 			t.Fatal(err)
 		}
@@ -106,7 +115,7 @@ func TestFailedDownloadsLeaveNothing(t *testing.T) {
 			address, _ := serve(t, c.handler)
 			cache := t.TempDir()
 			address = strings.Replace(address, "://", "://user:secret@", 1) + "/store?sig=secret"
-			err := locator(t, Options{Paths: []string{"srv*" + cache + "*" + address}, Patience: c.patience}).Find(t.Context(), request)
+			err := New(Options{Path: given(t, "srv*"+cache+"*"+address), Patience: c.patience}).Find(t.Context(), request)
 			if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("got %v, want %q and no credentials", err, c.want)
 			}
@@ -125,7 +134,7 @@ func TestSlowButSteadyDownloadOutlastsThePatience(t *testing.T) {
 			time.Sleep(150 * time.Millisecond)
 		}
 	})
-	l := locator(t, Options{Paths: []string{"cache*" + t.TempDir(), address}, Patience: 2 * time.Second})
+	l := New(Options{Path: given(t, "cache*"+t.TempDir(), address), Patience: 2 * time.Second})
 	if err := l.Find(t.Context(), request); err != nil {
 		t.Error(err)
 	}
@@ -134,7 +143,7 @@ func TestSlowButSteadyDownloadOutlastsThePatience(t *testing.T) {
 func TestSilentServerIsAskedOnceAndTheNextIsUsed(t *testing.T) {
 	silent, asked := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	good, _ := serve(t, found)
-	l := locator(t, Options{Environment: fmt.Sprintf("cache*%s;srv*%s;srv*%s/store", t.TempDir(), silent, good), Patience: 2 * time.Second})
+	l := New(Options{Path: inherited(t, fmt.Sprintf("cache*%s;srv*%s;srv*%s/store", t.TempDir(), silent, good)), Patience: 2 * time.Second})
 	other := request
 	other.Name = "other.pdb"
 	if err := l.Find(t.Context(), other); err == nil {
@@ -150,17 +159,17 @@ func TestFolders(t *testing.T) {
 	symtest.Write(t, filepath.Join(dir, request.Name), []byte("stale"))
 	symtest.Write(t, filepath.Join(dir, "bin", "x64", strings.ToUpper(request.Name)), []byte(content))
 	address, requests := serve(t, found)
-	if err := locator(t, Options{Paths: []string{"srv*" + t.TempDir() + "*" + address, dir}}).Find(t.Context(), request); err != nil || requests.Load() > 0 {
+	if err := New(Options{Path: given(t, "srv*"+t.TempDir()+"*"+address, dir)}).Find(t.Context(), request); err != nil || requests.Load() > 0 {
 		t.Errorf("a subfolder of --symbols: error %v, %d requests", err, requests.Load())
 	}
-	if err := locator(t, Options{Paths: []string{filepath.Join(dir, "bin", "x64", strings.ToUpper(request.Name))}}).Find(t.Context(), request); err != nil {
+	if err := New(Options{Path: given(t, filepath.Join(dir, "bin", "x64", strings.ToUpper(request.Name)))}).Find(t.Context(), request); err != nil {
 		t.Errorf("the file itself: %v", err)
 	}
-	err := locator(t, Options{Environment: "no such folder;;" + dir}).Find(t.Context(), request)
+	err := New(Options{Path: inherited(t, "no such folder;;"+dir)}).Find(t.Context(), request)
 	if want := filepath.Join(dir, request.Name) + " was refused: another build"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
-	if _, err := New(Options{Paths: []string{filepath.Join(dir, "typo")}}); err == nil {
+	if err := new(Path).Add(filepath.Join(dir, "typo")); err == nil {
 		t.Error("a missing --symbols folder was accepted")
 	}
 }
@@ -174,9 +183,9 @@ func TestParsePath(t *testing.T) {
 		`symsrv*symsrv.dll*C:\a*D:\b*http://localhost`: `[C:\a D:\b] http://localhost`,
 		` "C:\my pdbs" `: `[C:\my pdbs] <nil>`,
 	} {
-		places, err := parsePath(path, false)
-		if err != nil || len(places) != 1 {
-			t.Fatalf("%s: %v, %v", path, places, err)
+		places := inherited(t, path).places
+		if len(places) != 1 {
+			t.Fatalf("%s: %v", path, places)
 		}
 		if got := strings.ReplaceAll(fmt.Sprint(places[0].folders, places[0].server), defaultCache(), "DEFAULT"); got != want {
 			t.Errorf("%s: %s, want %s", path, got, want)
@@ -187,7 +196,7 @@ func TestParsePath(t *testing.T) {
 func TestNamesFromATraceStayInTheCache(t *testing.T) {
 	address, requests := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) })
 	dir := t.TempDir()
-	l := locator(t, Options{Paths: []string{"srv*" + filepath.Join(dir, "a", "cache") + "*" + address}})
+	l := New(Options{Path: given(t, "srv*"+filepath.Join(dir, "a", "cache")+"*"+address)})
 	for _, name := range []string{"", "..", ".. ", "../x.pdb", `..\x.pdb`, "C:x.pdb", "x.pdb:stream", "NUL", "com1.pdb", "x\x00.pdb"} {
 		odd := request
 		odd.Name = name

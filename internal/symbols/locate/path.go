@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -19,11 +20,23 @@ type place struct {
 	server *url.URL
 }
 
-// parsePath reads the syntax of _NT_SYMBOL_PATH: folders, srv*CACHE*URL and cache*FOLDER, between semicolons.
-func parsePath(path string, given bool) ([]place, error) {
-	var places []place
-	var cache string
-	for element := range strings.SplitSeq(path, ";") {
+// Path is the places to search, in order. It is built from text in the syntax of
+// _NT_SYMBOL_PATH: folders, srv*CACHE*URL and cache*FOLDER, between semicolons.
+type Path struct {
+	places []place
+	// cache serves the later servers that name none.
+	cache string
+}
+
+// Add appends what the user gave for this command. Its folders must exist, and are searched with their subfolders.
+func (p *Path) Add(text string) error { return p.parse(text, true) }
+
+// Inherit appends a standing setting, whose folders may be absent or vast.
+func (p *Path) Inherit(text string) error { return p.parse(text, false) }
+
+func (p *Path) parse(text string, given bool) error {
+	places, cache := slices.Clone(p.places), p.cache
+	for element := range strings.SplitSeq(text, ";") {
 		element = strings.Trim(element, `" `)
 		parts := strings.Split(element, "*")
 		switch kind := strings.ToLower(parts[0]); {
@@ -39,18 +52,19 @@ func parsePath(path string, given bool) ([]place, error) {
 			parts = parts[2:]
 		case !isURL(element):
 			if _, err := os.Stat(element); given && err != nil {
-				return nil, fmt.Errorf("%s is not a folder, a file or srv*CACHE*URL that can be used", redact(element))
+				return fmt.Errorf("%s does not exist: give a folder, a file or srv*CACHE*URL", redact(element))
 			}
 			places = append(places, place{folders: []string{element}, deep: given})
 			continue
 		}
 		stores, err := parseStores(parts, cmp.Or(cache, defaultCache()))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		places = append(places, stores...)
 	}
-	return places, nil
+	p.places, p.cache = places, cache
+	return nil
 }
 
 // parseStores reads a chain of stores, nearest first.

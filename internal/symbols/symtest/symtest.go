@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"leaktrace/internal/e2e/dotnettest"
 	"leaktrace/internal/symbols/debuginfo"
 	"leaktrace/internal/testenv"
 )
@@ -57,7 +58,7 @@ func Assembly(t testing.TB, source string) string {
 	Write(t, filepath.Join(dir, "app.csproj"), []byte(`<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
 <OutputType>Exe</OutputType><TargetFramework>net10.0</TargetFramework><DebugType>embedded</DebugType>
 <UseAppHost>false</UseAppHost><NuGetAudit>false</NuGetAudit><RunAnalyzers>false</RunAnalyzers></PropertyGroup></Project>`))
-	Run(t, dir, "dotnet10", "build", "--disable-build-servers", "--source", dir, "-o", "out")
+	Run(t, dir, "dotnet10", "build", "--source", dir, "-o", "out")
 	return filepath.Join(dir, "out", "app.dll")
 }
 
@@ -65,7 +66,7 @@ func Assembly(t testing.TB, source string) string {
 func Run(t testing.TB, dir, tool string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(testenv.Tool(t, tool), args...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1")
+	cmd.Dir, cmd.Env = dir, dotnettest.Env()
 	result := testenv.Run(t, cmd)
 	if result.Status != 0 {
 		t.Fatalf("%s failed:\n%s%s", tool, result.Stdout, result.Stderr)
