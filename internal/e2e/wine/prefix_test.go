@@ -49,7 +49,7 @@ var prepareOnce = sync.OnceValue(func() error {
 
 func prepare(t testing.TB) {
 	t.Helper()
-	for _, tool := range []string{"wine", "wineserver", compiler, objdump, "x86_64-w64-mingw32-addr2line"} {
+	for _, tool := range []string{"wine", "wineserver", compiler, objdump} {
 		testenv.Tool(t, tool)
 	}
 	if err := prepareOnce(); err != nil {
@@ -137,7 +137,7 @@ func installStandin() error {
 func buildPrograms() error {
 	_, err := testenv.Build(root, "GOOS=windows", "GOARCH=amd64")
 	return errors.Join(err,
-		compile(program("leaky"), "-g", "-Wl,--pdb="+filepath.Join(root, "leaky.pdb"), "testdata/programs/leaky.c"),
+		compile(program("leaky"), "-Wl,--pdb="+filepath.Join(root, "leaky.pdb"), "testdata/programs/leaky.c"),
 		compile(program("managed"), "testdata/programs/managed.c", "testdata/programs/runtime.c"),
 		os.Link(program("leaky"), program("bystander")),
 		os.Link(program("managed"), program("neighbour")),

@@ -4,6 +4,8 @@
  *   flood RATE SECS   logs about RATE records a second for handles that are closed at once
  *   spawn ARGUMENTS   runs itself with these arguments, and waits
  *   await FILE        waits for a file to appear
+ *   traced SECS       waits up to this long for handle tracing to begin
+ *   sleep MILLIS
  *   logger NAME       starts a kernel logger and leaves it running
  *   stop NAME         stops a session, and says whether there was one
  *   signal EVENT      gives leaktrace.exe a console event, as a console does: 0 is Ctrl-C, 2 is close
@@ -24,11 +26,20 @@ static void work(int rounds) {
     }
 }
 
+static void *standin(const char *name) { return GetProcAddress(GetModuleHandleW(L"sechost.dll"), name); }
+
+static void await_tracing(int seconds) {
+    BOOL (*tracing)(void) = standin("StandinTracing");
+    say("waiting for tracing as %lu", GetCurrentProcessId());
+    for (int left = 50 * seconds; !tracing(); Sleep(20))
+        if (--left == 0) exit(99);
+}
+
 static void flood(double rate, double seconds) {
     /* A pair is two events and, on average, two and a half stack records. */
     const double records_per_pair = 4.5;
     const ULONG batch = 500;
-    void (*log_pairs)(HANDLE, ULONG) = (void *)GetProcAddress(GetModuleHandleW(L"sechost.dll"), "StandinFlood");
+    void (*log_pairs)(HANDLE, ULONG) = standin("StandinFlood");
     HANDLE model = CreateEventW(NULL, FALSE, FALSE, NULL);
     ULONG64 start = GetTickCount64(), pairs = 0;
     for (; pairs * records_per_pair < rate * seconds; pairs += batch) {
@@ -74,6 +85,8 @@ int main(int count, char **words) {
         else if (!strcmp(verb, "flood")) flood(atof(argument), atof(words[++i + 1]));
         else if (!strcmp(verb, "spawn")) spawn(words[0], argument);
         else if (!strcmp(verb, "await")) await_file(argument);
+        else if (!strcmp(verb, "traced")) await_tracing(atoi(argument));
+        else if (!strcmp(verb, "sleep")) Sleep(atoi(argument));
         else if (!strcmp(verb, "signal")) signal_leaktrace(atoi(argument));
         else if (!strcmp(verb, "exit")) return atoi(argument);
         else control(verb, argument);

@@ -12,19 +12,25 @@ typedef ULONG_PTR Word;
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 typedef struct { BYTE *entry; NTSTATUS (*original)(PARAMETERS); } Hook;
 
+static bool on_stack(ULONG64 address) {
+    NT_TIB *thread = (NT_TIB *)NtCurrentTeb();
+    return address >= (ULONG64)thread->StackLimit && address < (ULONG64)thread->StackBase;
+}
+
 /* walk_stack unwinds as the kernel does: by unwind tables, and only within the thread's own stack. */
 void walk_stack(Stack *stack, const void *entry_point) {
-    NT_TIB *thread = (NT_TIB *)NtCurrentTeb();
     CONTEXT context;
     RtlCaptureContext(&context);
     stack->frames[0] = (ULONG64)entry_point + 0x14;
     stack->count = 1;
-    while (stack->count < MAX_FRAMES && context.Rip && context.Rsp >= (ULONG64)thread->StackLimit && context.Rsp < (ULONG64)thread->StackBase) {
+    while (stack->count < MAX_FRAMES && context.Rip && on_stack(context.Rsp)) {
         ULONG64 base = 0, frame;
         void *handler_data;
         RUNTIME_FUNCTION *function = RtlLookupFunctionEntry(context.Rip, &base, NULL);
         if (base != (ULONG64)&__ImageBase) stack->frames[stack->count++] = context.Rip;
         if (!function) return;
+        int frame_register = ((BYTE *)base + function->UnwindData)[3] & 0xF;
+        if (frame_register && !on_stack((&context.Rax)[frame_register])) return;
         RtlVirtualUnwind(UNW_FLAG_NHANDLER, base, context.Rip, function, &context, &handler_data, &frame, NULL);
     }
 }

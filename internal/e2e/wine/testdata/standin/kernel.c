@@ -184,3 +184,9 @@ __declspec(dllexport) void StandinFlood(HANDLE model, ULONG pairs) {
         log_handle(CLOSE_HANDLE, 0x100000 + 4 * (i % 64), &h, &stack);
     }
 }
+
+/* StandinTracing tells a test program whether any session takes handle events yet. */
+__declspec(dllexport) BOOL StandinTracing(void) {
+    EACH_SESSION(s) if (s->masks[HANDLE_GROUP] & HANDLE_BIT) return TRUE;
+    return FALSE;
+}

@@ -67,7 +67,7 @@ static bool attach(void) {
     GetEnvironmentVariableA("STANDIN_FAIL", failure, sizeof failure);
     HANDLE file = CreateFileW(path, GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE, NULL, OPEN_ALWAYS, 0, NULL);
     HANDLE section = CreateFileMappingW(file, NULL, PAGE_READWRITE, 0, sizeof(Machine), NULL);
-    machine = MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0);
+    machine = MapViewOfFileEx(section, FILE_MAP_WRITE, 0, 0, 0, (void *)0x600000000000); /* out of the program's way */
     mutex = CreateMutexW(NULL, FALSE, L"standin-machine");
     if (!machine || !join()) return false;
     install_hooks();
