@@ -55,15 +55,8 @@ func (r *recording) Run(ctx context.Context, host capture.Host) (capture.Outcome
 	if err != nil {
 		return capture.Outcome{}, err
 	}
-	if err := t.start(); err != nil {
-		return capture.Outcome{}, errors.Join(err, session.Stop(context.Background()))
-	}
 	r.session.Store(session)
-
-	var source event.Source = session
-	if r.plan.Allocations == capture.Off {
-		source = withoutAllocations{session}
-	}
+	source := &source{Source: session, allocations: r.plan.Allocations != capture.Off, reading: make(chan struct{})}
 	var consumeErr error
 	consumed := make(chan struct{})
 	go func() {
@@ -71,6 +64,18 @@ func (r *recording) Run(ctx context.Context, host capture.Host) (capture.Outcome
 		consumeErr = host.Consume(context.WithoutCancel(ctx), source, scope)
 	}()
 
+	// The command starts only once there is a trace to record it in.
+	select {
+	case <-source.reading:
+		err = t.start()
+	case <-consumed:
+		err = consumeErr
+	}
+	if err != nil {
+		err = errors.Join(err, session.Stop(context.Background()))
+		<-consumed
+		return capture.Outcome{}, err
+	}
 	var outcome capture.Outcome
 	exited := false
 	select {
@@ -96,10 +101,10 @@ func (r *recording) start(scope correlate.Scope, host capture.Host) (*etw.Sessio
 		return nil, err
 	}
 	if session.Reclaimed() {
-		host.Warn("stopped a trace session that an earlier leaktrace had left running")
+		host.Warn("Stopped a trace session that an earlier leaktrace had left running.")
 	}
 	if exact && scope.ChildrenOf == 0 {
-		host.Warn("exact allocations come only from .NET processes that start during the recording; those already running are sampled")
+		host.Warn("Exact allocations come only from .NET processes that start during the recording; those already running are sampled.")
 	}
 	return session, nil
 }
@@ -116,14 +121,14 @@ func (r *recording) stop(ctx context.Context, host capture.Host, exited bool) er
 	switch {
 	case !r.plan.SnapshotAtStop:
 	case exited:
-		host.Warn("the target exited before the recording stopped, so there is no snapshot at the stop: stop earlier with --duration or Ctrl-C, or use --snapshot-every")
+		host.Warn("The target exited before the recording stopped, so there is no snapshot at the stop: stop earlier with --duration or Ctrl-C, or use --snapshot-every.")
 	default:
 		if err := session.Snapshot(ctx); err != nil {
-			host.Warn(fmt.Sprintf("no snapshot at the stop: %v", err))
+			host.Warn(fmt.Sprintf("No snapshot at the stop: %v.", err))
 		}
 	}
 	if err := session.ListManagedCode(ctx); err != nil {
-		host.Warn(fmt.Sprintf("some .NET frames may lack names: %v", err))
+		host.Warn(fmt.Sprintf("Some .NET frames may lack names: %v.", err))
 	}
 	return session.Stop(ctx)
 }
@@ -136,10 +141,20 @@ func (r *recording) Snapshot(ctx context.Context) error {
 	return session.Snapshot(ctx)
 }
 
-// withoutAllocations drops the allocation samples, which the runtime sends along with the events that are needed.
-type withoutAllocations struct{ event.Source }
+// source is the session as the host reads it.
+type source struct {
+	event.Source
+	// allocations is false to drop the samples that the runtime sends along with the events that are needed.
+	allocations bool
+	// reading is closed when Read begins.
+	reading chan struct{}
+}
 
-func (s withoutAllocations) Read(ctx context.Context, sink event.Sink) error {
+func (s *source) Read(ctx context.Context, sink event.Sink) error {
+	close(s.reading)
+	if s.allocations {
+		return s.Source.Read(ctx, sink)
+	}
 	return s.Source.Read(ctx, func(e event.Event) {
 		if _, ok := e.(*clr.Allocation); !ok {
 			sink(e)

@@ -28,12 +28,12 @@ func findTarget(plan capture.Plan) (*target, error) {
 	case plan.PID != 0:
 		return t, t.watch(uint32(plan.PID))
 	case len(plan.Command) > 0:
-		c := exec.Command(plan.Command[0], plan.Command[1:]...)
-		if errors.Is(c.Err, exec.ErrDot) {
+		if _, err := exec.LookPath(plan.Command[0]); errors.Is(err, exec.ErrDot) {
 			return nil, fmt.Errorf(`to run the %s in the current folder, write .\%[1]s`, plan.Command[0])
-		} else if c.Err != nil {
-			return nil, fmt.Errorf("cannot start the command: %w", c.Err)
+		} else if err != nil {
+			return nil, fmt.Errorf("cannot start the command: %w", err)
 		}
+		c := exec.Command(plan.Command[0], plan.Command[1:]...)
 		c.Stdin, c.Stdout, c.Stderr = plan.Stdin, plan.Stdout, plan.Stderr
 		// A group of its own keeps Ctrl-C from it until tracing has stopped.
 		c.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
@@ -111,6 +111,6 @@ func (t *target) leave(cause error, host capture.Host) {
 	select {
 	case <-t.exit:
 	case <-time.After(patience):
-		host.Warn(fmt.Sprintf("%s is still running, as process %d", t.command.Args[0], t.command.Process.Pid))
+		host.Warn(fmt.Sprintf("%s is still running, as process %d.", t.command.Args[0], t.command.Process.Pid))
 	}
 }

@@ -73,18 +73,12 @@ func TestRunningSessionIsLeftAloneAndAnOrphanReclaimed(t *testing.T) {
 func TestSessionStoppedFromOutsideIsSavedAsIncomplete(t *testing.T) {
 	m := newMachine(t)
 	recording := m.record("--name", "leaky")
-	m.start("leaky", "traced", "240", "work", "30", "await", "go", "stop", "leaktrace")
-	eventually(t, "the trace to be begun", func() bool { return len(glob(m.dir, "trace/manifest.json")) > 0 })
-	m.release("go")
+	recording.await("Recording to")
+	m.start("leaky", "work", "30", "stop", "leaktrace").wait(0)
 	recording.wait(0).expect("Something other than leaktrace stopped")
 	if report := m.report(); report.Trace.Complete || len(report.Findings) != 2 {
 		t.Errorf("trace: %+v, %d findings", report.Trace, len(report.Findings))
 	}
-}
-
-func glob(dir, pattern string) []string {
-	matches, _ := filepath.Glob(filepath.Join(dir, pattern))
-	return matches
 }
 
 // The stand-in's stop takes ten minutes here, so the test ends only if leaktrace gives up on it.
@@ -127,8 +121,8 @@ func TestLossIsCountedWhileRecordingAndIsNoLeak(t *testing.T) {
 func TestMovingCountWithNoEventsIsReported(t *testing.T) {
 	m := newMachine(t)
 	var work []string
-	for range 15 {
+	for range 20 {
 		work = append(work, "work", "60", "sleep", "1000")
 	}
-	m.with("STANDIN_QUIRKS=silent").record(launch("leaky", work...)...).wait(0).expect("tracing is not working").expectNot("o leak found")
+	m.with("STANDIN_QUIRKS=silent").record(launch("leaky", work...)...).wait(0).expect("Tracing is not working").expectNot("o leak found")
 }

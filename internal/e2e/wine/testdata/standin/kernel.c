@@ -67,7 +67,8 @@ void log_handle(UCHAR opcode, ULONG value, const Handle *h, const Stack *stack) 
     EACH_SESSION(s) {
         if (!(s->masks[HANDLE_GROUP] & HANDLE_BIT) || !wants_type(s, h->type)) continue;
         LONGLONG time = emit(s, &object_class, opcode, 2, me(), &p);
-        if (stack && wants_stack(s, &object_class, opcode)) emit_stack(s, time, stack);
+        /* no-kernel-stacks: every stack walk fails. */
+        if (stack && wants_stack(s, &object_class, opcode) && !quirk("no-kernel-stacks")) emit_stack(s, time, stack);
     }
 }
 

@@ -170,7 +170,8 @@ ULONG WINAPI EventWrite(REGHANDLE handle, const EVENT_DESCRIPTOR *descriptor, UL
         .ProviderId = self->registrations[handle - 1].provider, .EventDescriptor = *descriptor};
     EACH_SESSION(s) {
         Enablement *e = find(s, &h.ProviderId);
-        if (!e || !wants(e, descriptor)) continue;
+        /* no-user-events: a system logger that takes only the kernel's events. */
+        if (!e || !wants(e, descriptor) || quirk("no-user-events")) continue;
         h.TimeStamp.QuadPart = next_time();
         log_event(s, &h, wants_stack(e, descriptor->Id) ? &stack : NULL, payload, length);
     }
