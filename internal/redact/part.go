@@ -32,7 +32,7 @@ func (r *Redactor) Part(to io.Writer, table string, from io.ReaderAt, size int64
 		_, err := io.Copy(to, io.NewSectionReader(from, 0, size))
 		return err
 	}
-	writer := parquet.NewWriter(to, file.Schema(), parquet.Compression(compression), parquet.MaxRowsPerRowGroup(rowGroupRows))
+	writer := parquet.NewGenericWriter[any](to, file.Schema(), parquet.Compression(compression), parquet.MaxRowsPerRowGroup(rowGroupRows))
 	for _, group := range file.RowGroups() {
 		if err := r.copyRows(writer, group, columns); err != nil {
 			return err
@@ -66,7 +66,7 @@ func columnsToChange(table string, schema *parquet.Schema) (map[int]column, erro
 	return columns, nil
 }
 
-func (r *Redactor) copyRows(to *parquet.Writer, group parquet.RowGroup, columns map[int]column) error {
+func (r *Redactor) copyRows(to parquet.RowWriter, group parquet.RowGroup, columns map[int]column) error {
 	rows := group.Rows()
 	defer rows.Close()
 	batch := make([]parquet.Row, batchRows)

@@ -115,7 +115,7 @@ func openSAS(ctx context.Context, u *url.URL) (*blob.Bucket, string, error) {
 func splitSAS(u *url.URL) (containerURL, folder string, err error) {
 	parts, err := azblob.ParseURL(u.String())
 	if err != nil || parts.ContainerName == "" {
-		return "", "", errors.New("the SAS URL names no container: put one before the ?, as in https://ACCOUNT.blob.core.windows.net/CONTAINER?...")
+		return "", "", errors.New("the SAS URL names no container: write https://ACCOUNT.blob.core.windows.net/CONTAINER?TOKEN")
 	}
 	folder, parts.BlobName = parts.BlobName, ""
 	return parts.String(), folder, nil
