@@ -5,6 +5,7 @@ import "leaktrace/trace"
 var (
 	keep       rule
 	hash       rule = (*Redactor).hash
+	message    rule = (*Redactor).message
 	objectName rule = (*Redactor).objectName
 	codePath   rule = (*Redactor).codePath
 	function   rule = (*Redactor).function
@@ -20,7 +21,7 @@ var rules = map[string]map[string]rule{
 	"processes":     {"op": keep, "name": keep, "command_line": hash, "runtime": keep},
 	"threads":       {"op": keep, "name": hash, "role": keep},
 	"marks":         {"name": hash},
-	"losses":        {"cause": keep, "detail": hash},
+	"losses":        {"cause": keep, "detail": message},
 	"modules":       {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep},
 	"methods":       {"op": keep, "type_name": keep, "name": keep},
 	"gcs":           {"reason": keep},
@@ -53,9 +54,8 @@ func (r *Redactor) Manifest(m trace.Manifest) trace.Manifest {
 	for _, input := range m.Inputs {
 		out.Inputs = append(out.Inputs, r.hash(input))
 	}
-	// A warning may quote any path or any error of the system's.
 	for _, warning := range m.Warnings {
-		out.Warnings = append(out.Warnings, "the original trace has a warning, redacted here as "+r.hash(warning))
+		out.Warnings = append(out.Warnings, r.message(warning))
 	}
 	for name, value := range m.Settings {
 		if !plainSettings[name] {

@@ -26,6 +26,11 @@ func (r *Redactor) hash(text string) string {
 	return "~" + hex.EncodeToString(mac.Sum(nil)[:8])
 }
 
+// message stands for a sentence that a report prints, and that may quote any path or any error of the system's.
+func (r *Redactor) message(text string) string {
+	return "The original trace has a warning, redacted here as " + r.hash(text) + "."
+}
+
 var (
 	pathElement = regexp.MustCompile(`[^\\/]+`)
 	// standardFolder is the same on every machine, and includes all by which package stacks tells system code.
