@@ -1,17 +1,82 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"leaktrace/internal/capture"
+	"leaktrace/internal/upload"
+)
+
+// hurriedUpload is the upload's share of the five seconds that a closing console allows.
+const hurriedUpload = 3 * time.Second
 
 // recordUpload sends a recording's parts as they close.
-type recordUpload struct{}
+type recordUpload struct {
+	redactFlags
+	url, dir string
+	to       upload.Location
+	line     *statusLine
+	options  upload.Options
+	follower *upload.Follower
+}
 
-func (u *recordUpload) addTo(*cobra.Command) {}
+func (u *recordUpload) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&u.url, "upload", "", "also send the trace to `URL`, each part as it closes (see upload --help)")
+	u.redactFlags.addTo(cmd)
+}
 
 // prepare checks the flags before the recording starts.
-func (u *recordUpload) prepare(*cobra.Command) error { return nil }
+func (u *recordUpload) prepare(cmd *cobra.Command) (err error) {
+	if !cmd.Flags().Changed("upload") {
+		if u.redactFlags != (redactFlags{}) {
+			return usageErrorf("only an uploaded copy is redacted, never the local trace: add --upload URL")
+		}
+		return nil
+	}
+	if u.to, err = parseStoreURL(u.url); err != nil {
+		return err
+	}
+	u.line = newStatusLine(cmd)
+	u.options = transferOptions(u.line, "uploading", defaultRetries)
+	u.options.Redactor, err = u.redactor()
+	return err
+}
 
-// start is called once dir holds the new trace. It must not block.
-func (u *recordUpload) start(*cobra.Command, string) {}
+// start is called once dir holds the new trace. It does not block.
+func (u *recordUpload) start(_ *cobra.Command, dir string) {
+	if u.url != "" {
+		u.dir, u.follower = dir, upload.Follow(dir, u.to, u.options)
+	}
+}
 
 // finish is called after the derived tables are written, whether or not start was.
-func (u *recordUpload) finish(*cobra.Command) error { return nil }
+func (u *recordUpload) finish(cmd *cobra.Command) error {
+	if u.follower == nil {
+		return nil
+	}
+	defer u.follower.Close()
+	defer u.line.clear()
+	// The Ctrl-C that ended the recording must not end the upload. The next one does.
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	if errors.Is(context.Cause(cmd.Context()), capture.ErrHurry) {
+		defer time.AfterFunc(hurriedUpload, stop).Stop()
+	}
+	u.line.say(fmt.Sprintf("Finishing the upload to %s.", u.to))
+	result, err := u.follower.Finish(ctx)
+	if err != nil {
+		return fmt.Errorf("the upload did not finish: %w\nThe trace is safe. To resume, with the same URL:\n  leaktrace upload %s URL%s",
+			interruptedError(ctx, err), shellQuote(u.dir), u.resumeFlags())
+	}
+	u.line.say(fmt.Sprintf("Sent %s to %s", transferred(result), result.Path))
+	return nil
+}
