@@ -65,13 +65,16 @@ func TestDamageCostsOnlyTheBuffersThatItTouches(t *testing.T) {
 	}
 }
 
-func TestARecordFromTheFarFutureDoesNotStallItsProcessor(t *testing.T) {
+func TestRecordsFromTheFutureDoNotStallTheirProcessor(t *testing.T) {
 	// Seven minutes ahead, and then most of a year.
 	for _, wrongByte := range []int{4, 6} {
 		data := loadETL(t, balancedETL(t, etlscript.Options{}))
-		first := data[20*smallBuffer+72:]
-		first[8+wrongByte]++ // the time, in either kind of header
-		first[16+wrongByte]++
+		buffer := data[20*smallBuffer:]
+		for rest := buffer[72:binary.LittleEndian.Uint32(buffer[48:])]; len(rest) > 0; {
+			rest[8+wrongByte]++ // the time, in either kind of header
+			rest[16+wrongByte]++
+			rest = rest[(binary.LittleEndian.Uint16(rest[4:])+7)&^7:]
+		}
 		got := readETL(t, saveETL(t, data))
 		if end := time.Duration(got.handles[len(got.handles)-1].Time); end > 21*time.Second || len(got.losses) != 1 {
 			t.Errorf("ends at %v with losses %+v", end, got.losses)

@@ -156,6 +156,22 @@ func TestFilesOfOneRecordingMerge(t *testing.T) {
 	}
 }
 
+func TestStacksSurviveAChangeOfClock(t *testing.T) {
+	var paths []string
+	for i := range int64(2) {
+		paths = append(paths, etlscript.File(t, etlscript.Options{BootTicks: i << 40, Stacks: etlscript.Split}, func(s *etlscript.Script) {
+			app := s.Running("app.exe", 100)
+			s.Sleep(time.Duration(i) * time.Minute)
+			app.Main.OpenKernel("Section", app.Stack(1))
+		}))
+	}
+	opens := readETL(t, paths...).inPhase(event.Start)
+	if len(opens) != 2 || time.Duration(opens[1].Time-opens[0].Time) != time.Minute ||
+		!endsInUserMode(opens[1].Stack) || opens[1].Value != 0x8000_0004 {
+		t.Errorf("got %+v", opens)
+	}
+}
+
 func TestHandleTracingIsKnownWithoutHandleEvents(t *testing.T) {
 	for _, off := range []bool{false, true} {
 		got := readETL(t, etlscript.File(t, etlscript.Options{NoHandleTracing: off}, func(*etlscript.Script) {}))

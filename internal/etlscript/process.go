@@ -147,12 +147,6 @@ func (p *Process) Load(m Module) {
 	p.logModule(m, opStart)
 }
 
-// Unload unmaps a module that Load or Running was given.
-func (p *Process) Unload(m Module) {
-	p.modules = slices.DeleteFunc(p.modules, func(other Module) bool { return other == m })
-	p.logModule(m, opEnd)
-}
-
 // Exit ends the process. As on Windows, its handles are closed after that.
 func (p *Process) Exit() {
 	for len(p.threads) > 0 {

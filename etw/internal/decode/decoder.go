@@ -155,14 +155,13 @@ func (d *Decoder) release() {
 }
 
 // hold copies a record into the window.
-func (d *Decoder) hold(r *wire.Record, wantsStack bool) *entry {
+func (d *Decoder) hold(r *wire.Record, wantsStack bool) {
 	d.makeRoom(len(r.Payload), MaxFrames)
 	e := d.window.push(r, d.now)
 	e.wantsStack = wantsStack && e.tid != 0
 	if len(r.Stack) > 0 {
 		e.user, e.wantsStack = d.window.storeFrames(r.Stack, r.FrameSize), false
 	}
-	return e
 }
 
 // makeRoom cuts short the wait of the oldest events until the window can take one more.

@@ -111,6 +111,21 @@ func TestIdentifyIsAskedOnlyWhenTheTraceHasNoIdentity(t *testing.T) {
 	}
 }
 
+func TestIdentitiesWithoutImagesDoNotPileUp(t *testing.T) {
+	var got string
+	d := New(func(e event.Event) { got = e.(*event.Module).PDBPath }, Options{Clock: millisecondClock})
+	for at := range wire.Ticks(maxIdentities - 1) {
+		d.Decode(on(record(wire.ImageIdentity, wire.OpImageID, 2, make([]byte, 24)), at, 0))
+	}
+	d.Decode(on(record(wire.ImageIdentity, wire.OpImagePDB, 2, make([]byte, 32), []byte("kept")), maxIdentities, 0))
+	d.Decode(on(record(wire.ImageIdentity, wire.OpImageID, 2, make([]byte, 24)), maxIdentities, 0))
+	d.Decode(on(record(wire.Image, wire.OpRundownEnd, 3, make([]byte, 56)), maxIdentities, 0))
+	d.Flush()
+	if got != "kept" || len(d.identities) > 0 {
+		t.Errorf("got %q, with %d identities left", got, len(d.identities))
+	}
+}
+
 func TestShortPayloadsAreSummedAsDamage(t *testing.T) {
 	var got []int64
 	d := New(func(e event.Event) {

@@ -143,7 +143,7 @@ func (f *file) opensBuffer(data []byte) bool {
 	}
 	const maxType = 15
 	return b.valid() && b.used > bufferHeader && int64(b.used) <= f.header.bufferSize &&
-		b.sequence>>32 == 0 && le.Uint16(data[54:]) <= maxType && first[3]&markHeader&markMessage != 0
+		b.sequence>>32 == 0 && le.Uint16(data[54:]) <= maxType && (first[3]&markHeader == markHeader || first[3] == markMessage)
 }
 
 // holeBetween reports whether a lost buffer may have lain between two offsets.

@@ -15,8 +15,7 @@ type lookahead struct {
 	// main is the pass that the decoder is fed from.
 	main *merge
 
-	scanner scanner
-	types   map[uint16]string
+	types map[uint16]string
 	// searched counts the buffers at the end of each processor that have been searched for types.
 	searched  int
 	exhausted bool
@@ -42,7 +41,7 @@ func (l *lookahead) TypeName(index uint16) string {
 }
 
 func (l *lookahead) findTypes(f *file, b buffer) {
-	for r := range l.scanner.records(f, b) {
+	for r := range l.main.scanner.records(f, b) {
 		if index, name := decode.TypeDefinition(r); name != "" {
 			l.types[index] = name
 		}

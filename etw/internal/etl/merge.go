@@ -31,6 +31,7 @@ type merge struct {
 	// err is why the pass stopped early.
 	err error
 
+	scanner  scanner
 	requests chan request
 	ended    map[*file]bool
 }

@@ -49,7 +49,7 @@ func parseRecord(data []byte, r *wire.Record) int {
 	}
 	size := int(le.Uint16(data))
 	if data[3]&markHeader != markHeader {
-		if data[3]&markMessage != markMessage || size < messageHeader || size > len(data) {
+		if data[3] != markMessage || size < messageHeader || size > len(data) {
 			return 0
 		}
 		*r = wire.Record{}

@@ -16,6 +16,9 @@ type stream struct {
 
 	// latest is the newest time so far, in the file's own clock. A record more than leap beyond it is checked.
 	latest, leap wire.Ticks
+	// peekedTicks is the first time in the buffer numbered peeked.
+	peeked      int
+	peekedTicks wire.Ticks
 
 	merge   *merge
 	file    *file
@@ -34,7 +37,7 @@ func (s *stream) next() bool {
 		if len(s.rest) > 0 {
 			size := parseRecord(s.rest, &s.record)
 			s.rest = s.rest[min(size, len(s.rest)):]
-			if size > 0 && (s.record.Ticks <= s.latest+s.leap || s.leapIsSound()) {
+			if size > 0 && s.record.Ticks >= 0 && (s.record.Ticks <= s.latest+s.leap || s.leapIsSound()) {
 				s.latest = max(s.latest, s.record.Ticks)
 				break
 			}
@@ -57,9 +60,23 @@ func (s *stream) next() bool {
 
 // leapIsSound tells a processor that was idle from a damaged time, which would hold back all that follows it.
 func (s *stream) leapIsSound() bool {
-	var next wire.Record
-	comesBack := parseRecord(s.rest, &next) > 0 && next.Ticks > s.latest && next.Ticks < s.record.Ticks-s.leap
+	later := s.laterTicks()
+	comesBack := later > s.latest && later < s.record.Ticks-s.leap
 	return s.record.Ticks <= s.file.latest && (!comesBack || s.buffers[0].holdsLogHeader())
+}
+
+// laterTicks returns the time of a later record, or 0. It prefers one in the
+// next buffer, since decompression can copy a wrong byte into many records.
+func (s *stream) laterTicks() wire.Ticks {
+	if s.begun == len(s.buffers) {
+		var next wire.Record
+		parseRecord(s.rest, &next)
+		return next.Ticks
+	}
+	if s.peeked != s.begun {
+		s.peeked, s.peekedTicks = s.begun, s.merge.scanner.firstTicks(s.file, s.buffers[s.begun])
+	}
+	return s.peekedTicks
 }
 
 // leaveBuffer reports the losses of the buffer just read, and whether records may be missing before the next.
