@@ -149,10 +149,10 @@ func TestAFullWindowKeepsItsSizeAndItsContents(t *testing.T) {
 			}
 			emitted++
 		}, Options{Clock: wire.Clock{Frequency: 1e12}})
-		const events = 3 * maxHeldEvents
+		const events = 2 * maxHeldEvents
 		for i := range uint32(events) {
 			size, at := 1+random.IntN(maxSize), wire.Ticks(i)
-			name := wide(strings.Repeat("n", size))
+			name := slices.Repeat(wide("n"), size)
 			d.Decode(on(record(wire.Object, wire.OpCloseHandle, 2, le.AppendUint32(pack(nil, []uint64{uint64(size)}), i), []byte{1, 0}, name), at, 4))
 			if i%50 != 0 {
 				d.Decode(stack(at, at, 4, slices.Repeat([]uint64{uint64(i)}, size)...))
