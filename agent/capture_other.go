@@ -6,13 +6,14 @@ import (
 	"errors"
 
 	"leaktrace/internal/capture"
+	"leaktrace/internal/capture/pipecapture"
 )
 
 const defaultSource = sourceEventPipe
 
-func newCapture(source string, _ capture.Plan) (capture.Capture, error) {
+func newCapture(source string, plan capture.Plan) (capture.Capture, error) {
 	if source == sourceETW {
 		return nil, errors.New("ETW exists only on Windows; here leaktrace records .NET programs, over EventPipe")
 	}
-	return nil, errors.ErrUnsupported
+	return pipecapture.New(plan)
 }

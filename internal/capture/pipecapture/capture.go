@@ -29,17 +29,10 @@ type recorder struct {
 	failure  error
 }
 
-// New checks the plan and starts nothing. Unless the plan says otherwise,
-// allocations are exact for a command and sampled for a running process.
+// New checks the plan and starts nothing.
 func New(plan capture.Plan) (capture.Capture, error) {
-	launch := len(plan.Command) > 0
-	switch {
-	case plan.Allocations == capture.Exact && !launch:
+	if plan.Allocations == capture.Exact && len(plan.Command) == 0 {
 		return nil, errors.New("exact allocations must be switched on before the runtime starts: launch the program with `leaktrace record -- COMMAND`, or use --allocations sampled")
-	case plan.Allocations == "" && launch:
-		plan.Allocations = capture.Exact
-	case plan.Allocations == "":
-		plan.Allocations = capture.Sampled
 	}
 	return &recorder{plan: plan, targets: map[event.PID]*target{}}, nil
 }
@@ -48,9 +41,6 @@ func (r *recorder) Run(ctx context.Context, host capture.Host) (outcome capture.
 	r.host = host
 	ctx, r.end = context.WithCancelCause(ctx)
 	defer r.end(nil)
-	if len(r.plan.Types) > 0 {
-		host.Warn("--types has no effect: EventPipe reports no kernel handles")
-	}
 	switch {
 	case len(r.plan.Command) > 0:
 		outcome, err = r.launch(ctx)

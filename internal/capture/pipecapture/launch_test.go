@@ -10,12 +10,12 @@ import (
 
 func TestAllocationModes(t *testing.T) {
 	eachSDK(t, func(t *testing.T, sdk string) {
-		for _, mode := range []capture.Allocations{"", capture.Sampled, capture.Off} {
+		for _, mode := range []capture.Allocations{capture.Exact, capture.Sampled, capture.Off} {
 			r := start(t, capture.Plan{Command: dotnettest.Example(t, sdk, "sawtooth").Command("600"), Allocations: mode})
 			s := r.untilFirst("finalized objects", func(s *stream) bool { return s.finalized > 50 })
 			r.stop(capture.ErrInterrupted)
 			r.finish(1)
-			if (s.exact > 0) != (mode == "") || (s.samples > 0) != (mode != capture.Off) {
+			if (s.exact > 0) != (mode == capture.Exact) || (s.samples > 0) != (mode != capture.Off) {
 				t.Errorf("mode %q: %d exact allocations, %d samples", mode, s.exact, s.samples)
 			}
 			if s.rundowns != 1 || len(s.losses)+len(r.warnings) > 0 {

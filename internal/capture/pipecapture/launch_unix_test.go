@@ -31,7 +31,7 @@ func touch(t *testing.T, path string) {
 func TestScriptThatIsSlowToStartItsPrograms(t *testing.T) {
 	t.Parallel()
 	gate := filepath.Join(t.TempDir(), "gate")
-	r := start(t, capture.Plan{Command: script(t, `until [ -e '`+gate+`' ]; do sleep 0.1; done; "$@" 0; "$@" 0; exit 7`)})
+	r := start(t, capture.Plan{Command: script(t, `until [ -e '`+gate+`' ]; do sleep 0.1; done; "$@" 0; "$@" 0; exit 7`), Allocations: capture.Exact})
 	r.until("a warning", func() bool { return r.warned("waiting for it to start one") })
 	touch(t, gate)
 	r.finish(2)
