@@ -43,6 +43,8 @@ type process struct {
 type curve struct {
 	Series  *series         `json:"series"`
 	Verdict finding.Verdict `json:"verdict"`
+	// Title is set if the curve should head its process's timeline, where no total shows it.
+	Title string `json:"title,omitempty"`
 	// Process indexes data.Processes, or is -1.
 	Process int `json:"process"`
 }
@@ -103,7 +105,16 @@ func newData(report *finding.Report, cards []card) data {
 		keys, d.Processes = append(keys, t.ProcessKey), append(d.Processes, newProcess(t))
 	}
 	for _, c := range cards {
-		d.Curves = append(d.Curves, curve{newSeries(c.Curve), c.Verdict, slices.Index(keys, c.ProcessKey)})
+		shown := curve{Series: newSeries(c.Curve), Verdict: c.Verdict, Process: slices.Index(keys, c.ProcessKey)}
+		if c.Verdict.NeedsAttention() && shown.Series != nil && shown.Process >= 0 && !d.Processes[shown.Process].totals(c.Resource) {
+			shown.Title = plain.Text(c.Kind() + " from " + cmp.Or(c.Site, "an unknown site"))
+		}
+		d.Curves = append(d.Curves, shown)
 	}
 	return d
+}
+
+// totals is false for timers and objects, and for handles in a trace without the kernel's events.
+func (p process) totals(resource string) bool {
+	return map[string]*series{table.ResourceHandle: p.Handles, table.ResourceGCHandle: p.GCHandles, table.ResourceThread: p.Threads}[resource] != nil
 }

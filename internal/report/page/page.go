@@ -39,11 +39,11 @@ var (
 func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
 	v := newView(report)
 	for _, h := range heaps {
-		table, err := newHeapView(h)
+		shown, err := newHeapView(h)
 		if err != nil {
 			return err
 		}
-		v.Heaps = append(v.Heaps, table)
+		v.Heaps = append(v.Heaps, shown)
 	}
 	templates, err := template.New("page.html").Funcs(functions).ParseFS(templateFiles, "templates/*.html")
 	if err != nil {

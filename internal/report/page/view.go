@@ -1,6 +1,7 @@
 package page
 
 import (
+	"fmt"
 	"html/template"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/heap"
 	"leaktrace/internal/plain"
+	"leaktrace/internal/table"
 )
 
 // Limits that keep a machine-wide trace quick to open. The page says how many it left out.
@@ -26,8 +28,9 @@ const (
 var functions = template.FuncMap{
 	"text":     plain.Text,
 	"number":   humanize.Comma,
-	"bytes":    func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
+	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"duration": finding.Span,
+	"process":  processName,
 	"plural":   english.Plural,
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
@@ -50,6 +53,25 @@ type card struct {
 	Index  int
 	Open   bool
 	Frames capped[finding.Frame]
+}
+
+// Kind names what a finding counts. A GC handle's type is only "strong" or "pinned".
+func (c card) Kind() string {
+	if c.Resource == table.ResourceGCHandle {
+		return c.Type + " GC handle"
+	}
+	return c.Type
+}
+
+// Stacks counts the distinct chains of functions that left something.
+func (c card) Stacks() int {
+	distinct := map[string]bool{}
+	for _, path := range c.Paths {
+		if path.Outstanding+path.Finalized > 0 {
+			distinct[fmt.Sprint(path.Frames)] = true
+		}
+	}
+	return len(distinct)
 }
 
 // view is what the templates read.

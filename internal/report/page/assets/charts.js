@@ -113,7 +113,9 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
   resizes.observe(host);
 }
 
-function showProcess(process) {
+function showProcess(index) {
+  const process = data.processes[index];
+  const worst = data.curves?.find((curve) => curve.process === index && curve.title);
   const charts = document.getElementById("charts");
   for (const host of charts.children) {
     resizes.unobserve(host);
@@ -122,12 +124,13 @@ function showProcess(process) {
   }
   charts.replaceChildren();
   const counts = [
-    ["Handles opened during the trace", process.handles],
+    [worst?.title, worst?.series, worst?.verdict],
+    ["Open handles, not counting those older than the trace", process.handles],
     ["Handles, as the system counts them", process.osHandles],
     ["GC handles", process.gcHandles],
     ["Threads", process.threads],
   ].filter(([, series]) => series);
-  counts.forEach(([title, series], i) => addChart(charts, series, { title, tone: "count", height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
+  counts.forEach(([title, series, tone = "count"], i) => addChart(charts, series, { title, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
   const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];
   document.getElementById("key").replaceChildren(...keys.filter(([, , list]) => list).map(([kind, name, list]) => element("span", kind, `${name}: ${number(list.length)}`)));
 }
@@ -136,8 +139,8 @@ if (data.processes) {
   const select = document.getElementById("process");
   select.append(...data.processes.map(({ name }) => new Option(name)));
   select.selectedIndex = Math.max(0, data.curves?.[0].process ?? 0);
-  select.addEventListener("change", () => showProcess(data.processes[select.selectedIndex]));
-  showProcess(data.processes[select.selectedIndex]);
+  select.addEventListener("change", () => showProcess(select.selectedIndex));
+  showProcess(select.selectedIndex);
 }
 
 // A finding's curve is drawn when its card first opens.
