@@ -119,7 +119,7 @@ func sortByConduct(pieces []*cluster) (sorted [conducts][]*cluster) {
 			kind = keepsGrowing
 		case c.finalized >= enoughSurvivors:
 			kind = finalizes
-		case c.shape == stopped && !relay:
+		case c.shape == stopped && !relay && c.keptOrWorkedOn() && !slices.ContainsFunc(pieces, c.inlinedAs):
 			if full := c.growth.reached(c.growth.settled()); full <= 1.0/3 && math.Pow(full, float64(c.outstanding)) < 5*unlikely {
 				kind = stoppedEarly
 			}
@@ -132,6 +132,15 @@ func sortByConduct(pieces []*cluster) (sorted [conducts][]*cluster) {
 		}
 	}
 	return sorted
+}
+
+// keptOrWorkedOn is true of a pool, which keeps what it opens, and of a cache, which goes on opening once full.
+// A path that lost a few and then fell out of use is neither.
+func (c *cluster) keptOrWorkedOn() bool {
+	return c.outstanding*2 >= c.opened || slices.ContainsFunc(c.groups, func(g *group) bool {
+		_, last := g.openingIntervals()
+		return last >= 0 && c.growth.axis[last] > 2.0/3
+	})
 }
 
 // separateBugs is true if each caller, by itself, lets go of nearly all that the helper gives it.

@@ -75,3 +75,19 @@ func (g *group) openingIntervals() (first, last int32) {
 	}
 	return first, last
 }
+
+// inlinedAs reports whether a growing cluster's stack is c's with some callers inlined away.
+func (c *cluster) inlinedAs(other *cluster) bool {
+	if other.shape != growing || !c.groups[0].jitted() {
+		return false
+	}
+	return slices.ContainsFunc(other.groups, func(g *group) bool {
+		rest := g.path
+		for _, frame := range c.groups[0].path {
+			if len(rest) > 0 && rest[0].Function == frame.Function {
+				rest = rest[1:]
+			}
+		}
+		return len(rest) == 0 && len(g.path) < len(c.groups[0].path)
+	})
+}
