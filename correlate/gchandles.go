@@ -21,6 +21,9 @@ func gcHandleKind(kind clr.HandleKind) string {
 func (c *Correlator) setGCHandle(p *process, e *clr.SetHandle) {
 	m := p.managed
 	kind := gcHandleKind(e.Kind)
+	if e.Kind == clr.Strong {
+		m.recentOn(e.TID).strongHandle = e.ID
+	}
 	if h := m.gcHandles[e.ID]; h != nil {
 		if h.counter.Type == kind {
 			c.retarget(p, e)
@@ -44,7 +47,6 @@ func (c *Correlator) retarget(p *process, e *clr.SetHandle) {
 // gcHandleCounter decides whose handle this is. Over EventPipe the event seldom has a stack.
 func (c *Correlator) gcHandleCounter(p *process, e *clr.SetHandle, kind string) *counter {
 	m := p.managed
-	recent := m.recentOn(e.TID)
 	s, attribution, targetType := c.stack(p, &e.Header), table.FromEvent, ""
 	origin := m.allocations.origin(e.Object)
 	if origin != nil && !origin.sampled {
@@ -57,11 +59,10 @@ func (c *Correlator) gcHandleCounter(p *process, e *clr.SetHandle, kind string) 
 	case e.Object == 0 && len(e.Stack) == 0:
 		// The runtime makes a Thread's two handles empty, and fills them in afterwards.
 		attribution = table.FromRuntime
-	case e.Kind <= clr.WeakLong && recent.allocated != nil && strings.HasPrefix(recent.allocated.name, "System.WeakReference"):
-		attribution, recent.allocated = table.FromRuntime, nil
-	}
-	if e.Kind == clr.Strong {
-		recent.threadHandle = e.ID
+	case e.Kind <= clr.WeakLong:
+		if recent := m.recentOn(e.TID); recent.allocated != nil && strings.HasPrefix(recent.allocated.name, "System.WeakReference") {
+			attribution, recent.allocated = table.FromRuntime, nil
+		}
 	}
 	return p.counter(s, table.ResourceGCHandle, kind, attribution, targetType)
 }

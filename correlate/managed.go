@@ -33,8 +33,8 @@ func (t *managedType) String() string { return cmp.Or(t.name, t.sampleName, unkn
 // recent is what a thread last did, which explains the stackless events that follow on it.
 type recent struct {
 	allocated *managedType
-	// threadHandle is the strong GC handle of the last Thread that it made.
-	threadHandle event.Address
+	// strongHandle is the last that it set. Just before it starts a Thread, that is the Thread's own.
+	strongHandle event.Address
 }
 
 func newManaged() *managed {

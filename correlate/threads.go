@@ -121,7 +121,7 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 	switch e.Stage {
 	case clr.ThreadCreating:
 		if !c.options.Kernel {
-			m.threads.starting[e.ID] = startingThread{actOf(&e.Header, p), c.stack(p, &e.Header), m.recentOn(e.TID).threadHandle}
+			m.threads.starting[e.ID] = startingThread{actOf(&e.Header, p), c.stack(p, &e.Header), m.recentOn(e.TID).strongHandle}
 		}
 		return
 	case clr.ThreadCreated, clr.ThreadSeen:

@@ -145,3 +145,16 @@ func (g growth) reached(level float64) float64 {
 	}
 	return g.axis[i]
 }
+
+// outrunsNoise is true if the floor's rise is large against the count's own ups and downs.
+// Looking back from the end, even a count that only wanders has a rising floor.
+func (g growth) outrunsNoise(c curve) bool {
+	var highest, noise int64
+	for i, at := range c {
+		if g.axis[i] > g.horizon/3 {
+			highest, noise = max(highest, at.floor), max(noise, highest-at.floor)
+		}
+	}
+	_, second, third := g.thirds()
+	return second+third >= float64(enoughSurvivors+3*noise)
+}

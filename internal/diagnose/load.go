@@ -69,7 +69,7 @@ type survivors struct {
 	first, last int64
 	names       map[string]int64
 	keeps       []*process
-	// born holds each one's time, but only for a window.
+	// born holds when each was opened.
 	born []int64
 }
 
@@ -200,9 +200,6 @@ func (f *Facts) addUnclosed(row *table.Unclosed) {
 	if kept := f.processes[row.Keeps]; kept != nil {
 		s.keeps = append(s.keeps, kept)
 	}
-	if f.window != nil {
-		s.born = append(s.born, row.Nanos)
-	}
 }
 
 func (f *Facts) cutBefore(nanos int64) bool {
@@ -214,7 +211,7 @@ func (s *survivors) add(born int64) {
 	if s.outstanding++; s.outstanding == 1 {
 		s.first, s.last = born, born
 	}
-	s.first, s.last = min(s.first, born), max(s.last, born)
+	s.first, s.last, s.born = min(s.first, born), max(s.last, born), append(s.born, born)
 }
 
 func (f *Facts) addThread(row *table.Thread) {

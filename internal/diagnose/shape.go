@@ -1,6 +1,10 @@
 package diagnose
 
-import "leaktrace/internal/table"
+import (
+	"sort"
+
+	"leaktrace/internal/table"
+)
 
 const (
 	// enoughSurvivors is the least that makes a finding at a site of the program's own.
@@ -71,9 +75,28 @@ func (p *process) measure(c *cluster) *cluster {
 	}
 	// A stray close, as of a handle that failed its first use, does not make the site one with handles in flight.
 	closes := c.closed*20 > c.opened
-	c.growth = growthOf(p.curveOf(c.groups), a, closes, c.disproved)
-	c.shape = c.growth.shape(c.began(a), closes)
+	counts, began := p.curveOf(c.groups), c.began(a)
+	c.growth = growthOf(counts, a, closes, c.disproved)
+	c.shape = c.growth.shape(began, closes)
+	if closes && c.shape > stopped && !p.keepsOldOnes(c, began) && !c.growth.outrunsNoise(counts) {
+		c.shape = stopped
+	}
 	return c
+}
+
+// keepsOldOnes is true if the floor at the site's midlife was made of handles that are still open.
+// The floor of a cache, or of sessions that come and go, is made of ever newer ones.
+func (p *process) keepsOldOnes(c *cluster, began float64) bool {
+	middle := min(sort.SearchFloat64s(c.growth.axis, (began+c.growth.horizon)/2), len(p.intervals)-1)
+	old := 0
+	for _, g := range c.groups {
+		for _, born := range g.born {
+			if born <= p.intervals[middle] {
+				old++
+			}
+		}
+	}
+	return float64(old) >= 0.8*c.growth.floor[middle]
 }
 
 // began is the share of the activity that was done before the site's first open.
