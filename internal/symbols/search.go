@@ -104,7 +104,7 @@ func (s *search) findPDB(ctx context.Context, use func(io.ReaderAt, int64) error
 // findImage offers use each copy of the module that is the build that ran.
 func (s *search) findImage(ctx context.Context, offline bool, use func(*image.File) error) error {
 	req := s.request(s.module.Path)
-	req.Name, req.Offline = locate.FileName(s.module.Path), offline || s.module.TimeStamp == 0
+	req.Name, req.Offline = s.module.Name, offline || s.module.TimeStamp == 0
 	if s.module.TimeStamp != 0 {
 		req.Keys = []string{fmt.Sprintf("%08X%x", s.module.TimeStamp, s.module.Size)}
 	}

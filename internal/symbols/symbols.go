@@ -3,6 +3,7 @@ package symbols
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -85,7 +86,10 @@ func (r *Resolver) Annotate(report *finding.Report) {
 	for i := range report.Findings {
 		f := &report.Findings[i]
 		if r.Sources != "" && len(f.Stack) > 0 && f.Stack[0].Line > 0 {
-			f.Source = sourceLine(r.Sources, f.Stack[0].File, f.Stack[0].Line)
+			site := f.Stack[0]
+			if f.Source = sourceLine(r.Sources, site.File, site.Line); f.Source == "" {
+				f.Caveats = append(f.Caveats, fmt.Sprintf("Line %d of %s was not found under %s.", site.Line, site.File, r.Sources))
+			}
 		}
 		if !f.Noteworthy() {
 			continue
