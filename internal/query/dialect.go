@@ -83,12 +83,14 @@ func sqlFiles(files embed.FS) iter.Seq2[string, string] {
 
 func duckDBText(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 
-var duckDBPattern = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace
+// DuckDB cuts a pattern at a backslash on any OS, so one in a name is matched as no other printable character.
+var duckDBPattern = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]", `\`, "[!]-~ -[]").Replace
 
 func duckDBTables(patterns []string) []string {
 	var folders, columns []string
 	for _, p := range patterns {
-		folders = append(folders, duckDBText(p))
+		// The duckdb program drops carriage returns from its input.
+		folders = append(folders, strings.ReplaceAll(duckDBText(p), "\r", "' || chr(13) || '"))
 	}
 	for _, c := range manifestColumns {
 		name, kind, _ := strings.Cut(strings.Replace(c, "TIMESTAMP", "TIMESTAMPTZ", 1), " ")

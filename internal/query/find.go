@@ -7,32 +7,34 @@ import (
 	"strings"
 )
 
-// Find returns the trace folders in dir, at any depth, or dir itself if it is one.
-// skipped lists what a user might have expected to count: parts without a manifest, and files not yet imported.
-func Find(dir string) (traces, skipped []string, err error) {
+// find returns the trace folders in dir, at any depth, or dir itself if it is one.
+// It warns of what a user might have expected to count.
+func find(dir string, warn func(string)) ([]string, error) {
 	if holds(dir, "manifest.json") {
-		return []string{dir}, nil, nil
+		return []string{dir}, nil
 	}
 	if slices.ContainsFunc(tables, func(t storedTable) bool { return holds(dir, t.name, "part-000001.parquet") }) {
-		return nil, []string{dir + " has no manifest.json, as when its upload has not finished"}, nil
+		warn(dir + " is left out: it has no manifest.json, as when an upload has not finished.")
+		return nil, nil
 	}
 	entries, err := os.ReadDir(dir)
+	var traces []string
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		// A link is followed only to a trace, so no loop can form.
 		case entry.IsDir() || holds(path, "manifest.json"):
-			more, moreSkipped, err := Find(path)
+			more, err := find(path, warn)
 			if err != nil {
-				return nil, nil, err
+				return nil, err
 			}
-			traces, skipped = append(traces, more...), append(skipped, moreSkipped...)
+			traces = append(traces, more...)
 		case slices.Contains([]string{".etl", ".nettrace", ".zip"}, strings.ToLower(filepath.Ext(path))):
-			skipped = append(skipped, path+" is a file, which is read only if it is named as a PATH")
+			warn(path + " is left out: a file is read only if it is named as a PATH.")
 		}
 	}
-	return traces, skipped, err
+	return traces, err
 }
 
 func holds(elements ...string) bool {

@@ -11,14 +11,14 @@ import (
 var namedFiles embed.FS
 
 // Named is a ready-made query.
-type Named struct{ Name, Question, SQL string }
+type Named struct{ Question, SQL string }
 
-// NamedQueries lists the ready-made queries by name.
-func NamedQueries() []Named {
-	var all []Named
+// NamedQueries holds the ready-made queries by name.
+var NamedQueries = func() map[string]Named {
+	all := map[string]Named{}
 	for name, text := range sqlFiles(namedFiles) {
 		question, _, _ := strings.Cut(strings.TrimPrefix(text, "-- "), "\n")
-		all = append(all, Named{name, question, text})
+		all[name] = Named{question, text}
 	}
 	return all
-}
+}()

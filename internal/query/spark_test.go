@@ -62,7 +62,8 @@ func TestSparkGivesTheSameRowsAsDuckDB(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Spark needs Hadoop's native helpers on Windows")
 	}
-	engine, folders := defaultEngine(t), scriptedFleet(t)
+	engine, recording := defaultEngine(t), filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
+	folders := foldersOf(t, append(scriptedFleet(t), crashedTrace(t), scriptedETL(t), recording)...)
 	var views []struct{ Name string }
 	decode(t, []byte(output(t, engine, folders, "json", "SELECT view_name AS name FROM duckdb_views() WHERE NOT internal")), &views)
 	if len(views) <= len(tables) {
@@ -72,15 +73,18 @@ func TestSparkGivesTheSameRowsAsDuckDB(t *testing.T) {
 	for _, view := range views {
 		queries = append(queries, "SELECT * FROM "+view.Name)
 	}
-	for _, q := range NamedQueries() {
+	for _, q := range NamedQueries {
 		queries = append(queries, q.SQL)
 	}
 
 	answers := askSpark(t, folders, queries)
-	for i, sql := range append(queries, named(t, "leaking-sites")) {
+	for i, sql := range append(queries, NamedQueries["leaking-sites"].SQL) {
 		var rows jsonRows
 		decode(t, []byte(output(t, engine, folders, "json", sql)), &rows)
 		want, got := rows.lines(), answers[i].lines()
+		if len(want) == 0 && i >= len(views) {
+			t.Errorf("%s has no rows to compare", sql)
+		}
 		if unordered := i < len(views); unordered {
 			slices.Sort(want)
 			slices.Sort(got)

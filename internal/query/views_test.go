@@ -51,17 +51,6 @@ func expect(t *testing.T, engine Engine, folders []string, sql string, want ...s
 	}
 }
 
-func named(t *testing.T, name string) string {
-	t.Helper()
-	for _, q := range NamedQueries() {
-		if q.Name == name {
-			return q.SQL
-		}
-	}
-	t.Fatalf("no query is named %s", name)
-	return ""
-}
-
 func TestViews(t *testing.T) {
 	fleet := scriptedFleet(t)
 	eachEngine(t, func(t *testing.T, e Engine) {
@@ -89,17 +78,17 @@ func TestViews(t *testing.T) {
 func TestNamedQueries(t *testing.T) {
 	fleet := scriptedFleet(t)
 	eachEngine(t, func(t *testing.T, e Engine) {
-		expect(t, e, fleet, named(t, "top-sites"),
+		expect(t, e, fleet, NamedQueries["top-sites"].SQL,
 			"orders.exe,handle,Event,orders.exe!new_event,orders.exe!begin_session,123,0,123",
 			"orders.exe,thread,Thread,orders.exe+0x1a2b,,15,0,9",
 			"orders.exe,handle,Event,orders.exe!new_event,orders.exe!await_reply,39,21,0")
-		expect(t, e, fleet, named(t, "leaking-sites"),
+		expect(t, e, fleet, NamedQueries["leaking-sites"].SQL,
 			"orders.exe,orders.exe!new_event,handle,Event,2,3,123,",
 			"orders.exe,"+hostileCSV+",handle,Event,1,1,5000,")
-		expect(t, e, fleet, named(t, "thread-creators"), "orders.exe,orders.exe+0x1a2b,,15,9")
-		expect(t, e, fleet, named(t, "heap-growth"),
+		expect(t, e, fleet, NamedQueries["thread-creators"].SQL, "orders.exe,orders.exe+0x1a2b,,15,9")
+		expect(t, e, fleet, NamedQueries["heap-growth"].SQL,
 			"a,40,orders.exe,Page,0,2,48", "b,40,orders.exe,Page,0,2,48", "c,40,orders.exe,Page,0,2,48")
-		expect(t, e, fleet, "SELECT gc_number, generation, type, site, finalized FROM (\n"+named(t, "sawtooth")+") WHERE trace_id = 'b'",
+		expect(t, e, fleet, "SELECT gc_number, generation, type, site, finalized FROM (\n"+NamedQueries["sawtooth"].SQL+") WHERE trace_id = 'b'",
 			"1,0,Event,orders.exe!new_event,6", "2,0,SafeFileHandle,orders.exe+0x1a2b,9", "3,2,Event,orders.exe!new_event,1")
 	})
 }

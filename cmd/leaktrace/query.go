@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"leaktrace/internal/query"
+	"leaktrace/internal/tracearg"
+)
+
+func init() { register(newQueryCommand) }
+
+type queryCommand struct {
+	sql, name, dialect, format string
+	list                       bool
+}
+
+func newQueryCommand() *cobra.Command {
+	q := &queryCommand{format: "table"}
+	cmd := &cobra.Command{
+		Use:   "query PATH... (--sql SQL | --name NAME | --list | --print-views DIALECT)",
+		Short: "Run SQL over one trace or many, with DuckDB",
+		Long: `Run SQL over one trace or many, with DuckDB. A PATH is a TRACE, or a folder of traces.
+
+Every stored table is a view. The views handles, sites, outstanding, heap_types and
+leaking_sites do the usual joins. SHOW TABLES lists them all, and DESCRIBE their columns.`,
+		Example: `  leaktrace query leaktrace-orders --name top-sites
+  leaktrace query traces --sql "SELECT host, site, outstanding FROM sites" --format csv
+  leaktrace query traces --print-views spark > views.sql`,
+		RunE: q.run,
+	}
+	cmd.Flags().StringVar(&q.sql, "sql", "", "run this `SQL`, and print the rows of its last statement")
+	cmd.Flags().BoolVar(&q.list, "list", false, "list the ready-made queries")
+	choiceFlag(cmd, &q.name, "name", "run the ready-made query `NAME`", slices.Sorted(maps.Keys(query.NamedQueries))...)
+	choiceFlag(cmd, &q.format, "format", "how to print the rows", slices.Sorted(maps.Keys(query.Formats))...)
+	choiceFlag(cmd, &q.dialect, "print-views", "print the views as SQL for your own tools; PATH may then be a store's URL",
+		slices.Sorted(maps.Keys(query.Dialects))...)
+	cmd.MarkFlagsOneRequired("sql", "name", "list", "print-views")
+	cmd.MarkFlagsMutuallyExclusive("sql", "name", "list", "print-views")
+	return cmd
+}
+
+func (q *queryCommand) run(cmd *cobra.Command, paths []string) error {
+	fleet := &query.Fleet{
+		Open: func(path string) (*tracearg.Opened, error) { return openTrace(cmd, path) },
+		Warn: newStatusLine(cmd).warn,
+	}
+	defer fleet.Close()
+	// A reader that stops early, such as head, must not kill the process while it has temporary files.
+	signal.Ignore(syscall.SIGPIPE)
+	var err error
+	switch {
+	case q.list:
+		for _, name := range slices.Sorted(maps.Keys(query.NamedQueries)) {
+			fmt.Fprintf(cmd.OutOrStdout(), "%-16s %s\n", name, query.NamedQueries[name].Question)
+		}
+	case q.dialect != "":
+		err = q.printViews(cmd, fleet, paths)
+	default:
+		err = q.answer(cmd, fleet, paths)
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}
+
+func isURL(path string) bool { return strings.Contains(path, "://") }
+
+func (q *queryCommand) answer(cmd *cobra.Command, fleet *query.Fleet, paths []string) error {
+	if len(paths) == 0 {
+		return usageErrorf("name a trace, or a folder of traces")
+	} else if slices.ContainsFunc(paths, isURL) {
+		return usageErrorf("SQL runs over local traces: fetch a URL with `leaktrace download` first")
+	}
+	engine, err := query.DefaultEngine()
+	if err != nil {
+		return err
+	}
+	if err := fleet.Add(paths); err != nil {
+		return err
+	}
+	folders, err := fleet.Folders(cmd.Context())
+	if err != nil {
+		return err
+	}
+	sql := cmp.Or(q.sql, query.NamedQueries[q.name].SQL)
+	return query.Query{SQL: sql, Folders: folders, Engine: engine, Format: query.Formats[q.format]}.Run(cmd.Context(), cmd.OutOrStdout())
+}
+
+func (q *queryCommand) printViews(cmd *cobra.Command, fleet *query.Fleet, paths []string) error {
+	dialect := query.Dialects[q.dialect]
+	var script query.Script
+	switch {
+	case len(paths) == 0:
+		script = dialect.ViewsUnder("traces")
+	case slices.ContainsFunc(paths, isURL):
+		if len(paths) > 1 || strings.Contains(paths[0], "?") {
+			return usageErrorf("give one URL alone, with no ? part: your own tool holds the store's options and credentials")
+		}
+		script = dialect.ViewsUnder(paths[0])
+	default:
+		if err := fleet.Add(paths); err != nil {
+			return err
+		}
+		folders, err := fleet.LastingFolders()
+		if err != nil {
+			return err
+		}
+		script = dialect.Views(folders)
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), script)
+	return err
+}
