@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -46,11 +47,11 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	if d.fails(finding.Plateau) {
 		return usageErrorf("--fail-on plateau: diff compares only leak, undisposed and unclear findings")
 	}
-	before, err := d.diagnose(cmd, args[0])
+	before, err := d.diagnose(cmd, args[0], nil)
 	if err != nil {
 		return err
 	}
-	after, err := d.diagnose(cmd, args[1])
+	after, err := d.diagnose(cmd, args[1], before)
 	if err != nil {
 		return err
 	}
@@ -70,7 +71,8 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 // diagnose asks for every detail, since the stacks of balanced sites are the proof of a fix.
-func (d *diffCommand) diagnose(cmd *cobra.Command, path string) (*finding.Report, error) {
+// Before is nil for the first trace.
+func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.Report) (*finding.Report, error) {
 	opened, err := openTraceWith(cmd, path, agent.Options{Derive: func(*trace.Reader) error { return nil }})
 	if err != nil {
 		return nil, err
@@ -80,5 +82,5 @@ func (d *diffCommand) diagnose(cmd *cobra.Command, path string) (*finding.Report
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return result.Report, nil
+	return result.Report, diff.CountObjects(result, cmp.Or(before, result.Report))
 }

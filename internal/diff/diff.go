@@ -116,10 +116,15 @@ func notes(before, after *finding.Report) []string {
 		all = append(all, "The second trace could not have shown a leak, so this comparison proves nothing.")
 	}
 	for _, note := range before.Notes {
-		all = append(all, "Before: "+note)
+		if !slices.Contains(after.Notes, note) {
+			note = "Before: " + note
+		}
+		all = append(all, note)
 	}
 	for _, note := range after.Notes {
-		all = append(all, "After: "+note)
+		if !slices.Contains(before.Notes, note) {
+			all = append(all, "After: "+note)
+		}
 	}
 	return all
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
 )
 
 // What the second trace must show before a finding is called fixed.
@@ -50,6 +51,9 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = fmt.Sprintf("The second trace lost %s events, which could hide it. Record again.", humanize.Comma(second.trace.LostEvents))
 	case !second.trace.Complete:
 		change.Reason = "The second trace is incomplete, which could hide it. Record again."
+	case change.After == nil && was[0].Resource == table.ResourceObject:
+		change.Reason = "The second trace does not show these objects being made and then collected. " +
+			"That takes two heap snapshots and `--allocations exact` in both traces."
 	case change.After == nil:
 		change.Reason = "The second trace has nothing from this site: it did not run, was not recorded, or was removed or renamed."
 	case change.Before.Verdict == finding.Unclear:

@@ -47,7 +47,7 @@ func (r Result) summary() string {
 }
 
 func (c Change) title() string {
-	title := c.Type + " at " + cmp.Or(c.Site, "an unknown site")
+	title := c.subject.Kind() + " at " + cmp.Or(c.Site, "an unknown site")
 	if len(c.Stack) > 0 && c.Stack[0].Position() != "" {
 		title += " (" + c.Stack[0].Position() + ")"
 	}

@@ -14,6 +14,9 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/heap"
+	"leaktrace/internal/heap/heaptest"
+	"leaktrace/internal/stacks"
 	"leaktrace/internal/table"
 )
 
@@ -150,6 +153,40 @@ func TestNoLeakIsClaimedOnlyIfKnown(t *testing.T) {
 
 func TestAnEmptyReportLoads(t *testing.T) {
 	open(t, render(t, &finding.Report{})).expect(`all("section").length`, "0")
+}
+
+func TestHeapTypesUnfoldIntoRootPaths(t *testing.T) {
+	const hostile = `Page"><img src=x>`
+	program := heaptest.New()
+	list, items := program.List("Item")
+	program.Static("Open"+hostile, list)
+	for snapshot := range 3 {
+		for range 100 {
+			items.Add(program.New(hostile, 32))
+		}
+		program.Snapshot().Complete = snapshot != 1
+	}
+	heaps, err := heap.Open(program.Store(t), stacks.Ownership{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := open(t, render(t, &finding.Report{}, heaps...))
+	b.expect(`[...all(".heap details")[0].closest("tr").cells].map(cell => cell.textContent.trim()).join("|")`,
+		hostile+"|100|200|300|+200|+6.3 KiB|9.4 KiB")
+	b.expect(`all(".heap th").map(th => th.textContent.includes("incomplete")).indexOf(true)`, "2")
+	b.expect(`all(".roots")[0].checkVisibility()`, "false")
+	b.press(".heap summary", kb.Enter)
+	b.expect(`all(".roots")[0].checkVisibility()`, "true")
+	b.expect(`[...all(".roots ol")[0].children].map(step => step.firstChild.textContent).join("|")`, "static Open"+hostile+"|List<Item>|"+hostile)
+	b.expect(`all("img").length`, "0")
+}
+
+func TestACurveThatNoTotalShowsHeadsTheTimeline(t *testing.T) {
+	report := sample(asIs)
+	report.Findings[0].Site, report.Timelines[1].Handles = "app.exe!open", nil
+	b := open(t, render(t, report))
+	b.expect(`all("#charts b")[0].textContent`, "File from app.exe!open")
+	b.expect(painted("#charts", "leak"), "true")
 }
 
 func TestThinningKeepsSpikes(t *testing.T) {

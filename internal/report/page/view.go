@@ -12,7 +12,6 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/heap"
 	"leaktrace/internal/plain"
-	"leaktrace/internal/table"
 )
 
 // Limits that keep a machine-wide trace quick to open. The page says how many it left out.
@@ -53,14 +52,6 @@ type card struct {
 	Index  int
 	Open   bool
 	Frames capped[finding.Frame]
-}
-
-// Kind names what a finding counts. A GC handle's type is only "strong" or "pinned".
-func (c card) Kind() string {
-	if c.Resource == table.ResourceGCHandle {
-		return c.Type + " GC handle"
-	}
-	return c.Type
 }
 
 // Stacks counts the distinct chains of functions that left something.
