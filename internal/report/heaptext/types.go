@@ -89,13 +89,13 @@ func (t *typesTable) header() {
 		if !s.Complete {
 			number += "*"
 		}
-		numbers, times = append(numbers, number), append(times, finding.Span(s.Nanos))
+		numbers, times = append(numbers, number), append(times, "at "+finding.Span(s.Nanos))
 	}
 	other := "bytes"
 	if t.Bytes {
 		other = "objects"
 	}
-	t.add("into the trace", times...)
+	t.add("", times...)
 	t.add("", append(numbers, t.withChanges("change", other, "change", "retained")...)...)
 }
 
