@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"leaktrace/internal/finding"
@@ -83,8 +84,8 @@ func sameCause(g heap.Growth, byHandle map[table.HandleID]*item, byTarget map[st
 			return it
 		}
 		// The timers themselves grow, with no target of their own.
-		for _, it := range byTarget {
-			if 2*it.Outstanding >= g.Count-g.Counts[0] {
+		for _, target := range slices.Sorted(maps.Keys(byTarget)) {
+			if it := byTarget[target]; 2*it.Outstanding >= g.Count-g.Counts[0] {
 				return it
 			}
 		}

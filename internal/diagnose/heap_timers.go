@@ -17,13 +17,17 @@ func (f *Facts) explainTimers(graph *heap.Graph, items []*item) map[string]*item
 		return nil
 	}
 	armed, byTarget := graph.Timers(), map[string]*item{}
+	// With one finding left, and one large group of timers, they are the same if the snapshot came late enough to hold its timers.
+	sole := func(large func(heap.Timers) bool) func(*item, heap.Timers) bool {
+		return func(it *item, t heap.Timers) bool {
+			return len(unmatched) == 1 && large(t) && len(filter(armed, large)) == 1 && it.armedBefore(graph.Snapshot.Nanos) >= enoughSurvivors
+		}
+	}
 	for _, matches := range []func(*item, heap.Timers) bool{
 		func(it *item, t heap.Timers) bool { return it.Site != "" && f.siteOf(t.Stack).site() == it.Site },
 		func(it *item, t heap.Timers) bool { return t.Stack == 0 && it.runsIn(t.Target) },
-		func(it *item, t heap.Timers) bool {
-			alike := func(other heap.Timers) bool { return other.Stack == 0 && other.Count >= enoughSurvivors }
-			return len(unmatched) == 1 && alike(t) && len(filter(armed, alike)) == 1 && t.Count <= 2*it.Outstanding
-		},
+		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= enoughSurvivors && t.Target != "" }),
+		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= enoughSurvivors }),
 	} {
 		var left []*item
 		for _, it := range unmatched {
@@ -55,6 +59,10 @@ func filter[T any](all []T, keep func(T) bool) (kept []T) {
 		}
 	}
 	return kept
+}
+
+func (it *item) armedBefore(nanos int64) int {
+	return len(filter(it.process.timers, func(t table.Timer) bool { return t.Nanos < nanos && t.Firings > 1 && it.covers(t.Stack) }))
 }
 
 // runsIn is true if the finding's site is a method of a type. A nested type's name lacks what encloses it.

@@ -3,8 +3,10 @@ package heap
 // dominate finds the immediate dominators of the nodes that start reaches, by the
 // semi-NCA algorithm and without recursion. It lists those nodes depth first, start
 // at position 0; dominator[i] is the position of node order[i]'s dominator, and less than i.
-func dominate(nodes, start int32, successors func(int32) []int32) (order, dominator []int32) {
-	order, parent, position := depthFirst(nodes, start, successors)
+// It hands on its three work arrays, as long as order, since at this size each is worth using again.
+func dominate(nodes, start int32, successors func(int32) []int32) (order, dominator []int32, spare [3][]int32) {
+	tried := make([]int32, nodes)
+	order, parent, position := depthFirst(start, successors, tried)
 	reached := int32(len(order))
 	// A node's parent is where its semidominator starts, so only the other edges matter.
 	first, predecessors := groupPairs(reached, func(pair func(key, value int32)) {
@@ -17,7 +19,7 @@ func dominate(nodes, start int32, successors func(int32) []int32) (order, domina
 		}
 	})
 	semi := position[:reached]
-	forest := semiForest{ancestor: append([]int32(nil), parent...), least: make([]int32, reached)}
+	forest := semiForest{ancestor: append([]int32(nil), parent...), least: tried[:reached]}
 	for v := reached - 1; v > 0; v-- {
 		semi[v] = parent[v]
 		for _, p := range predecessors[first[v]:first[v+1]] {
@@ -28,7 +30,7 @@ func dominate(nodes, start int32, successors func(int32) []int32) (order, domina
 		}
 		forest.least[v] = semi[v]
 	}
-	return order, nearestAncestors(parent, semi, forest.ancestor)
+	return order, nearestAncestors(parent, semi, forest.ancestor), [3][]int32{semi, forest.ancestor, forest.least}
 }
 
 // nearestAncestors turns parent into the dominators: each is the nearest one above the parent that
@@ -54,9 +56,10 @@ func nearestAncestors(parent, semi, jump []int32) []int32 {
 }
 
 // depthFirst numbers the nodes in preorder. Position is indexed by node; the others by position.
-func depthFirst(nodes, start int32, successors func(int32) []int32) (order, parent, position []int32) {
+// Tried starts as a 0 for each node, and counts the successors that have been looked at.
+func depthFirst(start int32, successors func(int32) []int32, tried []int32) (order, parent, position []int32) {
+	nodes := len(tried)
 	order, parent, position = append(make([]int32, 0, nodes), start), make([]int32, 1, nodes), make([]int32, nodes)
-	tried := make([]int32, nodes)
 	for v := int32(0); ; {
 		if next := successors(order[v]); int(tried[v]) < len(next) {
 			node := next[tried[v]]

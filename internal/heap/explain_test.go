@@ -159,7 +159,8 @@ func TestRefsCountOnlyWhatWouldBeFreed(t *testing.T) {
 	for range 2 {
 		list, items := p.List("System.Byte[]")
 		items.Add(p.New("System.Byte[]", 1000), p.New("System.Byte[]", 1000))
-		p.Root(table.RootStack, p.New("App.Page", 24, theme, joint, list))
+		p.Static("page", p.New("App.Page", 24, theme, joint, list))
+		p.Root(table.RootStack, list)
 	}
 	refs, err := snapshotOf(t, p).Refs("App.Page")
 	if err != nil {
@@ -203,6 +204,7 @@ func TestTypeNames(t *testing.T) {
 
 func TestShortName(t *testing.T) {
 	for full, want := range map[string]string{
+		"AsyncStateMachineBox`1[System.Int32,App.Program+<>c+<<Main>b__1_1>d]": "async Program.Main",
 		"System.String[,]": "String[,]",
 		"System.Collections.Generic.Dictionary`2[System.String,System.Collections.Generic.List`1[A.B[]]][]": "Dictionary<String,List<B[]>>[]",
 		"System.Func`1[App.Program+<Main>d__0]": "Func<Program.<Main>d__0>",

@@ -211,7 +211,7 @@ func TestGrowthIsFollowedAsItsPathChanges(t *testing.T) {
 	p.Root(table.RootStack, stack)
 	leaking, leaked := p.List("App.Order")
 	steady, cached := p.List("App.Quote")
-	method := p.New("AsyncStateMachineBox`1[App.Program+<Main>d__0]", 80, leaking, steady)
+	method := p.New("AsyncStateMachineBox`1[System.Int32,App.Program+<Main>d__0]", 80, leaking, steady)
 	for range 100 {
 		cached.Add(p.New("App.Quote", 24))
 	}
@@ -223,7 +223,7 @@ func TestGrowthIsFollowedAsItsPathChanges(t *testing.T) {
 		p.Snapshot()
 		holder.Refs = holder.Refs[:len(holder.Refs)-1]
 	}
-	want := []string{"leak collection [20 40 60]: local variable > Frame > AsyncStateMachineBox<Program.<Main>d__0> > List<Order> > Order"}
+	want := []string{"leak collection [20 40 60]: local variable > Frame > async Program.Main > List<Order> > Order"}
 	if diff := cmp.Diff(want, growths(t, p)); diff != "" {
 		t.Error(diff)
 	}

@@ -3,6 +3,8 @@ package heap
 import (
 	"cmp"
 	"slices"
+
+	"leaktrace/internal/table"
 )
 
 // Refs says what some objects hold.
@@ -36,7 +38,8 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared := g.alive(func(_, to object) bool { return !s.has(to) })
+	borrowed := g.borrowed(s)
+	shared := g.alive(func(from, to object) bool { return !s.has(to) && (from != none || !borrowed[to]) })
 	w := newWalk(g, newClasses(g.heap.types))
 	w.stop = func(o object) bool { return shared[o] }
 	for _, o := range s.objects {
@@ -66,6 +69,18 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	tree := nodes[w.class[s.objects[0]]]
 	tree.total()
 	return &Refs{Subject: s.Subject, Tree: tree}, nil
+}
+
+// borrowed finds what the selection holds and only a local variable roots besides. A method
+// is working on such an object, which is no reason to leave it out of the tree.
+func (g *Graph) borrowed(s *selection) map[object]bool {
+	beneath, borrowed := g.rootPaths().beneath(s), map[object]bool{}
+	for _, r := range g.roots {
+		if already, met := borrowed[r.object]; r.keepsAlive() && beneath[r.object] && (already || !met) {
+			borrowed[r.object] = r.kind == table.RootStack
+		}
+	}
+	return borrowed
 }
 
 // heldNodes gives each class its node in the tree. A class that is inside a collection or a delegate list shares its node.

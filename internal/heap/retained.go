@@ -32,20 +32,20 @@ func (g *Graph) newDominatorTree(groups int32, group func(*root) int32) *dominat
 			held[groups] = append(held[groups], o)
 		}
 	}
-	order, dominator := dominate(objects+groups+1, objects+groups, func(node int32) []int32 {
+	return g.layOut(dominate(objects+groups+1, objects+groups, func(node int32) []int32 {
 		if node < objects {
 			return g.references(node)
 		}
 		return held[node-objects]
-	})
-	return g.layOut(order, dominator)
+	}))
 }
 
-func (g *Graph) layOut(order, dominator []int32) *dominatorTree {
+func (g *Graph) layOut(order, dominator []int32, spare [3][]int32) *dominatorTree {
 	n := len(order)
-	t := &dominatorTree{nodes: make([]int32, n), span: make([]int32, n), retained: make([]int64, n+1)}
+	t := &dominatorTree{nodes: spare[0], span: spare[1], retained: make([]int64, n+1)}
 	// cell holds a node's span until the node is placed, and from then on the next free place beneath it.
-	cell := make([]int32, n)
+	cell := spare[2]
+	clear(cell)
 	for v := n - 1; v > 0; v-- {
 		cell[v]++
 		cell[dominator[v]] += cell[v]

@@ -167,6 +167,15 @@ func (g *Graph) dependents() map[[2]object]bool {
 	return pairs
 }
 
+// beneath marks the selection and the objects whose paths lead through it.
+func (w *walk) beneath(s *selection) []bool {
+	beneath := make([]bool, w.graph.count())
+	for _, o := range w.order {
+		beneath[o] = s.has(o) || w.holder[o] != none && beneath[w.holder[o]]
+	}
+	return beneath
+}
+
 // otherHolders finds the references that would keep the selection alive if its paths were cut.
 func (w *walk) otherHolders(s *selection) []Holder {
 	g := w.graph
@@ -178,9 +187,8 @@ func (w *walk) otherHolders(s *selection) []Holder {
 		}
 	}
 	// What the selection itself holds may point back at it, and keeps nothing alive by that.
-	beneath := make([]bool, g.count())
+	beneath := w.beneath(s)
 	for _, o := range w.order[w.stores:] {
-		beneath[o] = s.has(o) || w.holder[o] != none && beneath[w.holder[o]]
 		if beneath[o] {
 			continue
 		}

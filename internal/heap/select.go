@@ -88,7 +88,7 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 	for _, fits := range []func(string) bool{
 		func(full string) bool { return full == name },
 		func(full string) bool {
-			return ShortName(full) == wanted || strings.HasSuffix(full, "."+name) && !strings.Contains(full, "[")
+			return ShortName(full) == name || ShortName(full) == wanted || strings.HasSuffix(full, "."+name) && !strings.Contains(full, "[")
 		},
 		func(full string) bool {
 			return strings.EqualFold(full, name) || strings.EqualFold(ShortName(full), wanted)

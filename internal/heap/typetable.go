@@ -97,15 +97,18 @@ func definition(name string) string {
 var (
 	namespaceOrArity = regexp.MustCompile("[\\pL\\pN_]+\\.|`[0-9]+")
 	typeArguments    = regexp.MustCompile(`\[([^\[\]]*[^\[\],*][^\[\]]*)\]`)
+	asyncMethod      = regexp.MustCompile(`^AsyncStateMachineBox<.*?,([\pL\pN_.]+?)(?:\.<>c\w*)?\.<+([\pL\pN_]+)>[^,]*>$`)
 	arrayBrackets    = regexp.MustCompile(`\[([,*]*)\]`)
 )
 
 // ShortName writes a type as C# source would, without namespaces: List<Turn[]> for System.Collections.Generic.List`1[Game.Turn[]].
+// The object that holds a waiting async method's locals is named for the method.
 func ShortName(name string) string {
 	name = namespaceOrArity.ReplaceAllString(name, "")
 	name = arrayBrackets.ReplaceAllString(name, "\x00$1\x01")
 	for typeArguments.MatchString(name) {
 		name = typeArguments.ReplaceAllString(name, "<$1>")
 	}
-	return strings.NewReplacer("\x00", "[", "\x01", "]", "+", ".").Replace(name)
+	name = strings.NewReplacer("\x00", "[", "\x01", "]", "+", ".").Replace(name)
+	return asyncMethod.ReplaceAllString(name, "async $1.$2")
 }
