@@ -139,8 +139,8 @@ func buildPrograms() error {
 	return errors.Join(err,
 		compile(program("leaky"), "-Wl,--pdb="+filepath.Join(root, "leaky.pdb"), "testdata/programs/leaky.c"),
 		compile(program("managed"), "testdata/programs/managed.c", "testdata/programs/runtime.c"),
-		os.Link(program("leaky"), program("bystander")),
-		os.Link(program("managed"), program("neighbour")),
+		runTool("cp", program("leaky"), program("bystander")),
+		runTool("cp", program("managed"), program("neighbour")),
 	)
 }
 
