@@ -8,19 +8,25 @@ import (
 	"leaktrace/internal/symbols/symtest"
 )
 
+func open(t *testing.T, built symtest.Built) (*File, *pdb.File) {
+	t.Helper()
+	data, pdbData := symtest.Read(t, built.Image), symtest.Read(t, built.PDB)
+	f, err := Open(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	symbols, err := pdb.Open(bytes.NewReader(pdbData), int64(len(pdbData)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f, symbols
+}
+
 func TestExportsNameOnlyTheirOwnCode(t *testing.T) {
 	for arch, wantNames := range map[string]int{"x86_64": 3, "aarch64": 3, "i686": 0} {
 		t.Run(arch, func(t *testing.T) {
 			built := symtest.Program{Source: symtest.Inventory, Arch: arch, Flags: []string{"-O2"}}.Build(t)
-			data, pdbData := symtest.Read(t, built.Image), symtest.Read(t, built.PDB)
-			f, err := Open(bytes.NewReader(data), int64(len(data)))
-			if err != nil {
-				t.Fatal(err)
-			}
-			symbols, err := pdb.Open(bytes.NewReader(pdbData), int64(len(pdbData)))
-			if err != nil {
-				t.Fatal(err)
-			}
+			f, symbols := open(t, built)
 			if want := (PDB{symbols.ID, `C:\build\app.pdb`}); len(f.PDBs) != 1 || f.PDBs[0] != want {
 				t.Errorf("refers to %v, want %v", f.PDBs, want)
 			}

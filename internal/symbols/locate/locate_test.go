@@ -181,7 +181,7 @@ func TestParsePath(t *testing.T) {
 		`srv*http://localhost/s`:  "[DEFAULT] http://localhost/s",
 		`srv**http://localhost/s`: "[DEFAULT] http://localhost/s",
 		`symsrv*symsrv.dll*C:\a*D:\b*http://localhost`: `[C:\a D:\b] http://localhost`,
-		` "C:\my pdbs" `: `[C:\my pdbs] <nil>`,
+		`; "C:\my pdbs" ;`: `[C:\my pdbs] <nil>`,
 	} {
 		places := inherited(t, path).places
 		if len(places) != 1 {

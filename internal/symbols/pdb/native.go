@@ -174,6 +174,7 @@ func buildFrames(u unit, qs queries, files fileTable, names *inlineeNames) {
 		for _, call := range slices.Backward(q.inlined) {
 			frames = append(frames, debuginfo.Frame{Function: names.of(call.inlinee), Position: files.position(call.line(starts[call.inlinee]))})
 		}
-		q.result.Frames = append(frames, debuginfo.Frame{Function: q.function, Position: q.position})
+		frames = append(frames, debuginfo.Frame{Function: q.function, Position: q.position})
+		q.result.Frames = frames
 	}
 }
