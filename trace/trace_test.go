@@ -15,7 +15,13 @@ import (
 	"leaktrace/internal/table"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if dir := os.Getenv(victimVariable); dir != "" {
+		writeUntilKilled(dir)
+		os.Exit(1)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 

@@ -98,9 +98,12 @@ func (c *cluster) faults() float64 {
 
 // sortByConduct sets a piece apart only if chance cannot explain the difference.
 func sortByConduct(pieces []*cluster) (sorted [conducts][]*cluster) {
-	var faults, chances float64
+	var faults, chances, leaked, leakChances float64
 	relay := false
 	for _, c := range pieces {
+		if c.shape == growing {
+			leaked, leakChances = leaked+float64(c.outstanding), leakChances+float64(c.opened)
+		}
 		if c.faults() >= 0.5 {
 			faults, chances = faults+float64(c.outstanding+c.finalized), chances+float64(c.opened)+1
 			// Paths that leak one after another are one bug, though each stops.
@@ -115,6 +118,9 @@ func sortByConduct(pieces []*cluster) (sorted [conducts][]*cluster) {
 			if faults > 0 && math.Pow(1-faults/chances, float64(c.opened)) < unlikely {
 				kind = closesAll
 			}
+		case c.finalized == 0 && leaked > 0 && float64(c.opened)*leaked/leakChances >= 20*float64(c.outstanding+1) && c.shape != growing:
+			// A few strays, as from lost closes, do not make a good caller part of a bad one's leak.
+			kind = closesAll
 		case c.shape == growing:
 			kind = keepsGrowing
 		case c.finalized >= enoughSurvivors:

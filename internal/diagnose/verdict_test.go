@@ -135,6 +135,14 @@ func TestSites(t *testing.T) {
 				a.open("Event", 0x10, 0x40)
 			}
 		}},
+		{name: "a good caller with a stray", want: "leak Event 200/200 0x10<0x20", script: func(a app) {
+			for i := range 200 {
+				a.open("Event", 0x10, 0x20)
+				if h := a.open("Event", 0x10, 0x30); i%90 != 89 {
+					a.Main.Close(h)
+				}
+			}
+		}},
 		{name: "the bad caller is further out", want: "leak Event 50/50 0x10<0x30", script: func(a app) {
 			for range 50 {
 				a.open("Event", 0x10, 0x20, 0x30)

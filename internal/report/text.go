@@ -166,7 +166,7 @@ func (t *text) allocations(sites []finding.AllocationSite) {
 		if s.Sampled {
 			count = "estimated from " + english.Plural(int(s.Count), "sample", "")
 		}
-		t.line("", "  %9s  %s in %s, %s", humanize.Bytes(uint64(s.Bytes)), s.Type, s.Site, count)
+		t.line("", "  %9s  %s in %s, %s", humanize.IBytes(uint64(s.Bytes)), s.Type, s.Site, count)
 	}
 }
 
