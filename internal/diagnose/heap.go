@@ -101,20 +101,24 @@ func sameCause(g heap.Growth, byHandle map[table.HandleID]*item, byTarget map[st
 	return nil
 }
 
-// heapNotes says which snapshots were of no use.
+// heapNotes says what the snapshots could not show.
 func (f *Facts) heapNotes(p *process) []string {
 	h := f.heaps[p.Process]
 	if h == nil {
 		return nil
 	}
-	var lost int64
+	all, lost := int64(len(h.Snapshots)), int64(0)
 	for _, s := range h.Snapshots {
 		if !s.Complete {
 			lost++
 		}
 	}
-	if lost == 0 {
-		return nil
+	var notes []string
+	if lost > 0 {
+		notes = append(notes, fmt.Sprintf("Pieces were lost from %d of the %s of %s. Only complete ones are used.", lost, plural(all, "heap snapshot"), p))
 	}
-	return []string{fmt.Sprintf("Pieces were lost from %d of the %s of %s. Only complete ones are used.", lost, plural(int64(len(h.Snapshots)), "heap snapshot"), p)}
+	if all-lost < 2 {
+		notes = append(notes, fmt.Sprintf("It takes two complete heap snapshots to show growing objects, and %s has %d: record with --snapshot-every.", p, all-lost))
+	}
+	return notes
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 	"math/bits"
+	"runtime"
 
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -39,14 +40,26 @@ func (h *Heap) eachGraph(snapshots []Snapshot, each func(*Graph)) (err error) {
 	roots := newCursor(h, func(row *table.HeapRoot) table.InSnapshot { return row.InSnapshot })
 	defer func() { err = errors.Join(objects.close(), references.close(), roots.close()) }()
 	for _, s := range snapshots {
+		reclaim(s)
 		l := newLoader(h, s)
 		objects.read(s.Number, l.addObject)
 		l.index = newAddressIndex(l.address)
 		references.read(s.Number, l.addReference)
 		roots.read(s.Number, l.addRoot)
-		each(l.finish())
+		g := l.finish()
+		reclaim(s)
+		each(g)
 	}
 	return nil
+}
+
+// reclaim frees the last step's arrays before the next takes its own. Left to itself the
+// collector would let memory double first; the arrays hold no pointers, so this costs little.
+func reclaim(s Snapshot) {
+	const large = 1 << 18
+	if s.Objects >= large {
+		runtime.GC()
+	}
 }
 
 // cursor scans a table a snapshot at a time.

@@ -11,6 +11,7 @@ type dominatorTree struct {
 
 // newDominatorTree makes group(root), unless it is none, a node of its own through which that root holds its object.
 func (g *Graph) newDominatorTree(groups int32, group func(*root) int32) *dominatorTree {
+	reclaim(g.Snapshot)
 	objects := g.count()
 	held := make([][]int32, groups+1)
 	for i := range g.roots {

@@ -70,8 +70,9 @@ func (g *Graph) Roots(target string, limit int) (*Roots, error) {
 			groupOf[o] = int32(n)
 		}
 	}
+	t := &tracer{walk: w, dependent: g.dependents(), passedBy: slices.Repeat([]object{none}, int(g.count()))}
 	for n, retained := range g.retainedBy(len(groups), func(o object) int32 { return groupOf[o] }) {
-		path := w.path(groups[n])
+		path := t.path(groups[n])
 		path.RetainedBytes = retained
 		result.Paths = append(result.Paths, path)
 	}
@@ -86,28 +87,43 @@ func (g *Graph) Roots(target string, limit int) (*Roots, error) {
 
 // groupByPath puts together the objects whose paths read the same, the largest group first.
 func (w *walk) groupByPath(objects []object) [][]object {
-	var groups [][]object
-	byClass, byText := map[int32]int{}, map[string]int{}
+	// Class none, for objects without a path, takes the first place.
+	groupOf, byText := slices.Repeat([]int32{none}, len(w.all)+1), map[string]int32{}
 	for _, o := range objects {
-		n, ok := byClass[w.class[o]]
-		if !ok {
+		if id := w.class[o]; groupOf[id+1] == none {
 			text := ""
-			if w.class[o] != none {
-				text = strings.Join(w.text(w.class[o]), "\n")
+			if id != none {
+				text = strings.Join(w.text(id), "\n")
 			}
-			if n, ok = byText[text]; !ok {
-				n, groups = len(groups), append(groups, nil)
+			if _, ok := byText[text]; !ok {
+				byText[text] = int32(len(byText))
 			}
-			byClass[w.class[o]], byText[text] = n, n
+			groupOf[id+1] = byText[text]
 		}
-		groups[n] = append(groups[n], o)
+	}
+	first, sorted := groupPairs(int32(len(byText)), func(pair func(group int32, o object)) {
+		for _, o := range objects {
+			pair(groupOf[w.class[o]+1], o)
+		}
+	})
+	groups := make([][]object, len(byText))
+	for n := range groups {
+		groups[n] = sorted[first[n]:first[n+1]]
 	}
 	slices.SortStableFunc(groups, func(a, b []object) int { return len(b) - len(a) })
 	return groups
 }
 
+// tracer follows groups of objects back to their roots.
+type tracer struct {
+	*walk
+	dependent map[[2]object]bool
+	// passedBy holds the first object of the last group whose way led through each object.
+	passedBy []object
+}
+
 // path describes the way to objects whose paths read the same.
-func (w *walk) path(objects []object) Path {
+func (w *tracer) path(objects []object) Path {
 	g, first := w.graph, objects[0]
 	p := Path{Root: Root{Kind: Unrooted}, Count: int64(len(objects))}
 	for _, o := range objects {
@@ -124,12 +140,10 @@ func (w *walk) path(objects []object) Path {
 }
 
 // countSteps counts the distinct objects at each step on the way to objects.
-func (w *walk) countSteps(objects []object) []Step {
+func (w *tracer) countSteps(objects []object) []Step {
 	g := w.graph
 	var steps []Step
 	stepOf := map[int32]int{}
-	dependent := g.dependents()
-	passed := make([]bool, g.count())
 	for _, o := range objects {
 		if _, known := stepOf[w.class[o]]; !known {
 			for n, id := range w.shown(w.class[o]) {
@@ -138,8 +152,8 @@ func (w *walk) countSteps(objects []object) []Step {
 				}
 			}
 		}
-		for below := object(none); o != none && !passed[o]; below, o = o, w.holder[o] {
-			passed[o] = true
+		for below := object(none); o != none && w.passedBy[o] != objects[0]; below, o = o, w.holder[o] {
+			w.passedBy[o] = objects[0]
 			n, shown := stepOf[w.class[o]]
 			// A delegate that holds a list of others is the list, not a subscription.
 			if !shown || g.typeAt(o).delegate && below != none && g.typeAt(below).array {
@@ -150,7 +164,7 @@ func (w *walk) countSteps(objects []object) []Step {
 			step.Example = Address(g.address[o])
 			// Holders' classes come before their objects' own, unless the path was folded here.
 			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate && !g.typeAt(o).array
-			step.Dependent = step.Dependent || dependent[[2]object{holder, o}]
+			step.Dependent = step.Dependent || w.dependent[[2]object{holder, o}]
 		}
 	}
 	return steps

@@ -54,11 +54,17 @@ func (g *Graph) selectObjects(target string) (*selection, error) {
 	}
 	for o := range g.count() {
 		if s.has(o) {
-			s.objects = append(s.objects, o)
+			s.Count++
 			s.Bytes += g.size[o]
 		}
 	}
-	s.Type, s.Count = g.typeAt(s.objects[0]).name, int64(len(s.objects))
+	s.objects = make([]object, 0, s.Count)
+	for o := range g.count() {
+		if s.has(o) {
+			s.objects = append(s.objects, o)
+		}
+	}
+	s.Type = g.typeAt(s.objects[0]).name
 	return s, nil
 }
 
