@@ -115,7 +115,7 @@ func (f *Facts) heapNotes(p *process) []string {
 	}
 	var notes []string
 	if lost > 0 {
-		notes = append(notes, fmt.Sprintf("Pieces were lost from %d of the %s of %s. Only complete ones are used.", lost, plural(all, "heap snapshot"), p))
+		notes = append(notes, fmt.Sprintf("Heap snapshots of %s that lost pieces, and are not used: %d of %d.", p, lost, all))
 	}
 	if all-lost < 2 {
 		notes = append(notes, fmt.Sprintf("It takes two complete heap snapshots to show growing objects, and %s has %d: record with --snapshot-every.", p, all-lost))
