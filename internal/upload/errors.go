@@ -57,7 +57,7 @@ func lasting(err error) bool {
 // describe puts an SDK's error in one line, without credentials. Every such error leaves the package through here.
 func (l Location) describe(err error) string {
 	text := err.Error()
-	if status, code := refusal(err); status >= 300 {
+	if status, code := refusal(err); status != 0 {
 		text = strings.TrimSpace(fmt.Sprintf("the store answered %d %s", status, code))
 		switch {
 		case denied(err):
