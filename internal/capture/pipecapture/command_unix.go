@@ -4,6 +4,7 @@ package pipecapture
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"syscall"
 
@@ -29,6 +30,9 @@ func exitStatus(state *os.ProcessState) int {
 	return state.ExitCode()
 }
 
+// buildServer matches what the SDK leaves idle for minutes. It starts nothing with the environment that it inherited.
+var buildServer = regexp.MustCompile(`VBCSCompiler|MSBuild.* [/-]nodemode:`)
+
 // commandLives also counts what the command has left running in the background.
 func commandLives(leader event.PID) bool {
 	if diagipc.Alive(leader) {
@@ -37,6 +41,6 @@ func commandLives(leader event.PID) bool {
 	pids, _ := process.Pids() // without a list, only the leader counts
 	return slices.ContainsFunc(pids, func(pid int32) bool {
 		group, err := syscall.Getpgid(int(pid))
-		return err == nil && group == int(leader) && diagipc.Alive(event.PID(pid))
+		return err == nil && group == int(leader) && diagipc.Alive(event.PID(pid)) && !buildServer.MatchString(commandLineOf(event.PID(pid)))
 	})
 }

@@ -50,7 +50,16 @@ func isSDK(commandLine string) bool {
 
 // mayStartOthers tells a script or a launcher from a program that does its own work.
 func mayStartOthers(pid event.PID) bool {
-	launchers := []string{"sh", "ash", "bash", "dash", "ksh", "zsh", "fish", "busybox", "cmd", "powershell", "dotnet"}
+	launchers := []string{"sh", "ash", "bash", "dash", "ksh", "zsh", "fish", "busybox", "cmd", "powershell"}
 	children, _ := inspect(pid).Children()
 	return len(children) > 0 || slices.Contains(launchers, executableOf(pid))
+}
+
+// heldBack reports whether a process has barely run and waits for a processor or the disk, as on a busy machine.
+func heldBack(pid event.PID) bool {
+	const startUpSeconds = 1 // a runtime connects after a tenth of this
+	p := inspect(pid)
+	status, _ := p.Status()
+	used, err := p.Times()
+	return err == nil && used.User+used.System < startUpSeconds && (slices.Contains(status, process.Running) || slices.Contains(status, process.Blocked))
 }

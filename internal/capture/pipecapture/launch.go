@@ -50,7 +50,9 @@ func (r *recorder) launch(ctx context.Context) (capture.Outcome, error) {
 
 // await returns when the command exits, when ctx ends, or when it is plain that no .NET process is coming.
 func (r *recorder) await(ctx context.Context, command *command) (exited bool, err error) {
-	patience := time.After(runtimeStart)
+	var waited time.Duration
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
 	for {
 		select {
 		case <-command.exited:
@@ -63,10 +65,15 @@ func (r *recorder) await(ctx context.Context, command *command) (exited bool, er
 				err = fmt.Errorf("%s gave nothing to record: %w", command, r.whyNothing(command))
 			}
 			return false, err
-		case <-patience:
+		case <-poll.C:
 			switch {
 			case r.tracedAny() || command.usedSDK.Load():
+				poll.Stop()
+			case heldBack(command.pid):
+			case waited < runtimeStart:
+				waited += pollInterval
 			case mayStartOthers(command.pid):
+				poll.Stop()
 				r.host.Warn(fmt.Sprintf("%s is not a .NET program; waiting for it to start one", command))
 			default:
 				return false, fmt.Errorf("%s is %w", command, errNotDotnet)

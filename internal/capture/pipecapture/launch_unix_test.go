@@ -85,7 +85,7 @@ func TestHurryDoesNotWaitForAFrozenTarget(t *testing.T) {
 
 func TestCommandThatIsNotDotnet(t *testing.T) {
 	t.Parallel()
-	for _, command := range [][]string{{"true"}, {"sleep", "600"}} {
+	for _, command := range [][]string{{"true"}, {"sleep", "600"}, append([]string{"env", "DOTNET_EnableDiagnostics=0"}, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600")...)} {
 		r := start(t, capture.Plan{Command: command})
 		if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "is not a .NET program") || r.warned("still running") {
 			t.Errorf("%s: error %v, warnings %q", command, r.err, r.warnings)

@@ -77,7 +77,7 @@ func TestAgentFinishesTheTraceOfAKilledTarget(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := reportOn(t, trace)
-		blame{"undisposed", "", "", "SafeFileHandle"}.check(t, r)
+		sawtoothByType.check(t, r)
 		if r.Trace.Complete {
 			t.Error("the trace claims to be complete")
 		}
@@ -103,7 +103,7 @@ func TestAttachedTargetSurvivesTheAgent(t *testing.T) {
 		awaitFinding(t, trace)
 		signal(t, agent.Process.Pid, syscall.SIGKILL)
 		// That it can be recorded again shows that it is alive and at work.
-		blame{"undisposed", "", "", "SafeFileHandle"}.check(t, record(t, "--pid", pid, "--duration", "5s"))
+		sawtoothByType.check(t, record(t, "--pid", pid, "--duration", "5s"))
 	})
 }
 

@@ -35,6 +35,7 @@ type report struct {
 	}
 	Findings []struct {
 		Verdict, Resource, Type, Process, Site, Evidence string
+		TargetType                                       string `json:"target_type"`
 	}
 }
 

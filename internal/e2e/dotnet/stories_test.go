@@ -19,8 +19,9 @@ const seconds = "8"
 type blame struct{ verdict, resource, site, typeName string }
 
 var (
-	sawtooth = blame{"undisposed", "", "Sawtooth.StatusPoller.Poll", "SafeFileHandle"}
-	timers   = blame{"leak", "", "Timers.Analyzer.Start", ""}
+	sawtooth       = blame{"undisposed", "handle", "Sawtooth.StatusPoller.Poll", "SafeFileHandle"}
+	sawtoothByType = blame{"undisposed", "handle", "", "SafeFileHandle"}
+	timers         = blame{"leak", "timer", "Timers.Analyzer.Start", ""}
 )
 
 func (want blame) check(t *testing.T, r report) {
@@ -30,8 +31,8 @@ func (want blame) check(t *testing.T, r report) {
 		if f.Verdict != "leak" && f.Verdict != "undisposed" {
 			continue
 		}
-		if found++; f.Verdict != want.verdict || !strings.HasPrefix(f.Resource, want.resource) || !strings.HasSuffix(f.Site, want.site) ||
-			!strings.Contains(f.Type+" "+f.Evidence, want.typeName) {
+		if found++; f.Verdict != want.verdict || f.Resource != want.resource || !strings.HasSuffix(f.Site, want.site) ||
+			!strings.Contains(f.Type+" "+f.TargetType, want.typeName) {
 			t.Errorf("got %+v, want %+v", f, want)
 		}
 	}
@@ -46,7 +47,7 @@ func TestStories(t *testing.T) {
 		launched, attached blame
 		attachFlags        []string
 	}{
-		{example: "sawtooth", launched: sawtooth, attached: blame{"undisposed", "", "", "SafeFileHandle"}},
+		{example: "sawtooth", launched: sawtooth, attached: sawtoothByType},
 		{example: "sawtooth", fixed: "--fixed"},
 		// After a late attach only a snapshot tells what the handles hold.
 		{
