@@ -27,7 +27,7 @@ static class Program
     {
         var demo = new Demo(args);
         // Left alone, the pool adds threads slowly, and the pile would take minutes to show.
-        ThreadPool.SetMinThreads(workerThreads: 64, completionPortThreads: 1);
+        ThreadPool.SetMinThreads(workerThreads: 200, completionPortThreads: 1);
         while (demo.Running)
         {
             var analyzer = new Analyzer(dispose: demo.Fixed);
