@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"leaktrace/event"
+	"leaktrace/internal/clr"
 	"leaktrace/internal/testenv"
 )
 
@@ -77,5 +78,23 @@ func TestProgramName(t *testing.T) {
 		if got := ProgramName(commandLine); got != want {
 			t.Errorf("%s: got %q, want %q", commandLine, got, want)
 		}
+	}
+}
+
+func TestRundownDoesNotLengthenTheTrace(t *testing.T) {
+	f, err := Open(testenv.Shared(t, "traces/dotnet/timers.nettrace"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	var stopped, last event.Time
+	err = f.Read(t.Context(), func(e event.Event) {
+		last = e.Head().Time
+		if _, ok := e.(*clr.Runtime); ok { // the first event of this file's rundown
+			stopped = last
+		}
+	})
+	if err != nil || stopped == 0 || last != stopped {
+		t.Errorf("the rundown began at %d and the trace ends at %d; error %v", stopped, last, err)
 	}
 }

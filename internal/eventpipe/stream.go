@@ -193,12 +193,16 @@ func (s *Stream) deliver(b *block, from, to int) {
 	r := &s.record
 	for i := from; i < to; i++ {
 		e := &b.events[i]
-		// A thread can be pre-empted between reading the clock and writing; its event is then a little late.
-		s.now = max(s.now, e.time)
+		known := uint64(e.kind) < uint64(len(s.kinds))
+		// The rundown follows the session's end. Were its time counted, the program would seem to have fallen idle.
+		if known && s.kinds[e.kind].provider != clr.RundownProvider {
+			// A thread can be pre-empted between reading the clock and writing; its event is then a little late.
+			s.now = max(s.now, e.time)
+		}
 		if i == b.lossAt && b.loss.Events > 0 {
 			s.reportLoss(b.loss.Cause, b.loss)
 		}
-		if uint64(e.kind) >= uint64(len(s.kinds)) {
+		if !known {
 			s.reportDamage(1, 0, "An event is of a kind that the trace does not describe.")
 			continue
 		}

@@ -15,9 +15,9 @@ import (
 // process's name from the start, the names of its code, and its exit.
 type source struct {
 	*eventpipe.Stream
-	target          *target
-	dropAllocations bool
-	exited          bool
+	target            *target
+	dropAllocations   bool
+	exited, truncated bool
 
 	// mu lets the stream and the rundowns take turns at sink.
 	mu   sync.Mutex
@@ -35,11 +35,16 @@ func (s *source) Read(ctx context.Context, sink event.Sink) error {
 	var rundowns sync.WaitGroup
 	rundowns.Go(s.takeRundowns)
 	err := s.Stream.Read(ctx, s.filter)
+	// A process that exits marks the moment in its stream. One that is killed may have been silent for long.
+	var end event.Time
+	if s.truncated {
+		end = event.Time(time.Since(s.Info().Start))
+	}
 	t.close()
 	rundowns.Wait()
 	if s.exited = err == nil && (!t.stopping.Load() || !diagipc.Alive(t.runtime.PID)); s.exited {
 		s.pass(&event.Process{
-			Header: event.Header{Time: event.Time(time.Since(s.Info().Start)), PID: t.runtime.PID},
+			Header: event.Header{Time: end, PID: t.runtime.PID},
 			Phase:  event.End, ID: t.runtime.PID,
 			Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine, ExitStatus: t.exitStatus(),
 		})
@@ -48,7 +53,9 @@ func (s *source) Read(ctx context.Context, sink event.Sink) error {
 }
 
 func (s *source) filter(e event.Event) {
-	switch e.(type) {
+	switch e := e.(type) {
+	case *event.Loss:
+		s.truncated = e.Cause == event.Truncated
 	case *event.Process:
 		return // Read has said more, and sooner
 	case *clr.Allocation:

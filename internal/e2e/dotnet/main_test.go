@@ -3,6 +3,7 @@ package dotnet
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -41,7 +42,8 @@ type report struct {
 
 // recordCommand returns a `leaktrace record` that has not been started, and the folder that it will write.
 func recordCommand(t testing.TB, args ...string) (cmd *exec.Cmd, trace string) {
-	trace = filepath.Join(t.TempDir(), "trace")
+	// `go test -artifacts` keeps the traces.
+	trace = filepath.Join(t.ArtifactDir(), rand.Text())
 	cmd = exec.Command(leaktrace, append([]string{"record", "-o", trace}, args...)...)
 	cmd.Env = dotnettest.Env()
 	return cmd, trace
