@@ -1,9 +1,6 @@
 package etw
 
 import (
-	"bufio"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,7 +91,7 @@ func readIdentity(loaded moduleKey) (id moduleIdentity) {
 	if err != nil {
 		return id
 	}
-	pe, err := image.Open(&readAhead{file: file}, info.Size())
+	pe, err := image.Open(file, info.Size())
 	if err != nil || pages(uint64(pe.Size)) != pages(loaded.size) || loaded.timeStamp != 0 && loaded.timeStamp != pe.TimeStamp {
 		return id
 	}
@@ -107,20 +104,3 @@ func readIdentity(loaded moduleKey) (id moduleIdentity) {
 }
 
 func pages(bytes uint64) uint64 { return (bytes + 4095) / 4096 }
-
-// readAhead buffers a file. debug/pe reads a COFF symbol table, which
-// Go and MinGW programs have, 18 bytes at a time, and that would take seconds.
-type readAhead struct {
-	file   *os.File
-	buffer *bufio.Reader
-	next   int64
-}
-
-func (r *readAhead) ReadAt(p []byte, offset int64) (int, error) {
-	if r.buffer == nil || offset != r.next {
-		r.buffer = bufio.NewReader(io.NewSectionReader(r.file, offset, math.MaxInt64-offset))
-	}
-	n, err := io.ReadFull(r.buffer, p)
-	r.next = offset + int64(n)
-	return n, err
-}

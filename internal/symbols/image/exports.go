@@ -41,7 +41,7 @@ func (f *File) Exports(rvas []uint32) ([]string, error) {
 
 // FunctionStart returns where the function that holds an address begins, if the unwind table says.
 func (f *File) FunctionStart(rva uint32) (start uint32, known bool) {
-	switch f.headers.Machine {
+	switch f.machine {
 	case pe.IMAGE_FILE_MACHINE_AMD64:
 		if entry := f.unwindEntry(rva, 12); entry != nil {
 			return f.startAMD64(entry, rva)

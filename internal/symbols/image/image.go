@@ -15,9 +15,6 @@ import (
 // MaxEmbeddedPDB bounds the unpacked size of a PDB that an assembly carries.
 const MaxEmbeddedPDB = 256 << 20
 
-// maxSections bounds what debug/pe allocates. Real images have a few dozen at most.
-const maxSections = 256
-
 // Kinds of entry in the debug directory.
 const debugCodeView, debugEmbeddedPDB = 2, 17
 
@@ -30,10 +27,14 @@ type File struct {
 
 	source      io.ReaderAt
 	file        *paged.File
-	headers     *pe.File
+	machine     uint16
+	sections    []section
 	directories [16]pe.DataDirectory
 	embedded    struct{ offset, size int64 }
 }
+
+// section places a run of the file in the loaded image.
+type section struct{ rva, size, offset uint32 }
 
 // PDB is an image's reference to a PDB.
 type PDB struct {
@@ -43,31 +44,45 @@ type PDB struct {
 
 // Open reads a PE file's headers and debug directory.
 func Open(source io.ReaderAt, size int64) (*File, error) {
-	file := paged.NewFile(source, size, 12)
-	const headerPointer, sectionCount = 0x3C, 6
-	if n := file.Whole().At(file.Whole().At(headerPointer).Size() + sectionCount).U16(); n > maxSections {
-		return nil, fmt.Errorf("%d sections are over the limit of %d", n, maxSections)
-	}
-	headers, err := pe.NewFile(source)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{TimeStamp: headers.TimeDateStamp, source: source, file: file, headers: headers}
-	switch h := headers.OptionalHeader.(type) {
-	case *pe.OptionalHeader32:
-		f.Size, f.directories = h.SizeOfImage, h.DataDirectory
-	case *pe.OptionalHeader64:
-		f.Size, f.directories = h.SizeOfImage, h.DataDirectory
-	}
+	f := &File{source: source, file: paged.NewFile(source, size, 12)}
+	f.readHeaders()
 	f.readDebugDirectory()
 	return f, f.file.Err()
 }
 
+// readHeaders stands in for pe.NewFile, which also reads the whole COFF symbol table of a Go or MinGW program.
+func (f *File) readHeaders() {
+	const headerPointer, magic64 = 0x3C, 0x20B
+	r := f.file.Whole().At(f.file.Whole().At(headerPointer).Size())
+	if signature := r.Take(4); signature.Text() != "PE" {
+		f.file.Fail("no PE header")
+	}
+	f.machine = r.U16()
+	sections := int64(r.U16())
+	f.TimeStamp = r.U32()
+	r.Skip(8) // the COFF symbols
+	optionalSize := int64(r.U16())
+	r.Skip(2) // flags
+	optional := r.Take(optionalSize)
+	f.Size = optional.At(56).U32()
+	directories := optional.At(92)
+	if optional.U16() == magic64 {
+		directories.Skip(16)
+	}
+	for i := range min(directories.Size(), int64(len(f.directories))) {
+		f.directories[i] = pe.DataDirectory{VirtualAddress: directories.U32(), Size: directories.U32()}
+	}
+	for headers := r.Take(40 * sections); headers.More(); headers.Skip(16) {
+		headers.Skip(12) // name, size in memory
+		f.sections = append(f.sections, section{rva: headers.U32(), size: headers.U32(), offset: headers.U32()})
+	}
+}
+
 // at reads from an offset in the loaded image to the end of its section.
 func (f *File) at(rva uint32) *paged.Reader {
-	for _, s := range f.headers.Sections {
-		if rva >= s.VirtualAddress && rva-s.VirtualAddress < s.Size {
-			return f.file.Whole().At(int64(s.Offset)).Take(int64(s.Size)).At(int64(rva - s.VirtualAddress))
+	for _, s := range f.sections {
+		if rva >= s.rva && rva-s.rva < s.size {
+			return f.file.Whole().At(int64(s.offset)).Take(int64(s.size)).At(int64(rva - s.rva))
 		}
 	}
 	f.file.Fail("no section holds address %#x", rva)

@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"debug/pe"
 	"testing"
 
 	"leaktrace/internal/symbols/pdb"
@@ -14,6 +15,14 @@ func open(t *testing.T, built symtest.Built) (*File, *pdb.File) {
 	f, err := Open(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		t.Fatal(err)
+	}
+	reference, err := pe.NewFile(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	last := reference.Sections[len(reference.Sections)-1]
+	if size := (last.VirtualAddress + last.VirtualSize + 0xFFF) &^ 0xFFF; f.TimeStamp != reference.TimeDateStamp || f.Size != size {
+		t.Errorf("time stamp %#x and size %#x, want %#x and %#x", f.TimeStamp, f.Size, reference.TimeDateStamp, size)
 	}
 	symbols, err := pdb.Open(bytes.NewReader(pdbData), int64(len(pdbData)))
 	if err != nil {
