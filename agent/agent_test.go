@@ -45,7 +45,7 @@ func TestRecordReportsProgressAndLeaksNothing(t *testing.T) {
 	command := dotnettest.Example(t, "dotnet10", "gchandle").Command("6")
 	var best Status
 	leaksNoDescriptor(t, func(dir string) error {
-		_, err := Record(t.Context(), Recording{Command: command, Source: sourceEventPipe, Duration: time.Minute, Options: Options{
+		_, err := Record(t.Context(), Recording{Command: command, Via: sourceEventPipe, Duration: time.Minute, Options: Options{
 			Dir: dir,
 			Progress: func(s Status) {
 				if s.Handles > 0 && s.SiteOpen > best.SiteOpen {

@@ -26,7 +26,7 @@ type offeringEventPipe struct{ capture.Capture }
 func (c offeringEventPipe) Run(ctx context.Context, host capture.Host) (capture.Outcome, error) {
 	outcome, err := c.Capture.Run(ctx, host)
 	if errors.Is(err, etwcapture.ErrNotElevated) {
-		err = fmt.Errorf("%w.\nWithout them, --source eventpipe records a program on .NET 8 or later: its GC handles, timers, threads, undisposed objects and heap."+
+		err = fmt.Errorf("%w.\nWithout them, --via eventpipe records a program on .NET 8 or later: its GC handles, timers, threads, undisposed objects and heap."+
 			"\nIt cannot see kernel handles, native code or .NET Framework", err)
 	}
 	return outcome, err

@@ -29,8 +29,8 @@ type Recording struct {
 	// Stdin, Stdout and Stderr are the command's.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Source is "etw" or "eventpipe". The default is ETW on Windows and EventPipe elsewhere.
-	Source string
+	// Via is "etw" or "eventpipe". The default is ETW on Windows and EventPipe elsewhere.
+	Via string
 	// Types narrows kernel handles to these object types.
 	Types []string
 	// Allocations is "exact", "sampled" or "off". The default is exact for a launch over EventPipe, else sampled.
@@ -48,17 +48,17 @@ const checkpointPeriod = 2 * time.Second
 // Record records until the target exits, a limit is reached or ctx ends. It returns
 // the command's exit status if the command ended by itself, and otherwise 0.
 func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
-	r.Source = cmp.Or(r.Source, defaultSource)
+	r.Via = cmp.Or(r.Via, defaultSource)
 	if r.Allocations == "" {
 		// Over EventPipe nothing but its allocation names an object's site.
-		if r.Allocations = string(capture.Sampled); r.Source == sourceEventPipe && len(r.Command) > 0 {
+		if r.Allocations = string(capture.Sampled); r.Via == sourceEventPipe && len(r.Command) > 0 {
 			r.Allocations = string(capture.Exact)
 		}
 	}
 	if err := cmp.Or(r.Check(), private.CheckEmpty(r.Dir)); err != nil {
 		return 0, err
 	}
-	source, err := newCapture(r.Source, capture.Plan{
+	source, err := newCapture(r.Via, capture.Plan{
 		PID: event.PID(r.PID), Name: r.Name, All: r.All, Command: r.Command, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr,
 		Types: r.Types, Allocations: capture.Allocations(r.Allocations), SnapshotAtStop: r.SnapshotAtStop,
 	})
@@ -89,14 +89,14 @@ func (r *Recording) Check() error {
 			targets++
 		}
 	}
-	source, allocations := cmp.Or(r.Source, defaultSource), cmp.Or(capture.Allocations(r.Allocations), capture.Off)
+	source, allocations := cmp.Or(r.Via, defaultSource), cmp.Or(capture.Allocations(r.Allocations), capture.Off)
 	switch {
 	case targets != 1:
 		return errors.New("name exactly one target: --pid N, --name EXE, --all or -- COMMAND")
 	case r.PID < 0 || r.Duration < 0 || r.MaxSize < 0 || r.SnapshotEvery < 0:
 		return errors.New("a pid, duration or size cannot be negative")
 	case source != sourceETW && source != sourceEventPipe:
-		return fmt.Errorf("unknown source %q", r.Source)
+		return fmt.Errorf("unknown source %q", r.Via)
 	case allocations != capture.Exact && allocations != capture.Sampled && allocations != capture.Off:
 		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
 	case len(r.Types) > 0 && source != sourceETW:
@@ -140,7 +140,7 @@ func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (
 			return nil
 		}))
 	})
-	helpers.Go(func() { sampleHandleCounts(running, s) })
+	helpers.Go(func() { sampleHandleCounts(tracing, s) })
 	helpers.Go(func() { r.serve(running, source, s) })
 	if r.Progress != nil {
 		helpers.Go(func() { every(running, progressPeriod, func() { r.Progress(s.status()) }) })

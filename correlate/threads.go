@@ -125,6 +125,10 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 		}
 		return
 	case clr.ThreadCreated, clr.ThreadSeen:
+		// Current .NET flags the pool's own gate thread too. Its workers announce themselves.
+		if e.Pool && e.Stage == clr.ThreadCreated && !c.options.Kernel {
+			row.Role = ""
+		}
 		if e.Finalizer {
 			m.finalizer.tid = e.OSThread
 		}

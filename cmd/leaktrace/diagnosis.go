@@ -49,6 +49,10 @@ func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *tra
 	if err != nil {
 		return nil, err
 	}
+	// Rules match on frames, which a brief diagnosis leaves out.
+	if len(d.suppress.rules) > 0 && options.Detail == diagnose.Brief {
+		options.Detail = diagnose.Listed
+	}
 	options.Owners = stacks.NewOwnership(d.own, d.library)
 	return analysis.Run(ctx, r, analysis.Options{Options: options, Symbols: symbols})
 }

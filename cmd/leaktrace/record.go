@@ -30,7 +30,7 @@ func newRecordCommand() *cobra.Command {
 repro several times while it runs: a leak is what keeps growing.
 
 On Windows, from an elevated terminal, it records kernel handles and .NET events over ETW.
-On Linux and macOS, or with --source eventpipe, it records .NET programs only.
+On Linux and macOS, or with --via eventpipe, it records .NET programs only.
 
 --allocations exact logs every .NET object with its stack, and works only for a launch. Allocation
 itself becomes some 50 times slower, but over EventPipe nothing else names the site of an undisposed
@@ -57,7 +57,7 @@ If COMMAND fails, leaktrace still reports, then exits with status 1.`,
 	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
 	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
 	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: exact for a launch over EventPipe, else sampled)", "exact", "sampled", "off")
-	choiceFlag(cmd, &to.Source, "source", "where events come from (default: etw on Windows, else eventpipe)", "etw", "eventpipe")
+	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, else eventpipe)", "etw", "eventpipe")
 	r.addTo(cmd)
 	r.upload.addTo(cmd)
 	return cmd

@@ -25,9 +25,6 @@ func (s *symbolFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Func("symbols", "look for PDBs in `PATH`: a folder, a file or srv*CACHE*URL (repeatable; "+symbolPathVariable+" is searched too)", s.path.Add)
 	flags.BoolVar(&s.fetchAll, "all-symbols", false, "ask symbol servers for every module, not only for those in findings")
-	if flags.Lookup("source") != nil {
-		return // on record, it chooses where events come from
-	}
 	flags.Func("source", "print each finding's line from the sources under `DIR`", func(dir string) error {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return errors.New("there is no such folder")

@@ -87,6 +87,10 @@ func (s *statusLine) importing(status agent.Status) {
 }
 
 func (s *statusLine) recording(status agent.Status) {
+	if status.Records == 0 {
+		s.show("waiting for the target's first events")
+		return
+	}
 	// Events come in bursts, as buffers are flushed.
 	if elapsed := time.Since(s.measured); elapsed >= 2*time.Second || s.rate == 0 && status.Records > s.records {
 		s.rate = int64(float64(status.Records-s.records) / elapsed.Seconds())

@@ -21,6 +21,8 @@ type process struct {
 	exited        bool
 	// end is its exit, or else the end of the trace.
 	end int64
+	// lastSeen is the latest rundown that listed it.
+	lastSeen int64
 	// intervals holds when each interval of stack_counts ended.
 	intervals []int64
 	// events counts its opens and closes.
@@ -156,6 +158,8 @@ func (f *Facts) addProcess(row *table.Process) {
 	p.name, p.runtime = cmp.Or(row.Name, p.name), cmp.Or(row.Runtime, p.runtime)
 	if row.Op == table.OpEnd {
 		p.exited, p.end = true, row.Nanos
+	} else if row.Runtime == "" {
+		p.lastSeen = row.Nanos
 	}
 }
 

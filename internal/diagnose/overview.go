@@ -14,13 +14,9 @@ func (p *process) points(groups []*group) []finding.Point {
 	if len(groups) == 0 {
 		return nil
 	}
-	points := make([]finding.Point, len(p.intervals), len(p.intervals)+1)
+	points := make([]finding.Point, len(p.intervals))
 	for i, c := range p.curveOf(groups) {
 		points[i] = finding.Point{Nanos: p.intervals[i], Floor: c.floor, Peak: c.peak, Value: c.open}
-	}
-	if last := len(points) - 1; last >= 0 && points[last].Nanos < p.end {
-		open := points[last].Value
-		points = append(points, finding.Point{Nanos: p.end, Floor: open, Peak: open, Value: open})
 	}
 	return points
 }

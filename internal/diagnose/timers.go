@@ -25,8 +25,8 @@ func (p *process) countTimers(w *window) {
 		}
 		changes[g] = append(changes[g], change{t.Nanos, 1})
 		period := max((t.LastFired-t.FirstFired)/(t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
-		// A starved pool runs callbacks late.
-		if t.LastFired+3*period+int64(time.Second) >= p.end {
+		// A starved pool runs callbacks late, and a paused program runs none.
+		if t.LastFired+3*period+int64(time.Second)+p.pausedAfter(t.LastFired) >= p.watchedUntil() {
 			g.add(t.Nanos)
 		} else {
 			changes[g] = append(changes[g], change{t.LastFired, -1})
@@ -67,4 +67,21 @@ func withActivity(counts, activity []step) []step {
 		merged = append(merged, s)
 	}
 	return merged
+}
+
+// watchedUntil leaves out the seconds that the end rundown takes, during which no firing is recorded.
+func (p *process) watchedUntil() int64 {
+	if last := len(p.intervals) - 1; last >= 0 && p.lastSeen >= p.intervals[last] {
+		return min(p.end, p.lastSeen)
+	}
+	return p.end
+}
+
+func (p *process) pausedAfter(nanos int64) (paused int64) {
+	for i := len(p.gcs) - 1; i >= 0 && p.gcs[i].Nanos > nanos && p.gcs[i].Nanos > p.end-int64(time.Minute); i-- {
+		if !p.gcs[i].Background {
+			paused += p.gcs[i].DurationNanos
+		}
+	}
+	return paused
 }

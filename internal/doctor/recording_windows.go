@@ -117,7 +117,7 @@ func checkCollection(recorded *trace.Reader) error {
 	arrived := false
 	err := trace.Scan(recorded, func(gc *table.GC) { arrived = arrived || gc.Number == collection })
 	if err == nil && !arrived {
-		return errors.New("the child's events did not arrive, so .NET frames would have no names; record .NET programs with PerfView or --source eventpipe")
+		return errors.New("the child's events did not arrive, so .NET frames would have no names; record .NET programs with PerfView or --via eventpipe")
 	}
 	return err
 }

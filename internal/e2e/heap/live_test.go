@@ -28,7 +28,7 @@ func onEachRuntime(t *testing.T, name string, test func(t *testing.T, sdk string
 func record(t *testing.T, args ...string) (trace string) {
 	t.Helper()
 	trace = filepath.Join(t.TempDir(), "trace")
-	run(t, append([]string{"record", "-o", trace, "--source", "eventpipe"}, args...)...)
+	run(t, append([]string{"record", "-o", trace, "--via", "eventpipe"}, args...)...)
 	return trace
 }
 
@@ -60,7 +60,7 @@ func attachAndAsk(t *testing.T, example []string) (trace string) {
 	t.Helper()
 	target, pid := startExample(t, example)
 	trace = filepath.Join(t.TempDir(), "trace")
-	recorder := command("record", "-o", trace, "--source", "eventpipe", "--pid", pid)
+	recorder := command("record", "-o", trace, "--via", "eventpipe", "--pid", pid)
 	if err := recorder.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -184,7 +184,7 @@ func TestARecordingIsQueriedWhileItRunsAndAfterItsRecorderIsKilled(t *testing.T)
 	// Its first output shows that the runtime is up.
 	_, err = stdout.Read(make([]byte, 1))
 	check(t, err)
-	recorder := exec.CommandContext(t.Context(), leaktrace, "record", "--source", "eventpipe", "-o", "run", "--pid", fmt.Sprint(target.Process.Pid))
+	recorder := exec.CommandContext(t.Context(), leaktrace, "record", "--via", "eventpipe", "-o", "run", "--pid", fmt.Sprint(target.Process.Pid))
 	check(t, recorder.Start())
 
 	const enough = " WHERE resource = 'gchandle' AND type = 'strong' HAVING count(*) >= 30"

@@ -184,7 +184,7 @@ func TestWrongUsage(t *testing.T) {
 
 func recordArguments(t *testing.T, seconds string, flags ...string) []string {
 	program := dotnettest.Example(t, "dotnet10", "sawtooth")
-	return slices.Concat([]string{"record", "-o", "trace", "--source", "eventpipe"}, flags, []string{"--"}, program.Command(seconds))
+	return slices.Concat([]string{"record", "-o", "trace", "--via", "eventpipe"}, flags, []string{"--"}, program.Command(seconds))
 }
 
 func TestRecordUploadsARedactedCopy(t *testing.T) {

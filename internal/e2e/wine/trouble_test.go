@@ -20,7 +20,7 @@ func TestEachRefusalNamesItsCauseAndLeavesNothing(t *testing.T) {
 		arguments []string
 		phrases   []string
 	}{
-		"not elevated":      {"STANDIN_QUIRKS=not-elevated", command, []string{"Run as administrator", "--source eventpipe"}},
+		"not elevated":      {"STANDIN_QUIRKS=not-elevated", command, []string{"Run as administrator", "--via eventpipe"}},
 		"name taken":        {"STANDIN_FAIL=StartTraceW=183", command, []string{"logman stop leaktrace -ets"}},
 		"bad length":        {"STANDIN_FAIL=StartTraceW=24", command, []string{"starting the trace session", "StartTraceW"}},
 		"bad parameter":     {"STANDIN_FAIL=StartTraceW=87", command, []string{"starting the trace session", "StartTraceW"}},
