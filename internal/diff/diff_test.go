@@ -86,6 +86,14 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 	}
 }
 
+func TestALeakThatLostItsStackIsNotFixed(t *testing.T) {
+	stackless := finding.Finding{ID: "b", Verdict: finding.Leak, Type: "Event", Opened: 50, Outstanding: 50}
+	before, after := report(site("a", finding.Leak, via("open", 100, 50))), report(stackless, site("a", finding.Balanced, via("open", 50, 0)))
+	if got := Compare(before, after, nothing).Changes; len(got) != 2 || got[0].Status != New || got[1].Status != Unverified {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAHiddenLeakIsNotFixed(t *testing.T) {
 	leak := site("a", finding.Leak, via("open", 50, 50))
 	after := report(inProcess(2, leak), inProcess(3, site("a", finding.Balanced, via("open", 50, 0))))

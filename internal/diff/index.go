@@ -112,6 +112,13 @@ func newIndex(report *finding.Report) *index {
 	return x
 }
 
+// unplaced reports whether a finding of the same type as f needs attention but has no site.
+func (x *index) unplaced(f *finding.Finding) bool {
+	return slices.ContainsFunc(x.suspects, func(g group) bool {
+		return g[0].Site == "" && g[0].Resource == f.Resource && g[0].Type == f.Type
+	})
+}
+
 // counterparts returns the findings that share with g, which is from the other trace, its id or a route that left something.
 func (x *index) counterparts(g group) group {
 	var found group

@@ -51,6 +51,8 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = fmt.Sprintf("The second trace lost %s events, which could hide it. Record again.", humanize.Comma(second.trace.LostEvents))
 	case !second.trace.Complete:
 		change.Reason = "The second trace is incomplete, which could hide it. Record again."
+	case second.unplaced(was[0]):
+		change.Reason = "The second trace has a finding of this type without a site, which may be this one. Record both the same way."
 	case change.After == nil && was[0].Resource == table.ResourceObject:
 		change.Reason = "The second trace does not show these objects being made and then collected. " +
 			"That takes two heap snapshots and `--allocations exact` in both traces."

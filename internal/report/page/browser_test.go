@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -104,6 +105,20 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 func (b *tab) press(selector, keys string) {
 	b.t.Helper()
 	b.do(chromedp.Focus(chromedp.CSS(selector)), chromedp.KeyEvent(keys))
+}
+
+// drag moves the mouse across an element with its button down, between two shares of its width.
+func (b *tab) drag(selector string, from, to float64) {
+	b.t.Helper()
+	box, err := chromedp.Run(b.ctx, chromedp.Evaluate[struct{ Left, Top, Width float64 }](fmt.Sprintf(
+		`{ const box = document.querySelector(%q).getBoundingClientRect(); ({Left: box.left, Top: box.top, Width: box.width}) }`, selector)))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	at := func(kind input.DispatchMouseEventType, share float64) chromedp.Action[chromedp.Void] {
+		return chromedp.MouseEvent(kind, box.Left+share*box.Width, box.Top+20, chromedp.ButtonLeft)
+	}
+	b.do(at("mouseMoved", from), at("mousePressed", from), at("mouseMoved", to), at("mouseReleased", to))
 }
 
 // expect waits until a JavaScript expression, as a string, is want. In it, all(selector) is an array of elements.

@@ -72,7 +72,7 @@ func asIs(text string) string { return text }
 
 const flameLabels = `all("#flame-graph button").map(box => box.textContent).join("|")`
 
-func TestThePageWorksFromTheKeyboard(t *testing.T) {
+func TestThePageDrawsAndResponds(t *testing.T) {
 	b := open(t, render(t, sample(asIs)))
 	b.expect(`all("h1")[0].textContent`, "1 leak in app.exe")
 	b.expect(`all("#process")[0].value + all("#charts canvas").length`, "app.exe (7)4")
@@ -83,6 +83,11 @@ func TestThePageWorksFromTheKeyboard(t *testing.T) {
 
 	b.press("#charts .chart", kb.Home+kb.ArrowRight+kb.ArrowRight)
 	b.expect(`all("#charts output").map(o => o.textContent)`, "2 s: 20,2 s: 20,2 s: 20,2 s: 20")
+	const ranges = `all("#charts .chart").map(host => plots.get(host).scales.x).map(x => x.min > 0 && x.max < 100)`
+	b.drag("#charts .u-over", 0.2, 0.6)
+	b.expect(ranges, "true,true,true,true")
+	b.press("#charts .chart", kb.Escape)
+	b.expect(ranges, "false,false,false,false")
 	b.press("#process", kb.ArrowUp)
 	b.expect(`all("#charts .caption b").map(title => title.textContent)`, "Threads")
 

@@ -60,7 +60,7 @@ function drawMoments(plot, process, labelled) {
 }
 
 function moveCursor(plot, event) {
-  if (event.key === "Escape") return plot.setScale("x", { min: 0, max: plot.data[0].at(-1) });
+  if (event.key === "Escape") return plot.over.dispatchEvent(new MouseEvent("dblclick")); // which resets the other charts too
   const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
   if (!step) return;
   event.preventDefault();
@@ -84,6 +84,7 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
     return `${clock(series.time[idx])}: ${number(series.value[idx])}${range}`;
   };
   const axis = { stroke: color("dim"), font: chartFont(), ticks: { show: false }, grid: { stroke: color("rule"), width: 1 } };
+  const unzoomed = (min, max) => series.time.length === 1 || (min === series.time[0] && max === series.time.at(-1));
   const edge = { width: 0, points: { show: false } };
   const plot = new uPlot({
     width: host.clientWidth,
@@ -92,8 +93,8 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
     legend: { show: false },
     cursor: { y: false, sync: sync && { key: sync }, points: { size: (_, i) => (i === 1 ? 7 : 0) } },
     scales: {
-      // The whole series stands for the whole trace, so that charts line up.
-      x: { time: false, range: (_, min, max) => (min <= series.time[0] && max >= series.time.at(-1) ? [0, Math.max(data.duration, series.time.at(-1))] : [min, max]) },
+      // Unzoomed, a chart spans the whole trace rather than its own points, so that charts line up.
+      x: { time: false, range: (_, min, max) => (unzoomed(min, max) ? [0, Math.max(data.duration, max)] : [min, max]) },
       y: { range: (_, min, max) => [Math.min(0, min), Math.max(1, max) * 1.06] },
     },
     axes: [
