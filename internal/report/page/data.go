@@ -30,7 +30,10 @@ type mark struct {
 }
 
 type process struct {
-	Name      string  `json:"name"`
+	Name string `json:"name"`
+	// First and Last bound the process's activity.
+	First     float64 `json:"first"`
+	Last      float64 `json:"last"`
 	Handles   *series `json:"handles"`
 	OSHandles *series `json:"osHandles"`
 	GCHandles *series `json:"gcHandles"`
@@ -92,7 +95,28 @@ func newProcess(t finding.Timeline) process {
 			p.GCs = append(p.GCs, seconds(gc.Nanos))
 		}
 	}
+	counts := slices.DeleteFunc([]*series{p.Handles, p.GCHandles, p.Threads, p.OSHandles}, func(s *series) bool { return s == nil })
+	times := slices.Concat(p.GCs, p.Snapshots)
+	for _, s := range counts {
+		times = append(times, s.Time[0], s.Time[len(s.Time)-1])
+	}
+	if len(times) > 0 {
+		p.First, p.Last = slices.Min(times), slices.Max(times)
+	}
+	for _, s := range counts {
+		if s != p.OSHandles {
+			s.holdUntil(p.Last)
+		}
+	}
 	return p
+}
+
+// holdUntil continues a count that was kept from events, and so did not change after its last one.
+func (s *series) holdUntil(end float64) {
+	if last := len(s.Time) - 1; s.Time[last] < end {
+		value := s.Value[last]
+		s.Time, s.Value, s.Floor, s.Peak = append(s.Time, end), append(s.Value, value), append(s.Floor, value), append(s.Peak, value)
+	}
 }
 
 func newData(report *finding.Report, cards []card) data {

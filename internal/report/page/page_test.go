@@ -194,6 +194,14 @@ func TestACurveThatNoTotalShowsHeadsTheTimeline(t *testing.T) {
 	b.expect(painted("#charts", "leak"), "true")
 }
 
+func TestABriefProcessFillsItsCharts(t *testing.T) {
+	report := sample(asIs)
+	report.Trace.DurationNanos = int64(time.Hour)
+	report.Timelines[1].Threads = report.Timelines[1].Threads[:10]
+	b := open(t, render(t, report))
+	b.expect(`all("#charts .chart").map(host => plots.get(host)).map(plot => plot.scales.x.max + "/" + plot.data[0].at(-1))`, "99/99,99/99,99/99,99/99")
+}
+
 func TestThinningKeepsSpikes(t *testing.T) {
 	points := make([]finding.Point, 10*maxPoints+1)
 	points[777].Peak, points[len(points)-1].Value = 99, 5

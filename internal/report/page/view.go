@@ -72,18 +72,23 @@ type view struct {
 	Tone      finding.Verdict
 	Summary   capped[card]
 	Cards     capped[card]
-	Balanced  capped[finding.Finding]
+	Quiet     capped[finding.Finding]
 	OlderRows capped[finding.Older]
 	Heaps     []heapView
 	Data      data
 }
 
+// HasPlateau is true if a plateau is shown in full.
+func (v view) HasPlateau() bool {
+	return slices.ContainsFunc(v.Cards.Shown, func(c card) bool { return c.Verdict == finding.Plateau })
+}
+
 func newView(report *finding.Report) view {
 	var cards, suspects []card
-	var balanced []finding.Finding
+	var quiet []finding.Finding
 	for _, f := range report.Findings {
-		if f.Verdict == finding.Balanced {
-			balanced = append(balanced, f)
+		if !f.Noteworthy() {
+			quiet = append(quiet, f)
 			continue
 		}
 		c := card{f, len(cards), f.Verdict.NeedsAttention() && len(cards) < maxSummary, capAt(maxFrames, f.Stack)}
@@ -96,7 +101,7 @@ func newView(report *finding.Report) view {
 		Report:    report,
 		Summary:   capAt(maxSummary, suspects),
 		Cards:     capAt(maxCards, cards),
-		Balanced:  capAt(maxRows, balanced),
+		Quiet:     capAt(maxRows, quiet),
 		OlderRows: capAt(maxRows, report.Older),
 	}
 	v.Headline, v.Tone = headline(report, suspects)

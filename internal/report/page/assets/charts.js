@@ -59,6 +59,12 @@ function drawMoments(plot, process, labelled) {
   ctx.restore();
 }
 
+// Unzoomed charts span the trace, so that they line up, unless that would squeeze a brief process into a sliver.
+function fullSpan(process, { time }) {
+  const [first, last] = [Math.min(process?.first ?? 0, time[0]), Math.max(process?.last ?? data.duration, time.at(-1))];
+  return last > first && last - first < data.duration / 5 ? [first, last] : [0, Math.max(data.duration, last)];
+}
+
 function moveCursor(plot, event) {
   if (event.key === "Escape") return plot.over.dispatchEvent(new MouseEvent("dblclick")); // which resets the other charts too
   const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
@@ -85,7 +91,8 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
   };
   const axis = { stroke: color("dim"), font: chartFont(), ticks: { show: false }, grid: { stroke: color("rule"), width: 1 } };
   const unzoomed = (min, max) => series.time.length === 1 || (min === series.time[0] && max === series.time.at(-1));
-  const edge = { width: 0, points: { show: false } };
+  // A point's floor and peak belong to the span that it ends.
+  const edge = { width: 0, paths: uPlot.paths.stepped({ align: -1 }), points: { show: false } };
   const plot = new uPlot({
     width: host.clientWidth,
     height,
@@ -93,8 +100,7 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
     legend: { show: false },
     cursor: { y: false, sync: sync && { key: sync }, points: { size: (_, i) => (i === 1 ? 7 : 0) } },
     scales: {
-      // Unzoomed, a chart spans the whole trace rather than its own points, so that charts line up.
-      x: { time: false, range: (_, min, max) => (unzoomed(min, max) ? [0, Math.max(data.duration, max)] : [min, max]) },
+      x: { time: false, range: (_, min, max) => (unzoomed(min, max) ? fullSpan(process, series) : [min, max]) },
       y: { range: (_, min, max) => [Math.min(0, min), Math.max(1, max) * 1.06] },
     },
     axes: [
@@ -102,7 +108,7 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
       { ...axis, size: 60, space: 26, incrs: decades(0, 15), values: (_, ticks) => ticks.map((tick) => number(tick)) },
     ],
     series: [{}, { stroke: color(tone), fill: color(tone, "1c"), width: 1.75, points: { show: series.time.length < 12 } }, edge, edge],
-    bands: [{ series: [2, 3], fill: color(tone, "38") }],
+    bands: [{ series: [2, 3], fill: color(tone, "26") }],
     hooks: {
       draw: [(self) => drawMoments(self, process, labelled)],
       setCursor: [(self) => (readout.textContent = describe(self))],
@@ -139,7 +145,7 @@ function showProcess(index) {
 if (data.processes) {
   const select = document.getElementById("process");
   select.append(...data.processes.map(({ name }) => new Option(name)));
-  select.selectedIndex = Math.max(0, data.curves?.[0].process ?? 0);
+  select.selectedIndex = Math.max(0, data.curves?.find(({ verdict }) => verdict !== "plateau")?.process ?? 0);
   select.addEventListener("change", () => showProcess(select.selectedIndex));
   showProcess(select.selectedIndex);
 }
