@@ -65,6 +65,11 @@ function fullSpan(process, { time }) {
   return last > first && last - first < data.duration / 5 ? [first, last] : [0, Math.max(data.duration, last)];
 }
 
+// The band has no height where the count stayed between its two ends, which the line already shows.
+function bandTops({ value, floor, peak }) {
+  return peak.map((top, i) => (i > 0 && top <= Math.max(value[i - 1], value[i]) && floor[i] >= Math.min(value[i - 1], value[i]) ? floor[i] : top));
+}
+
 function moveCursor(plot, event) {
   if (event.key === "Escape") return plot.over.dispatchEvent(new MouseEvent("dblclick")); // which resets the other charts too
   const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
@@ -114,7 +119,7 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
       setCursor: [(self) => (readout.textContent = describe(self))],
       ready: [(self) => (readout.textContent = describe(self))],
     },
-  }, [series.time, series.value, series.peak, series.floor], host);
+  }, [series.time, series.value, bandTops(series), series.floor], host);
   host.addEventListener("keydown", (event) => moveCursor(plot, event));
   plots.set(host, plot);
   resizes.observe(host);
