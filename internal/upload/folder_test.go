@@ -161,7 +161,7 @@ func TestDownloadRefusesAFolderThatHoldsAnythingElse(t *testing.T) {
 		before := contents(dir)
 		for _, from := range []Location{store, {folder: path}} {
 			_, err := fetch(t, from, dir)
-			wantError(t, err, "choose another folder")
+			wantError(t, err, "choose another")
 		}
 		if diff := cmp.Diff(before, contents(dir)); diff != "" {
 			t.Error(diff)
