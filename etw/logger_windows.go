@@ -23,8 +23,8 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// flushInterval is how often buffers are flushed while a record is waited for.
 	flushInterval = 100 * time.Millisecond
-	// connectPatience is how long a new session may take to deliver its first record.
-	connectPatience = 30 * time.Second
+	// deliveryPatience is how long a session may be silent before its first record, and after its stop.
+	deliveryPatience = 30 * time.Second
 )
 
 var (
@@ -42,7 +42,7 @@ type logger struct {
 	ended      chan struct{}
 	failure    error
 	disconnect context.CancelFunc
-	connected  atomic.Bool
+	records    atomic.Int64
 	// notices counts the records that say "something was lost", which the counters may not show.
 	notices atomic.Int64
 
@@ -71,7 +71,7 @@ func (s *Session) startLogger(config evntrace.Config, feed *reorder.Feed, keep f
 		})
 	}()
 	// A session that is stopped before its consumer has connected takes its records with it.
-	if err := l.await(ctx, connectPatience, func() (int64, bool) { return 0, l.connected.Load() }); err != nil {
+	if err := l.await(ctx, deliveryPatience, func() (int64, bool) { return 0, l.records.Load() > 0 }); err != nil {
 		disconnect()
 		return nil, errors.Join(fmt.Errorf("connecting to the trace session: %w", err), l.stop(now))
 	}
@@ -94,9 +94,7 @@ func explainStart(config evntrace.Config, err error) error {
 
 // translate points r at the parts of raw, and reports whether the decoder has a use for it.
 func (l *logger) translate(raw *evntrace.Record, r *wire.Record) bool {
-	if !l.connected.Load() {
-		l.connected.Store(true)
-	}
+	l.records.Add(1)
 	h := &raw.EventHeader
 	*r = wire.Record{
 		Ticks: wire.Ticks(h.TimeStamp), Version: h.EventDescriptor.Version, PointerSize: h.PointerSize(),
@@ -180,7 +178,9 @@ func (l *logger) stop(lostAt func() wire.Ticks) error {
 		err = fmt.Errorf("stopping the trace session (to do it by hand: logman stop %s -ets): %w", l.name, err)
 		l.disconnect()
 	}
-	<-l.ended
+	if silence := l.await(context.Background(), deliveryPatience, func() (int64, bool) { return l.records.Load(), false }); errors.Is(silence, errSilent) {
+		return errors.Join(err, fmt.Errorf("waiting for the last events: %w", silence))
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.counted == (evntrace.Properties{}) {

@@ -33,12 +33,13 @@ func (s *Session) Read(ctx context.Context, sink event.Sink) error {
 		r.decoder.SetTypeName(index, name)
 	}
 	defer r.decoder.Flush()
+	defer s.window.Close()
 	go s.main.watchCounters()
 	ticker := time.NewTicker(readInterval)
 	defer ticker.Stop()
 	noPause := make(chan time.Time)
 	close(noPause)
-	for {
+	for ended := s.main.ended; ; {
 		pause := ticker.C
 		if r.step(r.window.Reached(now()) - s.clock.Span(reorderSpan)) {
 			pause = noPause
@@ -48,12 +49,11 @@ func (s *Session) Read(ctx context.Context, sink event.Sink) error {
 			return ctx.Err()
 		case <-s.stopped:
 			return r.finish(ctx, "")
-		case <-s.main.ended:
+		case <-ended:
 			if s.stopping.Err() == nil {
 				return r.finish(ctx, "Something other than leaktrace stopped its trace session.")
 			}
-			<-s.stopped
-			return r.finish(ctx, "")
+			ended = nil // a heap dump may still be draining
 		case <-pause:
 		}
 	}
@@ -67,17 +67,17 @@ func (r *reader) step(until wire.Ticks) (more bool) {
 	next := r.losses.Next(until)
 	more = r.window.Release(next, r.decoder.Decode)
 	if late := r.window.Late(); late > 0 {
-		r.decoder.Loss(event.Loss{Cause: event.Late, Events: late, Detail: "Windows delivered events too late to be put in order."})
+		r.decoder.Loss(event.Loss{Cause: event.Late, Events: late, Detail: "Events arrived too late to be put in order."})
 	}
 	if more {
-		return true
+		next = r.window.Newest()
 	}
 	r.decoder.Advance(next)
 	loss, due := r.losses.Take(next)
 	if due {
 		r.decoder.Loss(loss)
 	}
-	return due
+	return more || due
 }
 
 // finish decodes what is left. If the stream is cut short, why is a sentence that says so.

@@ -95,6 +95,7 @@ func Start(options Options) (*Session, error) {
 		return nil, err
 	}
 	s.clock, s.info = wire.Clock{Origin: now(), Frequency: evntrace.Frequency()}, describeMachine()
+	s.losses.Span = s.clock.Span(flushInterval)
 	if s.main, err = s.startLogger(mainConfig, s.window.Open(now(), false), s.observe); err != nil {
 		return nil, errors.Join(err, windows.CloseHandle(s.owner))
 	}
@@ -186,9 +187,10 @@ func (s *Session) Stop(ctx context.Context) error {
 	s.stop()
 	done := make(chan error, 1)
 	go func() {
+		err := s.main.stop(now)
 		s.dumping.Lock()
 		defer s.dumping.Unlock()
-		done <- errors.Join(s.main.stop(now), windows.CloseHandle(s.owner))
+		done <- errors.Join(err, windows.CloseHandle(s.owner))
 	}()
 	defer close(s.stopped)
 	defer s.window.Close()

@@ -37,7 +37,7 @@ func Consume(ctx context.Context, session string, receive func(*Record)) error {
 		EventRecordCallback: callback(), Context: lastContext.Add(1),
 	}
 	receivers.Store(options.Context, receive)
-	defer receivers.Delete(options.Context)
+	defer func() { receivers.Delete(options.Context) }() // also keeps options alive
 	handle, _, err := openTrace.Call(uintptr(unsafe.Pointer(options)))
 	if uint64(handle) == math.MaxUint64 {
 		return os.NewSyscallError(openTrace.Name, err)

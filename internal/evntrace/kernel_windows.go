@@ -19,14 +19,14 @@ const MaxTypeTags = 4
 // SetStackEvents replaces the list of kernel events that are logged with a stack.
 func (s Session) SetStackEvents(events []ClassicEvent) error {
 	list := describe(0, events)
-	return call(traceSetInformation, uintptr(s), infoStackEvents, uintptr(list.Ptr), uintptr(list.Size))
+	return call(traceSetInformation, uintptr(s.handle), infoStackEvents, uintptr(list.Ptr), uintptr(list.Size))
 }
 
 // SetMasks replaces all eight masks. The documented call is not known to pass on the
 // later words in every build, so they are read back and the native call is the second try.
 func (s Session) SetMasks(masks Masks) error {
 	const groupMaskClass = 1
-	err := call(traceSetInformation, uintptr(s), infoGroupMasks, uintptr(unsafe.Pointer(&masks)), unsafe.Sizeof(masks))
+	err := call(traceSetInformation, uintptr(s.handle), infoGroupMasks, uintptr(unsafe.Pointer(&masks)), unsafe.Sizeof(masks))
 	if err == nil && !s.lacks(masks) {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (s Session) SetMasks(masks Masks) error {
 func (s Session) lacks(wanted Masks) bool {
 	var got Masks
 	var size uint32
-	err := call(traceQueryInformation, uintptr(s), infoGroupMasks, uintptr(unsafe.Pointer(&got)), unsafe.Sizeof(got), uintptr(unsafe.Pointer(&size)))
+	err := call(traceQueryInformation, uintptr(s.handle), infoGroupMasks, uintptr(unsafe.Pointer(&got)), unsafe.Sizeof(got), uintptr(unsafe.Pointer(&size)))
 	for i := 1; err == nil && i < len(wanted); i++ {
 		if wanted[i]&^got[i] != 0 {
 			return true
@@ -65,9 +65,9 @@ func (s Session) FilterTypes(names []string) error {
 func (s Session) setNative(class uint32, words []uint32) error {
 	request := struct {
 		class   uint32
-		session Session
+		session uint64
 		words   Masks
-	}{class: class, session: s}
+	}{class: class, session: s.handle}
 	size := uint32(unsafe.Offsetof(request.words)) + 4*uint32(copy(request.words[:], words))
 	err := windows.NtSetSystemInformation(windows.SystemPerformanceTraceInformation, unsafe.Pointer(&request), size)
 	return os.NewSyscallError("NtSetSystemInformation", err)

@@ -50,7 +50,7 @@ func (s Session) Enable(r Request, f Filter) error {
 		parameters.EnableProperty = enableStacks
 	}
 	parameters.EnableFilterDesc, parameters.FilterDescCount = unsafe.SliceData(filters), uint32(len(filters))
-	return call(enableTraceEx2, uintptr(s), uintptr(unsafe.Pointer(&r.Provider)), enableProvider,
+	return call(enableTraceEx2, uintptr(s.handle), uintptr(unsafe.Pointer(&r.Provider)), enableProvider,
 		uintptr(r.Level), uintptr(r.Keywords), 0, 0, uintptr(unsafe.Pointer(&parameters)))
 }
 

@@ -7,8 +7,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// Session is the controller's handle to a trace session, which runs until it is stopped or Windows restarts.
-type Session uint64
+// Session is a trace session, which runs until it is stopped or Windows restarts. It is queried and
+// stopped by name: its handle is a slot number, which passes to a stranger if someone else stops it.
+type Session struct {
+	handle uint64
+	name   *uint16
+}
 
 // block is Properties followed by room for the longest names, which Windows fills in.
 type block struct {
@@ -39,28 +43,28 @@ func Start(c Config) (Session, error) {
 	const bufferKiB, performanceCounter = 256, 1
 	name, err := windows.UTF16PtrFromString(c.Name)
 	if err != nil {
-		return 0, err
+		return Session{}, err
 	}
 	b := newBlock()
 	b.Wnode.Guid, b.Wnode.Flags, b.Wnode.ClientContext = c.GUID, wnodeTracedGUID, performanceCounter
 	b.LogFileMode, b.EnableFlags, b.FlushTimer, b.LogFileNameOffset = ModeRealTime|c.Mode, c.Flags, 1, 0
 	b.BufferSize, b.MinimumBuffers, b.MaximumBuffers = bufferKiB, c.MinMiB*1024/bufferKiB, c.MaxMiB*1024/bufferKiB
-	var s Session
-	err = call(startTrace, uintptr(unsafe.Pointer(&s)), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(b)))
+	s := Session{name: name}
+	err = call(startTrace, uintptr(unsafe.Pointer(&s.handle)), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(b)))
 	return s, err
 }
 
 // Query returns the session's settings and counters.
-func (s Session) Query() (Properties, error) { return s.control(nil, controlQuery) }
+func (s Session) Query() (Properties, error) { return s.control(controlQuery) }
 
 // Flush delivers the partly filled buffers now.
 func (s Session) Flush() error {
-	_, err := s.control(nil, controlFlush)
+	_, err := s.control(controlFlush)
 	return err
 }
 
 // Stop logs the end rundown, ends the session and returns its final counters.
-func (s Session) Stop() (Properties, error) { return s.control(nil, controlStop) }
+func (s Session) Stop() (Properties, error) { return s.control(controlStop) }
 
 // StopNamed ends a session that another process started, and reports whether there was one.
 func StopNamed(name string) (bool, error) {
@@ -68,15 +72,15 @@ func StopNamed(name string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if _, err = Session(0).control(text, controlStop); errors.Is(err, windows.ERROR_WMI_INSTANCE_NOT_FOUND) {
+	if _, err = (Session{name: text}).Stop(); errors.Is(err, windows.ERROR_WMI_INSTANCE_NOT_FOUND) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (s Session) control(name *uint16, code uintptr) (Properties, error) {
+func (s Session) control(code uintptr) (Properties, error) {
 	b := newBlock()
-	err := call(controlTrace, uintptr(s), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(b)), code)
+	err := call(controlTrace, 0, uintptr(unsafe.Pointer(s.name)), uintptr(unsafe.Pointer(b)), code)
 	if errors.Is(err, windows.ERROR_MORE_DATA) {
 		err = nil // it was done, and only the names did not fit
 	}

@@ -78,11 +78,12 @@ func TestRundownWaitsForEachProcess(t *testing.T) {
 }
 
 func TestLossesComeDueInTimeOrder(t *testing.T) {
-	var l Losses
-	l.Add(30, event.Loss{Events: 3})
+	l := Losses{Span: 5}
+	l.Add(30, event.Loss{Events: 1})
+	l.Add(34, event.Loss{Events: 2})
 	l.Add(10, event.Loss{Buffers: 1})
 	l.Add(40, event.Loss{})
-	if _, early := l.Take(9); early || l.Next(5) != 5 || l.Next(50) != 10 || l.Latest() != 30 {
+	if _, early := l.Take(9); early || l.Next(5) != 5 || l.Next(50) != 10 || l.Latest() != 34 {
 		t.Fatalf("pending: %v", l.pending)
 	}
 	first, _ := l.Take(50)

@@ -10,6 +10,9 @@ import (
 
 // Losses holds what is known to be lost until the stream, which runs seconds behind, reaches the moment.
 type Losses struct {
+	// Span is the time within which losses of one kind are summed.
+	Span wire.Ticks
+
 	mu      sync.Mutex
 	pending []timedLoss
 	latest  wire.Ticks
@@ -27,11 +30,18 @@ func (l *Losses) Add(at wire.Ticks, loss event.Loss) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.latest = max(l.latest, at)
 	i := len(l.pending)
 	for i > 0 && l.pending[i-1].at > at {
 		i--
 	}
-	l.pending, l.latest = slices.Insert(l.pending, i, timedLoss{at, loss}), max(l.latest, at)
+	for j := i - 1; j >= 0 && at-l.pending[j].at < l.Span; j-- {
+		if earlier := &l.pending[j].loss; earlier.Detail == loss.Detail {
+			earlier.Events, earlier.Buffers = earlier.Events+loss.Events, earlier.Buffers+loss.Buffers
+			return
+		}
+	}
+	l.pending = slices.Insert(l.pending, i, timedLoss{at, loss})
 }
 
 // Latest is the time of the newest loss, taken or not.

@@ -80,6 +80,9 @@ func (w *Window) Late() (count int64) {
 	return count
 }
 
+// Newest returns the latest time in any record emitted so far.
+func (w *Window) Newest() wire.Ticks { return w.newest }
+
 // Release emits records up to the given time, oldest first, and ties in order of arrival.
 // When memory runs short it goes past that time, since a record that may be out of order
 // is better than one that is lost. It reports whether it should be called again at once.

@@ -15,7 +15,7 @@ import (
 func managedLeaks(rounds int) []string {
 	return []string{
 		fmt.Sprintf("managed.exe: undisposed of %d Event at Ops.StatusPoller.Poll", 40*rounds),
-		fmt.Sprintf("managed.exe: leak of %d Strong at Ops.Interop.Register", 40*rounds),
+		fmt.Sprintf("managed.exe: leak of %d strong at Ops.Interop.Register", 40*rounds),
 	}
 }
 

@@ -103,7 +103,7 @@ ULONG WINAPI ControlTraceW(TRACEHANDLE handle, const WCHAR *name, EVENT_TRACE_PR
     REQUIRE(control == EVENT_TRACE_CONTROL_QUERY || control == EVENT_TRACE_CONTROL_STOP || control == EVENT_TRACE_CONTROL_FLUSH,
             ERROR_INVALID_PARAMETER);
     /* slow-stop: the rundown of a machine with very many handles. */
-    if (control == EVENT_TRACE_CONTROL_STOP && !name && quirk("slow-stop")) Sleep(10 * 60 * 1000);
+    if (control == EVENT_TRACE_CONTROL_STOP && quirk("slow-stop") && name && session_by_name(name)) Sleep(10 * 60 * 1000);
     LOCKED;
     Session *s = name ? session_by_name(name) : session_by_handle(handle);
     if (!s) return ERROR_WMI_INSTANCE_NOT_FOUND;
