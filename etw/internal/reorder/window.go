@@ -15,8 +15,6 @@ import (
 const (
 	// chunkSize is the unit of memory, far above the 64 KiB that ETW allows a record.
 	chunkSize = 1 << 20
-	// maxSpare bounds the chunks kept for reuse after a burst.
-	maxSpare = 32
 	// batch is the most that one Release emits before it looks for new arrivals.
 	batch = 4096
 )
@@ -27,6 +25,8 @@ type chunk struct {
 	users int
 }
 
+var spareChunks = sync.Pool{New: func() any { return new(chunk) }}
+
 // Window holds records until no older one is to be expected. Any goroutine
 // may use Open, Close, Dropped and a Feed; the other methods belong to one reader.
 type Window struct {
@@ -36,7 +36,6 @@ type Window struct {
 	mu       sync.Mutex
 	room     sync.Cond
 	feeds    map[*Feed]struct{}
-	spare    []*chunk
 	filling  *chunk
 	filled   int32
 	previous wire.Ticks
@@ -141,11 +140,7 @@ func (w *Window) startChunk() {
 	if w.filling != nil {
 		w.leave(w.filling)
 	}
-	if last := len(w.spare) - 1; last >= 0 {
-		w.filling, w.spare = w.spare[last], w.spare[:last]
-	} else {
-		w.filling = new(chunk)
-	}
+	w.filling = spareChunks.Get().(*chunk)
 	w.filling.users, w.filled = 1, 0
 	w.used.Add(1)
 }
@@ -154,9 +149,7 @@ func (w *Window) leave(c *chunk) {
 	if c.users--; c.users > 0 {
 		return
 	}
-	if len(w.spare) < maxSpare {
-		w.spare = append(w.spare, c)
-	}
+	spareChunks.Put(c)
 	w.used.Add(-1)
 	w.room.Broadcast()
 }

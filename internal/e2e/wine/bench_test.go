@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // BenchmarkLive offers records at a steady rate for ten seconds, and reports what became of them.
@@ -27,7 +26,7 @@ func BenchmarkLive(b *testing.B) {
 				b.ReportMetric(rate*seconds/millis*1000, "offered/s")
 				b.ReportMetric(float64(manifest.LostEvents), "lost")
 				b.ReportMetric(float64(state.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB")
-				b.ReportMetric(float64((state.UserTime()+state.SystemTime())/time.Nanosecond)/float64(manifest.Records), "cpu-ns/record")
+				b.ReportMetric(float64(state.UserTime()+state.SystemTime())/float64(manifest.Records), "cpu-ns/record")
 			}
 		})
 	}

@@ -40,6 +40,14 @@ func TestManagedSitesAreNamed(t *testing.T) {
 	}
 }
 
+func TestTimersArriveWithTheStackThatArmedThem(t *testing.T) {
+	m := newMachine(t)
+	m.record(launch("managed", "timer", "7")...).wait(0)
+	if timers := rows[table.Timer](m); len(timers) != 1 || timers[0].Firings != 7 || timers[0].Stack == 0 {
+		t.Errorf("timers: %+v", timers)
+	}
+}
+
 func TestAllocationsFlag(t *testing.T) {
 	m := newMachine(t)
 	m.record(append([]string{"--allocations", "exact"}, launch("managed")...)...).wait(0).expect(": 0x436b009b")

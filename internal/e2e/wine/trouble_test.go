@@ -101,14 +101,14 @@ func TestLossIsCountedWhileRecordingAndIsNoLeak(t *testing.T) {
 	recording.await("waiting for end")
 	eventually(t, "the loss to be stored", func() bool { return m.report().Trace.LostEvents > 0 })
 	m.release("end")
-	recording.wait(0).expect("lost")
+	recording.wait(0).expect("Lost ")
 
 	report, stored := m.report(), int64(0)
 	for _, loss := range rows[table.Loss](m) {
 		stored += loss.Events
 	}
-	// The flood is of 500,000 records, and the programs add a few hundred.
-	if sent := report.Trace.Records + report.Trace.LostEvents; stored != report.Trace.LostEvents || sent < 490_000 || sent > 520_000 {
+	// The flood is of 501,750 records, and leaktrace's own handles add some.
+	if sent := report.Trace.Records + report.Trace.LostEvents; stored != report.Trace.LostEvents || sent < 501_750 || sent > 550_000 {
 		t.Errorf("trace: %+v, %d in the losses table", report.Trace, stored)
 	}
 	for _, f := range report.Findings {

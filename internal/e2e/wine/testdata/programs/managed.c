@@ -2,6 +2,7 @@
  *
  *   work N       N rounds, each of 40 polls and then a collection; a poll leaves an event to
  *                the finalizer and disposes of another, and leaks a GC handle and a page
+ *   timer N      arms a timer that fires N times
  *   await FILE   waits for a file to appear
  */
 #include "runtime.h"
@@ -15,6 +16,7 @@ int main(int count, char **words) {
     Method pin = jit(L"Ops.Interop", L"Register"), open_page = jit(L"Ops.Pages", L"Open");
     for (int i = 1; i + 1 < count; i += 2) {
         if (!strcmp(words[i], "await")) await_file(words[i + 1]);
+        else if (!strcmp(words[i], "timer")) arm_timer(open_page, atoi(words[i + 1]));
         else for (int round = atoi(words[i + 1]); round > 0; round--) {
             HANDLE dropped[POLLS];
             for (int n = 0; n < POLLS; n++) {

@@ -2,6 +2,7 @@
 
 static const GUID runtime_id = {0xe13c0d23, 0xccbc, 0x4e12, {0x93, 0x1b, 0xd9, 0xcc, 0x2e, 0xee, 0x27, 0xe4}};
 static const GUID rundown_id = {0xa669021c, 0xc450, 0x4609, {0xa0, 0x35, 0x5a, 0xf5, 0x9a, 0xf4, 0xdf, 0x18}};
+static const GUID framework_id = {0x8e9f5090, 0x2d75, 0x4d03, {0x8a, 0x81, 0xe5, 0xaf, 0xbf, 0x85, 0xda, 0xf1}};
 
 enum {
     GC = 0x1, GC_HANDLES = 0x2, LOADER = 0x8, JIT = 0x10, START_RUNDOWN = 0x40, END_RUNDOWN = 0x100, TYPES = 0x80000,
@@ -9,7 +10,7 @@ enum {
 };
 enum { CODE = 0x20000000, METHOD_BYTES = 16, UNWIND_INFO = 0x800, RETURN_OFFSET = 8, MODULE = 0x5000, LIST = 0x2000000, PAGE_BYTES = 64 };
 
-static REGHANDLE runtime, rundown;
+static REGHANDLE runtime, rundown, framework;
 static volatile ULONGLONG keywords;
 static CRITICAL_SECTION world;
 static int pointer_bytes, method_count, collections, pages, gc_handles;
@@ -36,7 +37,7 @@ static void write(REGHANDLE provider, USHORT id, UCHAR version, UCHAR level, ULO
         return;
     }
     from(provider, (Word)&descriptor, 1, (Word)&data, EventWrite);
-    if (getenv("NO_CLR_STACK_WALK")) return;
+    if (provider != runtime || getenv("NO_CLR_STACK_WALK")) return;
     instance(p), u16(p, 0), u32(p, 1), pointer(p, (Word)from + RETURN_OFFSET), pointer(p, 0);
     write(provider, 82, 0, 0, STACK_WALK, p, NULL);
 }
@@ -121,6 +122,7 @@ void start_runtime(int pointer_size) {
     memcpy((BYTE *)CODE + UNWIND_INFO, allocates_40_bytes, sizeof allocates_40_bytes);
     EventRegister(&runtime_id, on_runtime, NULL, &runtime);
     EventRegister(&rundown_id, on_rundown, NULL, &rundown);
+    EventRegister(&framework_id, NULL, NULL, &framework);
     name_module(runtime, 152);
 }
 
@@ -147,6 +149,17 @@ void alloc_gc_handle(Method from) {
     Payload p = {0};
     pointer(&p, 0x1000 + 8 * gc_handles++), pointer(&p, LIST), u32(&p, 2), u32(&p, 0), u64(&p, 1), instance(&p);
     write(runtime, 30, 0, 4, GC_HANDLES, &p, from);
+}
+
+void arm_timer(Method from, int firings) {
+    enum { TIMER = 0x4000000, THREAD_TRANSFER = 0x10 };
+    Payload p = {0};
+    u64(&p, TIMER), u32(&p, 1), text(&p, L""), u32(&p, TRUE);
+    write(framework, 150, 0, 4, THREAD_TRANSFER, &p, from);
+    while (firings--) {
+        u64(&p, TIMER), u32(&p, 1), text(&p, L"");
+        write(framework, 151, 0, 4, THREAD_TRANSFER, &p, NULL);
+    }
 }
 
 static struct { HANDLE *handles; int count; } finalizable;

@@ -15,5 +15,7 @@ Method jit(const WCHAR *type, const WCHAR *name);
 /* allocate adds a Page to a static list. */
 void allocate(Method);
 void alloc_gc_handle(Method);
+/* arm_timer arms a timer, which fires so many times at once. */
+void arm_timer(Method, int firings);
 /* collect runs a collection, and then the finalizer thread closes these handles. */
 void collect(HANDLE *unreachable, int count);

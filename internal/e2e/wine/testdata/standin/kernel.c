@@ -34,10 +34,11 @@ static LONGLONG emit(Session *s, const GUID *class, UCHAR opcode, UCHAR version,
 
 /* emit_stack logs every fourth stack as separate kernel and user halves. */
 static void emit_stack(Session *s, LONGLONG time, const Stack *stack) {
+    static ULONG stacks;
     PAYLOAD(p);
     u64(&p, time), u32(&p, me().pid), u32(&p, me().tid);
     put(&p, kernel_frames, sizeof kernel_frames);
-    if (time % 4 == 0) {
+    if (++stacks % 4 == 0) {
         emit(s, &stack_class, 32, 2, nobody, &p);
         p.length -= sizeof kernel_frames;
     }
