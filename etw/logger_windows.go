@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// pollInterval is how often a session's loss counters are read.
-	pollInterval = 500 * time.Millisecond
+	// pollInterval is how often the main session is flushed and its loss counters are read.
+	pollInterval = 250 * time.Millisecond
 	// flushInterval is how often buffers are flushed while a record is waited for.
 	flushInterval = 100 * time.Millisecond
 	// deliveryPatience is how long a session may be silent before its first record, and after its stop.
@@ -134,13 +134,15 @@ func (l *logger) await(ctx context.Context, patience time.Duration, progress fun
 	return fmt.Errorf("%w in %v", errSilent, patience)
 }
 
-// watchCounters reports losses as they happen, until the consumer returns.
-func (l *logger) watchCounters() {
+// poll reports losses as they happen, until the consumer returns. It also flushes: in a flood
+// the window holds only about a second, and an idle CPU's records must not wait that long.
+func (l *logger) poll() {
 	for {
 		select {
 		case <-l.ended:
 			return
 		case <-time.After(pollInterval):
+			_ = l.session.Flush() // the timer does the same, only later
 			if counters, err := l.session.Query(); err == nil {
 				l.count(now(), counters)
 			}

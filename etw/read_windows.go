@@ -34,7 +34,7 @@ func (s *Session) Read(ctx context.Context, sink event.Sink) error {
 	}
 	defer r.decoder.Flush()
 	defer s.window.Close()
-	go s.main.watchCounters()
+	go s.main.poll()
 	ticker := time.NewTicker(readInterval)
 	defer ticker.Stop()
 	noPause := make(chan time.Time)

@@ -1,5 +1,5 @@
 /* The calls that deliver a real-time session. Each CPU's buffer is handed over when it is
- * full or when its own flush timer fires, so events arrive up to a second out of order. */
+ * full or when it is flushed, so events arrive up to a second out of order. */
 #include "standin.h"
 
 static const GUID header_class = {0x68fdd900, 0x4a3e, 0x11d1, {0x84, 0xf4, 0x00, 0x00, 0xf8, 0x04, 0x64, 0xe3}};
