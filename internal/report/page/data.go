@@ -103,7 +103,20 @@ func newProcess(t finding.Timeline) process {
 	if len(times) > 0 {
 		p.First, p.Last = slices.Min(times), slices.Max(times)
 	}
+	for _, s := range counts {
+		if s != p.OSHandles {
+			s.holdUntil(p.Last)
+		}
+	}
 	return p
+}
+
+// holdUntil continues a count that was kept from events, and so did not change after its last one.
+func (s *series) holdUntil(end float64) {
+	if last := len(s.Time) - 1; s.Time[last] < end {
+		value := s.Value[last]
+		s.Time, s.Value, s.Floor, s.Peak = append(s.Time, end), append(s.Value, value), append(s.Floor, value), append(s.Peak, value)
+	}
 }
 
 func newData(report *finding.Report, cards []card) data {

@@ -199,7 +199,7 @@ func TestABriefProcessFillsItsCharts(t *testing.T) {
 	report.Trace.DurationNanos = int64(time.Hour)
 	report.Timelines[1].Threads = report.Timelines[1].Threads[:10]
 	b := open(t, render(t, report))
-	b.expect(`all("#charts .chart").map(host => plots.get(host)).map(plot => plot.scales.x.max)`, "99,99,99,99")
+	b.expect(`all("#charts .chart").map(host => plots.get(host)).map(plot => plot.scales.x.max + "/" + plot.data[0].at(-1))`, "99/99,99/99,99/99,99/99")
 }
 
 func TestThinningKeepsSpikes(t *testing.T) {

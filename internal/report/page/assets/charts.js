@@ -138,8 +138,8 @@ function showProcess(index) {
   const counts = [
     [worst?.title, worst?.series, worst?.verdict],
     ["Open handles, not counting those older than the trace", process.handles],
-    ["Handles, as the system counts them", process.osHandles],
     ["GC handles", process.gcHandles],
+    ["Handles, as the system counts them", process.osHandles],
     ["Threads", process.threads],
   ].filter(([, series]) => series);
   counts.forEach(([title, series, tone = "count"], i) => addChart(charts, series, { title, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
