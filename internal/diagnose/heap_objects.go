@@ -126,7 +126,7 @@ func growthAdvice(g heap.Growth) string {
 	case g.Verdict == finding.Unclear && g.Shape != heap.Buffer:
 		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
 	case g.Shape == heap.Event:
-		return fmt.Sprintf("Unsubscribe with -= when a %s is done: an event keeps its subscribers alive for as long as its publisher lives.", name)
+		return fmt.Sprintf("Unsubscribe with -= when each %s is done: an event keeps its subscribers alive for as long as its publisher lives.", name)
 	case g.Shape == heap.Timer:
 		return "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."
 	case g.Shape == heap.GCHandle:
@@ -138,5 +138,5 @@ func growthAdvice(g heap.Growth) string {
 	case g.Shape == heap.Chain:
 		return fmt.Sprintf("Unlink, or dispose, each %s when it is done with.", g.Through)
 	}
-	return fmt.Sprintf("Clear the reference when a %s is done with: `leaktrace heap roots` shows every path.", name)
+	return fmt.Sprintf("Clear the reference when each %s is done with: `leaktrace heap roots` shows every path.", name)
 }

@@ -22,7 +22,7 @@ type growing struct {
 	series
 	verdict finding.Verdict
 	reason  Reason
-	// top is the highest class on its path whose verdict is as bad.
+	// top is the highest class on its path that explains its growth.
 	top int32
 }
 
@@ -37,19 +37,30 @@ func (y *history) judgeClasses() []*growing {
 		if y.latest(id).count < leastOwn {
 			continue
 		}
-		g := &growing{id: id, series: y.series(id), top: id}
+		g := &growing{id: id, series: y.series(id)}
 		if g.verdict, g.reason = g.judge(leastOwn); g.verdict == "" || y.moved(id, g.growth()) {
 			continue
 		}
-		// What holds it explains its growth only for as far up as every holder multiplies too.
-		for above := y.all[id].parent; !y.isRoot(above) && y.latest(above).count > 1 && y.series(above).growth() > 0; above = y.all[above].parent {
-			if a := byID[above]; a != nil && severity(a.verdict) >= severity(g.verdict) {
-				g.top = above
-			}
-		}
+		g.top = y.topOf(g, byID)
 		all, byID[id] = append(all, g), g
 	}
 	return all
+}
+
+// topOf climbs for as long as every holder multiplies too. A holder explains the growth if its verdict is as
+// bad, or if it is the framework's wrapping around each object, which may be replaced while the object stays.
+func (y *history) topOf(g *growing, judged map[int32]*growing) int32 {
+	top := g.id
+	for above := y.all[top].parent; !y.isRoot(above) && y.latest(above).count > 1; above = y.all[above].parent {
+		growth, a := y.series(above).growth(), judged[above]
+		if growth <= 0 {
+			break
+		}
+		if a != nil && severity(a.verdict) >= severity(g.verdict) || !y.typeOf(above).own && 2*growth >= g.growth() {
+			top = above
+		}
+	}
+	return top
 }
 
 // holderOf names what a class piles up in: its collection, so that keys and values go together, or else itself.

@@ -71,6 +71,14 @@ func TestEachCauseIsFoundOnceAtTheTopOfWhatGrows(t *testing.T) {
 			"leak collection [50 100 150]: static lines > List<String> > String",
 			"leak collection [50 100 150]: static names > List<String> > String",
 		}},
+		"wrappers that are replaced around objects that stay": {func(p *heaptest.Program) func() {
+			event, subscribe := p.Event("System.Action")
+			p.Static("Click", event)
+			return func() {
+				subscribe(p.New("App.Dialog", 24))
+				event.Refs[0].Refs[len(event.Refs[0].Refs)/3].Renew()
+			}
+		}, []string{"leak event [50 100 150]: static Click > Action > Dialog"}},
 		"a linked list on a local variable": {func(p *heaptest.Program) func() {
 			tail := p.New("App.Link", 24)
 			p.Root(table.RootStack, tail)
@@ -201,6 +209,20 @@ func TestVerdicts(t *testing.T) {
 				t.Errorf("got %q, want %q", found, c.want)
 			}
 		})
+	}
+}
+
+func TestTwoMoreDialogsInEachSnapshot(t *testing.T) {
+	p := heaptest.New()
+	event, subscribe := p.Event("System.Action")
+	p.Static("Click", event)
+	for range 3 {
+		subscribe(p.New("App.Dialog", 24))
+		subscribe(p.New("App.Dialog", 24))
+		p.Snapshot().Allocated = 20_000
+	}
+	if diff := cmp.Diff([]string{"leak event [2 4 6]: static Click > Action > Dialog"}, growths(t, p)); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -89,13 +89,14 @@ func (s series) levelled(floor []int64, rises []int) bool {
 	return late < float64(floor[len(floor)-1]-floor[0])/9
 }
 
-// turnsOver is true if, from the interval that ends at snapshot i onwards, more old objects went than a few in flight explain.
+// turnsOver is true if, from the interval that ends at snapshot i onwards, more old objects went than a few in flight
+// explain. One may always go: a delegate list, for one, is replaced at each subscription.
 func (s series) turnsOver(i int) bool {
 	const newPerGone = 20
 	gone, grown := int64(0), s.counts[len(s.counts)-1]-s.counts[i-1]
 	for ; i < len(s.counts); i++ {
 		if s.kept[i] != none {
-			gone += max(0, s.counts[i-1]-s.kept[i])
+			gone += max(0, s.counts[i-1]-s.kept[i]-1)
 		}
 	}
 	return gone*newPerGone > grown

@@ -33,6 +33,9 @@ func (o *Object) Add(refs ...*Object) *Object {
 	return o
 }
 
+// Renew makes the object a new one in its old place, as when an immutable object is replaced by a changed copy.
+func (o *Object) Renew() { o.first = 0 }
+
 // Program is a heap that a test changes between snapshots.
 type Program struct {
 	// Unfollowed leaves out which objects an earlier snapshot had.
@@ -81,7 +84,11 @@ func (p *Program) List(item string) (list, items *Object) {
 // Event makes a delegate with many subscribers, and returns it and the function that adds one.
 func (p *Program) Event(delegate string) (event *Object, subscribe func(target *Object)) {
 	list := p.New("System.Object[]", 64)
-	return p.New(delegate, 64, list), func(target *Object) { list.Add(p.New(delegate, 64, target)) }
+	event = p.New(delegate, 64, list)
+	return event, func(target *Object) {
+		list.Add(p.New(delegate, 64, target))
+		event.Renew()
+	}
 }
 
 // TimerQueue makes the runtime's queue, and returns the function that arms a timer, which returns that timer.
