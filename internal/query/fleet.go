@@ -144,7 +144,7 @@ func copyTrace(ctx context.Context, r *trace.Reader, dir string) error {
 	}
 	for _, t := range tables {
 		if err == nil && t.copy != nil {
-			err = errors.Join(t.copy(r, w), ctx.Err())
+			err = errors.Join(t.copy(r, w), context.Cause(ctx))
 		}
 	}
 	if err := errors.Join(err, w.Close(r.Manifest())); err != nil {

@@ -90,5 +90,5 @@ func scanText(ctx context.Context, path string, each func([]cell) error) error {
 			return err
 		}
 	}
-	return ctx.Err()
+	return context.Cause(ctx)
 }

@@ -52,7 +52,7 @@ func (q Query) Run(ctx context.Context, w io.Writer) error {
 		statements = append(statements[:len(statements)-1], export(last, scratch)...)
 	}
 	err = q.Engine(ctx, scratch, slices.Concat(settings(scratch), DuckDB.Views(q.Folders), statements))
-	if err := cmp.Or(ctx.Err(), err); err != nil || !hasRows {
+	if err := cmp.Or(context.Cause(ctx), err); err != nil || !hasRows {
 		return err
 	}
 	rows, err := openResult(ctx, scratch)

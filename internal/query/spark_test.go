@@ -43,7 +43,9 @@ func askSpark(t *testing.T, folders, queries []string) []jsonRows {
 	check(t, os.WriteFile(filepath.Join(dir, "queries.json"), asked, 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "views.sql"), []byte(Spark.Views(folders).String()), 0o600))
 	cmd := exec.CommandContext(t.Context(), submit, "--master", "local[2]", "--conf", "spark.ui.enabled=false",
+		// The data is tiny, so compiling would cost more than it saves.
 		"--conf", "spark.sql.shuffle.partitions=1", "--conf", "spark.sql.codegen.wholeStage=false",
+		"--driver-java-options", "-XX:TieredStopAtLevel=1",
 		filepath.Join(testenv.Root(), "internal", "query", "testdata", "answer.py"), "views.sql", "queries.json", "answers.json")
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost", "TZ=UTC", "LC_ALL=C.UTF-8",
