@@ -136,7 +136,7 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 	if g.stack != nil && g.stack.Owner.Process != it.ProcessKey {
 		add(true, "Put there by %s, whose stack this is.", f.process(g.stack.Owner))
 	}
-	add(it.Inferred, "The site is inferred: it is where the target, a %s, was allocated.", g.TargetType)
+	add(it.Inferred, "The site is inferred: it is where the target (%s) was allocated.", g.TargetType)
 	add(g.stack == nil, "No stack was recorded for these, so there is no call site.")
 	add(len(g.path) > 0 && !g.path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
 	add(g.managed && g.unnamed && !f.overEventPipe(), "Some managed frames have no name, so the true site may be further in.")
