@@ -78,7 +78,7 @@ func (b *rowBatch[T]) write(w *parquet.GenericWriter[T], m *Manifest) error {
 			r.SetStart(start)
 		}
 	}
-	_, err := w.Write(b.rows)
+	err := pq.Write(w, b.rows)
 	b.rows = b.rows[:0]
 	return err
 }

@@ -191,6 +191,15 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestTextIsStoredAsUTF8(t *testing.T) {
+	w, dir := create(t)
+	w.Append(&table.Mark{Name: "caf\xe9"})
+	must(t, w.Close(Manifest{}))
+	if got := marks(t, open(t, dir)); got != "caf\uFFFD" {
+		t.Errorf("got %q", got)
+	}
+}
+
 type markName struct {
 	Name   string `parquet:"name"`
 	Future int64  `parquet:"added_in_a_later_release"`

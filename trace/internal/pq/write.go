@@ -3,6 +3,9 @@ package pq
 
 import (
 	"io"
+	"reflect"
+	"strings"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
@@ -35,14 +38,29 @@ func Copy[T any](w *parquet.GenericWriter[T], from io.ReaderAt, size int64) erro
 		if group.NumRows() >= keepRows {
 			_, err = w.WriteRowGroup(group)
 		} else {
-			err = scanGroup(file, group, func(rows []T) error {
-				_, err := w.Write(rows)
-				return err
-			})
+			err = scanGroup(file, group, func(rows []T) error { return Write(w, rows) })
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Write appends rows, first mending any text that is not UTF-8: one such value makes DuckDB refuse the whole column.
+func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
+	for _, f := range fields(reflect.TypeFor[T](), 0) {
+		if f.Type.Kind() != reflect.String {
+			continue
+		}
+		checked := ""
+		for i := range rows {
+			if text := (*string)(unsafe.Add(unsafe.Pointer(&rows[i]), f.Offset)); *text != checked {
+				*text = strings.ToValidUTF8(*text, "\uFFFD")
+				checked = *text
+			}
+		}
+	}
+	_, err := w.Write(rows)
+	return err
 }
