@@ -42,8 +42,10 @@ type stream struct {
 func (s *stream) add(e event.Event) {
 	switch e := e.(type) {
 	case *event.Process:
-		if s.pid, s.name = e.ID, e.Name; e.Phase == event.End {
+		if e.Phase == event.End {
 			s.exit = new(*e)
+		} else {
+			s.pid, s.name = e.ID, e.Name
 		}
 	case *event.Loss:
 		s.losses = append(s.losses, e.Cause)

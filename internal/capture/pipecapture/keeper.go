@@ -27,12 +27,15 @@ func init() {
 func keep(address string, agent io.Reader) {
 	defer diagipc.RemoveAddress(address)
 	var command event.PID
+	needed := func() bool { return command != 0 && commandLives(command) }
 	if _, err := fmt.Fscanln(agent, &command); err != nil {
-		return // no command was started
+		// The agent died as it started the command, before it could say which process that is.
+		until := time.Now().Add(time.Minute)
+		needed = func() bool { return time.Now().Before(until) }
 	}
 	_, _ = io.Copy(io.Discard, agent) // an error means, as the end does, that the agent has gone
 	var port *diagipc.Port
-	for commandLives(command) {
+	for needed() {
 		if port == nil {
 			// On Windows this fails until the agent's last connection has closed.
 			port, _ = diagipc.Listen(address, resume)
@@ -72,6 +75,7 @@ func startKeeper() (*keeper, error) {
 	return k, nil
 }
 
+// watch names the command. It is 0 if none could be started.
 func (k *keeper) watch(command event.PID) {
 	k.command = command
 	fmt.Fprintln(k.input, command)

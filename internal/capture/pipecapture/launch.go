@@ -19,6 +19,7 @@ func (r *recorder) launch(ctx context.Context) (capture.Outcome, error) {
 	defer keeper.handOver()
 	command, err := startCommand(r.plan, diagipc.PortVariable(keeper.address))
 	if err != nil {
+		keeper.watch(0)
 		return capture.Outcome{}, err
 	}
 	keeper.watch(command.pid)

@@ -2,6 +2,7 @@ package pipecapture_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"leaktrace/internal/capture"
@@ -37,4 +38,11 @@ func TestCommandThatExitsByItself(t *testing.T) {
 			t.Errorf("losses %v, %d methods, warnings %q", s.losses, len(s.methods), r.warnings)
 		}
 	})
+}
+
+func TestCommandThatCannotStart(t *testing.T) {
+	r := start(t, capture.Plan{Command: []string{"no-such-program"}})
+	if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "cannot start the command") {
+		t.Errorf("got %v", r.err)
+	}
 }

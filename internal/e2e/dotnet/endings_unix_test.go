@@ -147,3 +147,10 @@ func TestProgramThatIsNotDotnet(t *testing.T) {
 		}
 	}
 }
+
+func TestCommandSurvivesAnAgentKilledAtOnce(t *testing.T) {
+	eachSDK(t, func(t *testing.T, example dotnettest.Program) {
+		agent, _ := recordCommand(t, append([]string{"--", "sh", "-c", `kill -9 $PPID; exec "$@" 0`, "sh"}, example.Command()...)...)
+		launchedPID(t, start(t, agent))
+	})
+}
