@@ -29,10 +29,10 @@ var (
 
 var errBadReply = errors.New("the reply does not follow the .NET diagnostics protocol")
 
-// refusal is the HRESULT of a failed command.
-type refusal uint32
+// Refusal is the HRESULT of a failed command.
+type Refusal uint32
 
-func (r refusal) Error() string {
+func (r Refusal) Error() string {
 	const unknownCommand = 0x80131385
 	if r == unknownCommand {
 		return "the runtime is too old: .NET 5 or later is needed"
@@ -62,7 +62,7 @@ func exchange(conn io.ReadWriter, c command, payload []byte) ([]byte, error) {
 		return nil, err
 	}
 	if (command{fields[2], fields[3]}) != replyOK {
-		return nil, refusal(le.Uint32(reply))
+		return nil, Refusal(le.Uint32(reply))
 	}
 	return reply, nil
 }

@@ -15,6 +15,9 @@ import (
 	"leaktrace/internal/eventpipe"
 )
 
+// ErrNoHeap is the failure of a snapshot that came before its target's start or after its end.
+var ErrNoHeap = errors.New("the .NET process is not being recorded at the moment")
+
 type recorder struct {
 	plan capture.Plan
 	host capture.Host
@@ -55,7 +58,7 @@ func (r *recorder) Run(ctx context.Context, host capture.Host) (outcome capture.
 func (r *recorder) Snapshot(ctx context.Context) error {
 	targets := r.current()
 	if len(targets) == 0 {
-		return errors.New("no .NET process is being recorded at the moment, so there is no heap to take")
+		return ErrNoHeap
 	}
 	var errs []error
 	for _, t := range targets {

@@ -1,11 +1,13 @@
 package pipecapture_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"leaktrace/internal/capture"
+	"leaktrace/internal/capture/pipecapture"
 	"leaktrace/internal/e2e/dotnettest"
 )
 
@@ -45,4 +47,25 @@ func TestCommandThatCannotStart(t *testing.T) {
 	if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "cannot start the command") {
 		t.Errorf("got %v", r.err)
 	}
+}
+
+func TestSnapshotsFromStartToExit(t *testing.T) {
+	eachSDK(t, func(t *testing.T, sdk string) {
+		r := start(t, capture.Plan{Command: dotnettest.Example(t, sdk, "event-handler").Command("2")})
+		eventually(t, "the exit", func() bool {
+			if err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, pipecapture.ErrNoHeap) {
+				t.Error(err)
+			}
+			select {
+			case <-r.done:
+				return true
+			default:
+				return false
+			}
+		})
+		r.finish(1)
+		if s := r.streams[0]; s.inSnapshots("EventHandlers.Page") == 0 || r.outcome.ExitCode != 0 {
+			t.Errorf("outcome %+v, losses %v", r.outcome, s.losses)
+		}
+	})
 }

@@ -79,10 +79,21 @@ func (t *target) snapshot(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
-	if err := TriggerSnapshot(ctx, t.runtime); err != nil {
+	for began := time.Now(); ; {
+		err := TriggerSnapshot(ctx, t.runtime)
+		if err == nil {
+			return nil
+		}
+		// A runtime refuses, or hangs up, while it starts and while it exits.
+		_, refused := errors.AsType[diagipc.Refusal](err)
+		if pause(ctx, pollInterval) && refused && time.Since(began) < runtimeStart {
+			continue
+		}
+		if t.open.Err() != nil || !diagipc.Alive(t.runtime.PID) {
+			err = ErrNoHeap
+		}
 		return fmt.Errorf("no snapshot of %s: %w", t, err)
 	}
-	return nil
 }
 
 // stop ends t's session with a rundown, and returns once the stream has ended.
