@@ -1,6 +1,7 @@
 package correlate
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 	"unsafe"
@@ -33,10 +34,24 @@ func (s *stack) ID() table.StackID {
 type codeRange struct{ start, end event.Address }
 
 type stackTable struct {
-	// whole and borrowed are keyed by the frames' bytes.
-	whole, borrowed map[string]*stack
-	unloaded        []codeRange
-	unloads         int
+	known    map[fingerprint]*stack
+	unloaded []codeRange
+	unloads  int
+}
+
+// fingerprint stands for a stack's frames. At 128 randomly seeded bits a collision is out of the
+// question, and a table of these stays in the processor's cache, as one of whole stacks does not.
+type fingerprint [2]uint64
+
+var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func fingerprintOf(h *event.Header) fingerprint {
+	frames := unsafe.Slice((*byte)(unsafe.Pointer(&h.Stack[0])), len(h.Stack)*8)
+	f := fingerprint{maphash.Bytes(seeds[0], frames), maphash.Bytes(seeds[1], frames)}
+	if h.StackBorrowed {
+		f[0]++
+	}
+	return f
 }
 
 // stack interns an event's stack as one of p's.
@@ -45,20 +60,16 @@ func (c *Correlator) stack(p *process, h *event.Header) *stack {
 		return nil
 	}
 	t := &p.stacks
-	known := &t.whole
-	if h.StackBorrowed {
-		known = &t.borrowed
-	}
-	key := unsafe.String((*byte)(unsafe.Pointer(&h.Stack[0])), len(h.Stack)*8)
-	if s := (*known)[key]; s != nil && (s.unloads == t.unloads || t.survived(s, h.Stack)) {
+	key := fingerprintOf(h)
+	if s := t.known[key]; s != nil && (s.unloads == t.unloads || t.survived(s, h.Stack)) {
 		return s
 	}
-	if *known == nil {
-		*known = map[string]*stack{}
+	if t.known == nil {
+		t.known = map[fingerprint]*stack{}
 	}
 	c.ids.stack++
 	s := &stack{id: c.ids.stack, unloads: t.unloads}
-	(*known)[strings.Clone(key)] = s
+	t.known[key] = s
 	addresses := make([]int64, len(h.Stack))
 	for i, a := range h.Stack {
 		addresses[i] = int64(a)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
@@ -36,7 +37,7 @@ func open(from io.ReaderAt, size int64) (*parquet.File, error) {
 func scanGroup[T any](file *parquet.File, group parquet.RowGroup, each func([]T) error) error {
 	rowType := reflect.TypeFor[T]()
 	var columns []*column
-	for _, field := range fields(rowType, 0) {
+	for _, field := range fieldsOf(rowType) {
 		leaf, ok := file.Schema().Lookup(field.path...)
 		if !ok {
 			continue
@@ -68,6 +69,16 @@ func scanGroup[T any](file *parquet.File, group parquet.RowGroup, each func([]T)
 type field struct {
 	reflect.StructField
 	path []string
+}
+
+var knownFields sync.Map
+
+func fieldsOf(t reflect.Type) []field {
+	known, ok := knownFields.Load(t)
+	if !ok {
+		known, _ = knownFields.LoadOrStore(t, fields(t, 0))
+	}
+	return known.([]field)
 }
 
 // fields flattens embedded structs, as the library does when it makes a schema.

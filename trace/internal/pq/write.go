@@ -49,7 +49,7 @@ func Copy[T any](w *parquet.GenericWriter[T], from io.ReaderAt, size int64) erro
 
 // Write appends rows, first mending any text that is not UTF-8: one such value makes DuckDB refuse the whole column.
 func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
-	for _, f := range fields(reflect.TypeFor[T](), 0) {
+	for _, f := range fieldsOf(reflect.TypeFor[T]()) {
 		if f.Type.Kind() != reflect.String {
 			continue
 		}
