@@ -13,6 +13,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/capture"
+	"leaktrace/internal/capture/pipecapture"
 	"leaktrace/internal/control"
 	"leaktrace/internal/private"
 	"leaktrace/internal/table"
@@ -155,7 +156,8 @@ func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (
 
 func (r *Recording) takeSnapshots(ctx context.Context, source capture.Capture, s *store) {
 	every(ctx, r.SnapshotEvery, func() {
-		if err := source.Snapshot(ctx); err != nil && ctx.Err() == nil {
+		// A tick may come while a command is still building, or as it exits.
+		if err := source.Snapshot(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, pipecapture.ErrNoHeap) {
 			s.Warn("A snapshot failed: " + err.Error())
 		}
 	})

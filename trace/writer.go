@@ -95,7 +95,7 @@ func (w *Writer) Err() error {
 	return nil
 }
 
-// Append adds a row from a correlate.Correlator. It copies the row, and keeps any slice in it.
+// Append adds a row, which must come from a correlate.Correlator. It copies the row, and keeps any slice in it.
 func (w *Writer) Append(row Row) { w.append(row, false) }
 
 func (w *Writer) append(row Row, provisional bool) {
