@@ -28,15 +28,14 @@ func (c *checklist) print(status, subject, text string) {
 // note reports a limit that does not stop a recording.
 func (c *checklist) note(subject, text string) { c.print("note", subject, text) }
 
-// check reports err, or if there is none what was found, and returns whether the check passed.
-func (c *checklist) check(subject string, err error, found string) bool {
+// check reports err, or if there is none what was found.
+func (c *checklist) check(subject string, err error, found string) {
 	if err != nil {
 		c.failed++
 		c.print("FAIL", subject, err.Error())
-		return false
+		return
 	}
 	c.print("ok", subject, found)
-	return true
 }
 
 // Run writes a line to out for each check, and returns an error if any failed.

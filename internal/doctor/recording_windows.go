@@ -39,7 +39,10 @@ func checkRecording(ctx context.Context, c *checklist) {
 	if err == nil {
 		c.check("privileges", nil, "this user may trace the kernel")
 	}
-	if !checkSlots(c) || !c.check("session", err, "started, delivered events and stopped") {
+	if !checkSlots(c) {
+		return
+	}
+	if c.check("session", err, "started, delivered events and stopped"); err != nil {
 		return
 	}
 	result, err := analysis.Run(ctx, recorded, analysis.Options{})
@@ -47,7 +50,8 @@ func checkRecording(ctx context.Context, c *checklist) {
 		c.check("report", err, "")
 		return
 	}
-	if leak, err := findLeak(result.Report); c.check("handle events", err, fmt.Sprintf("the child leaked %d handles, and all were found", leaked)) {
+	leak, err := findLeak(result.Report)
+	if c.check("handle events", err, fmt.Sprintf("the child leaked %d handles, and all were found", leaked)); err == nil {
 		c.check("call stacks", checkSite(leak, filepath.Base(self)), "they are blamed on "+leak.Site)
 	}
 	c.check("user provider", checkCollection(recorded), "the child's .NET runtime events arrived in the same session")
@@ -80,7 +84,8 @@ func checkSlots(c *checklist) bool {
 	if len(names) >= slots {
 		err = fmt.Errorf("none is free; stop one of these with `logman stop NAME -ets`: %s", strings.Join(names, ", "))
 	}
-	return c.check("logger slots", err, fmt.Sprintf("%d of %d are free", slots-len(names), slots))
+	c.check("logger slots", err, fmt.Sprintf("%d of %d are free", slots-len(names), slots))
+	return err == nil
 }
 
 func findLeak(report *finding.Report) (leak finding.Finding, err error) {
