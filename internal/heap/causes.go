@@ -56,7 +56,7 @@ func (y *history) topOf(g *growing, judged map[int32]*growing) int32 {
 		if growth <= 0 {
 			break
 		}
-		if a != nil && severity(a.verdict) >= severity(g.verdict) || !y.typeOf(above).own && 2*growth >= g.growth() {
+		if a != nil && severity(a.verdict) >= severity(g.verdict) || !y.typeOf(above).own && growth >= max(leastOwn, g.growth()/2) {
 			top = above
 		}
 	}
@@ -185,6 +185,10 @@ func (y *history) harmless(c cause) bool {
 	root, top := y.all[g.id].root, y.latest(g.top)
 	// What waits for its finalizer is dead already, and a local in each of many threads follows from the threads.
 	if root.Kind == table.RootFinalizer || root.Kind == table.RootStack && top.rooted >= leastOwn && 8*top.rooted > top.count {
+		return true
+	}
+	// A start makes a few of many things, a step at a time.
+	if g.counts[0] == 0 && g.growth() < 2*leastOwn && c.shape != Event {
 		return true
 	}
 	anyOwn, plain, runtime := false, true, false

@@ -187,6 +187,7 @@ func TestVerdicts(t *testing.T) {
 		"a noisy count in flight":         {intervals: []interval{turn(40, 0), turn(45, 40), turn(55, 45), turn(70, 55)}, want: "plateau"},
 		"a full cache":                    {intervals: []interval{turn(100, 0), turn(40, 40), turn(40, 40)}},
 		"a burst":                         {intervals: []interval{turn(10, 0), turn(500, 0), turn(0, 500)}},
+		"four workers starting":           {intervals: add(0, 1, 3)},
 		"too few":                         {intervals: add(1, 1, 1)},
 		"against an incomplete snapshot":  {intervals: []interval{{added: 10, lost: true}, turn(500, 0)}},
 	} {
