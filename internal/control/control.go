@@ -31,7 +31,7 @@ type Request struct {
 }
 
 const (
-	pollPeriod = 50 * time.Millisecond
+	pollPeriod = 200 * time.Millisecond
 	lockFile   = "lock"
 	// traceFile holds the trace's folder. It is written last, once the inbox is served.
 	traceFile     = "trace"

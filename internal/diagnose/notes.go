@@ -10,6 +10,9 @@ import (
 const howToRecord = "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
 	"or with `PerfView /kernelEvents=default+Handle collect`."
 
+// tolerableLoss: with more than one event in this many lost, finding nothing proves nothing.
+const tolerableLoss = 10
+
 // notes says what limits the whole report, and whether finding nothing would mean anything.
 func (f *Facts) notes() (notes []string, judgeable bool) {
 	if blind := f.blindness(); blind != "" {
@@ -21,7 +24,7 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 		}
 	}
 	m := &f.manifest
-	judgeable = len(notes) == 0 && f.lostEstimate() < m.Records
+	judgeable = len(notes) == 0 && f.lostEstimate()*tolerableLoss < m.Records
 	if m.LostEvents+m.LostBuffers > 0 {
 		lost := plural(m.LostEvents, "event")
 		if m.LostBuffers > 0 {
@@ -58,6 +61,8 @@ func (f *Facts) blindness() string {
 		return "This trace has no handle events: it was recorded without the runtime's GC handle keyword (0x3). Record one with `leaktrace record`."
 	case f.overEventPipe() || saw[table.ResourceHandle]:
 		return ""
+	case f.reader.Recording():
+		return "No handle event of the target has been stored yet."
 	case bystanders:
 		return "This trace has no handle events of its target: it did not run, or opened nothing. Run the repro while recording."
 	case f.manifest.HandleTracing:

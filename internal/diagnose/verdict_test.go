@@ -274,6 +274,18 @@ func TestOlderHandlesAreShownByName(t *testing.T) {
 	}
 }
 
+func TestHeavyLossGivesNoVerdict(t *testing.T) {
+	for lost, judgeable := range map[int]bool{5: true, 500: false} {
+		report := diagnoseFile(t, scripted(t, etlscript.Options{}, func(a app) {
+			a.Lose(func() { a.work(lost) })
+			a.work(1000)
+		}), false, diagnose.Options{})
+		if report.Trace.Judgeable != judgeable || !strings.HasPrefix(report.Notes[0], "Lost ") {
+			t.Errorf("%d lost: judgeable %v, notes %q", lost, report.Trace.Judgeable, report.Notes)
+		}
+	}
+}
+
 func TestTraceWithoutHandleEventsIsNotJudged(t *testing.T) {
 	report := diagnoseFile(t, scripted(t, etlscript.Options{NoHandleTracing: true}, func(a app) { a.Main.Sample() }), false, diagnose.Options{})
 	if report.Trace.Judgeable || !strings.Contains(report.Notes[0], "wpr -start Handle") {
