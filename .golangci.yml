@@ -39,7 +39,7 @@ linters:
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict
-          allow: [cmp, hash/maphash, iter, maps, math, slices, sort, strconv, strings, time, unsafe, leaktrace/correlate, leaktrace/event, leaktrace/internal/clr, leaktrace/internal/table]
+          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event, leaktrace/internal/clr, leaktrace/internal/table]
         trace:
           files: ["${base-path}/trace/**", "!$test"]
           deny:

@@ -18,7 +18,7 @@ type allocations struct {
 }
 
 type allocationKey struct {
-	stack   *stack
+	stack   table.StackID
 	typ     *managedType
 	sampled bool
 }
@@ -26,6 +26,8 @@ type allocationKey struct {
 // allocationSite sums one type under one stack over the current interval.
 type allocationSite struct {
 	allocationKey
+	// asOrigin stands for the stack where a GC handle's site is inferred from it.
+	asOrigin     stack
 	typeID       clr.TypeID
 	number       uint32
 	count, bytes int64
@@ -65,10 +67,10 @@ func (m *managed) allocationSite(s *stack, e *clr.Allocation) *allocationSite {
 		return s.allocation
 	}
 	a := &m.allocations
-	key := allocationKey{s, m.typeOf(e.Type), e.Sample}
+	key := allocationKey{s.ID(), m.typeOf(e.Type), e.Sample}
 	site := a.byKey[key]
 	if site == nil {
-		site = &allocationSite{allocationKey: key, typeID: e.Type, number: uint32(len(a.sites) + 1)}
+		site = &allocationSite{allocationKey: key, asOrigin: stack{id: key.stack}, typeID: e.Type, number: uint32(len(a.sites) + 1)}
 		a.byKey[key], a.sites = site, append(a.sites, site)
 		if key.typ.sampleName == "" {
 			key.typ.sampleName = e.TypeName.String()
@@ -102,7 +104,7 @@ func (a *allocations) rows(owner table.Owner, add func(Row)) {
 
 func (a *allocations) row(owner table.Owner, site *allocationSite) *table.Allocation {
 	return &table.Allocation{
-		At: at(a.last), Owner: owner, Type: site.typ.String(), Stack: site.stack.ID(),
+		At: at(a.last), Owner: owner, Type: site.typ.String(), Stack: site.stack,
 		Count: site.count, Bytes: site.bytes, Sampled: site.sampled,
 	}
 }

@@ -66,7 +66,6 @@ func New(emit func(Row), options Options) *Correlator {
 		processes:      map[event.PID]*process{},
 		threadOwners:   map[event.TID]*process{},
 		processObjects: map[event.Address]table.ProcessKey{},
-		names:          newObjectNames(),
 	}
 }
 

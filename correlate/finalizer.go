@@ -50,9 +50,9 @@ func (m *managed) finalize(e *clr.Finalize) {
 
 func (f *finalizer) rows(owner table.Owner, add func(Row)) {
 	keys := slices.SortedFunc(maps.Keys(f.counts), func(a, b allocationKey) int {
-		return cmp.Or(cmp.Compare(a.stack.ID(), b.stack.ID()), cmp.Compare(a.typ.String(), b.typ.String()))
+		return cmp.Or(cmp.Compare(a.stack, b.stack), cmp.Compare(a.typ.String(), b.typ.String()))
 	})
 	for _, key := range keys {
-		add(&table.Finalization{At: at(f.last), Owner: owner, Type: key.typ.String(), Stack: key.stack.ID(), GC: f.gc, Count: f.counts[key]})
+		add(&table.Finalization{At: at(f.last), Owner: owner, Type: key.typ.String(), Stack: key.stack, GC: f.gc, Count: f.counts[key]})
 	}
 }

@@ -51,8 +51,8 @@ func (c *Correlator) gcHandleCounter(p *process, e *clr.SetHandle, kind string) 
 	origin := m.allocations.origin(e.Object)
 	if origin != nil && !origin.sampled {
 		targetType = origin.typ.String()
-		if s == nil && origin.stack != nil {
-			s, attribution = origin.stack, table.FromTarget
+		if s == nil && origin.stack != 0 {
+			s, attribution = &origin.asOrigin, table.FromTarget
 		}
 	}
 	switch {
@@ -79,9 +79,9 @@ func (c *Correlator) destroyGCHandle(p *process, e *clr.DestroyHandle) {
 	if e.TID == m.finalizer.tid && h.opened.tid != e.TID {
 		cause = byFinalizer
 	}
-	var s *stack
+	var s table.StackID
 	if c.keeps(h, cause) {
-		s = c.stack(p, &e.Header)
+		s = c.stack(p, &e.Header).ID()
 	}
 	c.close(p, h, cause, actOf(&e.Header, p), s)
 }

@@ -51,7 +51,7 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 	if len(owner.parting) > 0 {
 		c.settleParting(owner)
 	}
-	if old := owner.handles[value]; old != nil {
+	if old := owner.handles.get(value); old != nil {
 		c.dropKernelHandle(owner, old)
 	}
 	// What a target puts into another process is followed there, since that process is then the victim.
@@ -65,8 +65,7 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 	}
 	k := owner.counter(c.stack(actor, &e.Header), table.ResourceHandle, e.Type, attribution, "")
 	h := c.newHandle(k, uint64(value), e.Object)
-	owner.handles[value] = h
-	c.names.hold(e.Object)
+	owner.handles.add(value, h)
 	c.open(owner, h, op, actOf(&e.Header, actor))
 }
 
@@ -94,11 +93,9 @@ func (c *Correlator) receiver(e *event.Handle, pid event.PID) (*process, string)
 
 func (c *Correlator) closeKernelHandle(e *event.Handle, owner *process, value uint32) {
 	h := c.held(owner, value, e.Object)
-	shared := false
 	switch {
 	case h != nil:
-		delete(owner.handles, value)
-		shared = c.names.release(h.object)
+		owner.handles.remove(value)
 	case owner.target:
 		h = c.olderHandle(e, owner, value)
 	default:
@@ -108,14 +105,13 @@ func (c *Correlator) closeKernelHandle(e *event.Handle, owner *process, value ui
 	actor := c.actor(&e.Header)
 	cause := owner.causeOfClose(actor, e.TID)
 	owner.swept = owner.swept || cause == byExit
-	keep := c.keeps(h, cause)
-	if len(e.Name) > 0 && (keep || shared) {
+	if len(e.Name) > 0 {
 		h.name = c.names.text(e.Name)
-		c.names.set(h.object, h.name)
+		c.names.closed(h.object, e.Time, h.name)
 	}
-	var s *stack
-	if keep && cause != byExit {
-		s = c.stack(actor, &e.Header)
+	var s table.StackID
+	if cause != byExit && c.keeps(h, cause) {
+		s = c.stack(actor, &e.Header).ID()
 	}
 	by := actOf(&e.Header, actor)
 	if cause == byFinalizer {
@@ -131,7 +127,7 @@ func (c *Correlator) closeKernelHandle(e *event.Handle, owner *process, value ui
 
 // closeAtShutdown holds back a close by a finalizer that no collection set off. If the
 // exit follows, the object was alive to the end: a leak, rather than a missing Dispose.
-func (c *Correlator) closeAtShutdown(owner *process, h *handle, by act, s *stack) {
+func (c *Correlator) closeAtShutdown(owner *process, h *handle, by act, s table.StackID) {
 	owner.parting = append(owner.parting, parting{c.now + shutdownFinalizerTime, func(exited bool) {
 		if exited {
 			c.close(owner, h, byExit, by, s)
@@ -155,7 +151,7 @@ func (p *process) causeOfClose(actor *process, tid event.TID) closer {
 
 // held returns the open handle with a value. If that refers to another object, its close was lost.
 func (c *Correlator) held(owner *process, value uint32, object event.Address) *handle {
-	h := owner.handles[value]
+	h := owner.handles.get(value)
 	if h != nil && h.object != object {
 		c.dropKernelHandle(owner, h)
 		return nil
@@ -164,8 +160,7 @@ func (c *Correlator) held(owner *process, value uint32, object event.Address) *h
 }
 
 func (c *Correlator) dropKernelHandle(owner *process, h *handle) {
-	delete(owner.handles, uint32(h.value))
-	c.names.release(h.object)
+	owner.handles.remove(uint32(h.value))
 	c.closeLost(owner, h)
 }
 

@@ -16,6 +16,7 @@ const (
 	activityShare   = 16
 	minimumActivity = 4
 	ageShare        = 48
+	manyCounters    = 64
 	shortestPeriod  = event.Time(100 * time.Millisecond)
 	longestPeriod   = event.Time(time.Hour)
 )
@@ -107,7 +108,12 @@ func (c *Correlator) countClose(p *process, k *counter, cause closer) {
 
 func (c *Correlator) act(p *process) {
 	l := &p.ledger
-	if l.activity >= max(minimumActivity, l.past/activityShare) || c.now-l.since >= periodAt(c.now-l.began) {
+	// Ending by the clock only draws a finer curve, which is not worth a row for each of many stacks.
+	period := periodAt(c.now - l.began)
+	if len(l.touched) > manyCounters {
+		period *= 8
+	}
+	if l.activity >= max(minimumActivity, l.past/activityShare) || c.now-l.since >= period {
 		c.endInterval(p)
 	}
 	l.activity++

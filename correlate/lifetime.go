@@ -2,6 +2,7 @@ package correlate
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -63,7 +64,7 @@ func (c *Correlator) keeps(h *handle, cause closer) bool {
 }
 
 // close ends a lifetime. The caller has already taken h out of its table.
-func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s *stack) {
+func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s table.StackID) {
 	c.countClose(owner, h.counter, cause)
 	switch {
 	case cause == byExit:
@@ -77,7 +78,7 @@ func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s *s
 		c.spareHandles = append(c.spareHandles, h)
 		return
 	}
-	row := c.eventRowOf(h, table.OpClose, by, s.ID())
+	row := c.eventRowOf(h, table.OpClose, by, s)
 	row.ClosedBy = closerNames[cause]
 	c.emit(row)
 	c.spareHandles = append(c.spareHandles, h)
@@ -85,7 +86,7 @@ func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s *s
 
 // closeLost ends a lifetime whose close must have happened unseen.
 func (c *Correlator) closeLost(owner *process, h *handle) {
-	c.close(owner, h, byLost, act{time: c.now, pid: owner.PID}, nil)
+	c.close(owner, h, byLost, act{time: c.now, pid: owner.PID}, 0)
 }
 
 func (c *Correlator) eventRowOf(h *handle, op string, by act, s table.StackID) *table.HandleEvent {
@@ -111,7 +112,7 @@ func (c *Correlator) heldRows(h *handle, name string, add func(Row)) {
 func (c *Correlator) survivorRows(h *handle, confirmed bool, add func(Row)) {
 	name := h.name
 	if !confirmed && name == "" && h.counter.Resource == table.ResourceHandle {
-		name = c.names.of(h.object)
+		name = c.names.of(h)
 	}
 	c.heldRows(h, name, add)
 	c.unclosedRow = table.Unclosed{
@@ -124,14 +125,14 @@ func (c *Correlator) survivorRows(h *handle, confirmed bool, add func(Row)) {
 	add(&c.unclosedRow)
 }
 
-func inOpenOrder[K comparable](open map[K]*handle) []*handle {
+func inOpenOrder(open iter.Seq[*handle], count int) []*handle {
 	type entry struct {
 		id table.HandleID
 		h  *handle
 	}
 	// Sorting by a copied id avoids a cache miss per comparison.
-	entries := make([]entry, 0, len(open))
-	for _, h := range open {
+	entries := make([]entry, 0, count)
+	for h := range open {
 		entries = append(entries, entry{h.id, h})
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.id, b.id) })

@@ -2,6 +2,7 @@ package correlate
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"leaktrace/event"
@@ -140,7 +141,7 @@ func (c *Correlator) runtimeFact(p *process, e event.Event) {
 
 func (c *Correlator) managedRemainder(p *process, add func(Row)) {
 	m := p.managed
-	for _, h := range inOpenOrder(m.gcHandles) {
+	for _, h := range inOpenOrder(maps.Values(m.gcHandles), len(m.gcHandles)) {
 		c.survivorRows(h, false, add)
 	}
 	m.collector.rows(add)

@@ -2,41 +2,44 @@ package correlate
 
 import "leaktrace/event"
 
-// rememberedTexts bounds the cache of decoded names.
-const rememberedTexts = 1 << 15
+const (
+	// rememberedTexts bounds the cache of decoded names.
+	rememberedTexts   = 1 << 15
+	rememberedObjects = 1 << 13
+)
 
-// objectNames carries a name from the close of one handle to the others of the same
-// object. Addresses are reused, so a name lasts only while some handle stays open.
+// objectNames carries a name from the close of one handle to the other handles of that object,
+// for traces whose end lists none. It remembers the latest closes only.
 type objectNames struct {
-	holders map[event.Address]int32
-	names   map[event.Address]string
-	texts   map[string]string
+	closes []namedClose
+	texts  map[string]string
 }
 
-func newObjectNames() objectNames {
-	return objectNames{map[event.Address]int32{}, map[event.Address]string{}, map[string]string{}}
+type namedClose struct {
+	object event.Address
+	time   event.Time
+	name   string
 }
 
-func (n *objectNames) hold(object event.Address) { n.holders[object]++ }
-
-// release reports whether the object still has a handle.
-func (n *objectNames) release(object event.Address) bool {
-	if left := n.holders[object] - 1; left > 0 {
-		n.holders[object] = left
-		return true
+func (n *objectNames) slot(object event.Address) *namedClose {
+	if n.closes == nil {
+		n.closes = make([]namedClose, rememberedObjects)
 	}
-	delete(n.holders, object)
-	delete(n.names, object)
-	return false
+	const spread = 0x9E3779B97F4A7C15
+	return &n.closes[object*spread>>32%rememberedObjects]
 }
 
-func (n *objectNames) set(object event.Address, name string) {
-	if object != 0 && n.holders[object] > 0 {
-		n.names[object] = name
+func (n *objectNames) closed(object event.Address, at event.Time, name string) {
+	*n.slot(object) = namedClose{object, at, name}
+}
+
+// of names an open handle. Addresses are reused, but not while a handle holds the object, so only a later close counts.
+func (n *objectNames) of(h *handle) string {
+	if last := n.slot(h.object); h.object != 0 && last.object == h.object && last.time > h.opened.time {
+		return last.name
 	}
+	return ""
 }
-
-func (n *objectNames) of(object event.Address) string { return n.names[object] }
 
 func (n *objectNames) text(name event.UTF16) string {
 	if len(name) == 0 {
@@ -44,8 +47,8 @@ func (n *objectNames) text(name event.UTF16) string {
 	}
 	text, ok := n.texts[string(name)]
 	if !ok {
-		if len(n.texts) == rememberedTexts {
-			clear(n.texts)
+		if n.texts == nil || len(n.texts) == rememberedTexts {
+			n.texts = map[string]string{}
 		}
 		text = name.String()
 		n.texts[string(name)] = text

@@ -29,7 +29,7 @@ type process struct {
 	// listed is the last rundown that held any of its handles.
 	listed int32
 
-	handles map[uint32]*handle
+	handles handleTable
 	threads map[event.TID]*thread
 	stacks  stackTable
 	ledger  ledger
@@ -63,7 +63,7 @@ func (c *Correlator) newProcess(pid event.PID) *process {
 	p := &process{
 		Owner:   table.Owner{Process: c.ids.process, PID: int32(pid)},
 		target:  !c.isTracer(pid) && (scope.everything() || scope.PID != 0 && scope.PID == pid && (old == nil || !old.ended)),
-		handles: map[uint32]*handle{}, threads: map[event.TID]*thread{},
+		threads: map[event.TID]*thread{},
 	}
 	p.ledger.began, p.ledger.since = c.now, c.now
 	c.processes[pid] = p
@@ -137,9 +137,6 @@ func (c *Correlator) retire(p *process) {
 		c.closeDump(p)
 	}
 	c.remainder(p, c.emit)
-	for _, h := range p.handles {
-		c.names.release(h.object)
-	}
 	for tid := range p.threads {
 		if c.threadOwners[tid] == p {
 			delete(c.threadOwners, tid)
@@ -153,7 +150,7 @@ func (c *Correlator) retire(p *process) {
 func (c *Correlator) remainder(p *process, add func(Row)) {
 	c.countRows(p, add)
 	p.others.rows(p.Owner, add)
-	for _, h := range inOpenOrder(p.handles) {
+	for _, h := range inOpenOrder(p.handles.all, p.handles.count) {
 		c.survivorRows(h, c.rundown.confirms(h, c.now), add)
 	}
 	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {

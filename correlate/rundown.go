@@ -35,8 +35,7 @@ func (c *Correlator) listKernelHandle(e *event.Handle, owner *process, value uin
 			return
 		}
 		h = c.olderHandle(e, owner, value)
-		owner.handles[value] = h
-		c.names.hold(e.Object)
+		owner.handles.add(value, h)
 		c.open(owner, h, table.OpRundown, act{time: e.Time, pid: owner.PID})
 	}
 	h.listed, h.name = r.number, c.names.text(e.Name)
@@ -52,7 +51,7 @@ func (c *Correlator) disprove(p *process) {
 	if !sweptWhole && !listedWhole {
 		return
 	}
-	for _, h := range inOpenOrder(p.handles) {
+	for _, h := range inOpenOrder(p.handles.all, p.handles.count) {
 		if sweptWhole || h.listed != r.number && h.opened.time < r.began {
 			c.dropKernelHandle(p, h)
 		}

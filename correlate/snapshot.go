@@ -137,7 +137,7 @@ func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) 
 		row.InSnapshot, row.Stack, row.FirstSnapshot = in, 0, 0
 		if o.Site != 0 {
 			if site := a.sites[o.Site-1]; site.typeID == clr.TypeID(row.TypeID) {
-				row.Stack = site.stack.ID()
+				row.Stack = site.stack
 			}
 		}
 		if o.Snapshot == 0 || !followed {

@@ -1,10 +1,11 @@
 package correlate
 
 import (
-	"hash/maphash"
 	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/zeebo/xxh3"
 
 	"leaktrace/event"
 	"leaktrace/internal/table"
@@ -15,7 +16,9 @@ const rememberedUnloads = 4096
 
 // stack is one distinct stack of one process, under the code that was loaded at the time.
 type stack struct {
-	id table.StackID
+	// fingerprint stands for the frames. At 128 bits a collision is out of the question.
+	fingerprint xxh3.Uint128
+	id          table.StackID
 	// unloads is how many of the process's unloads the stack is known to have survived.
 	unloads int
 	// Nearly every stack does one thing, so the last of each saves a map lookup.
@@ -33,43 +36,55 @@ func (s *stack) ID() table.StackID {
 
 type codeRange struct{ start, end event.Address }
 
+// stackTable is open-addressed, so that a lookup costs one cache miss. With a map of whole stacks it was most of an import.
 type stackTable struct {
-	known    map[fingerprint]*stack
+	slots    []stack
+	used     int
 	unloaded []codeRange
 	unloads  int
 }
 
-// fingerprint stands for a stack's frames. At 128 randomly seeded bits a collision is out of the
-// question, and a table of these stays in the processor's cache, as one of whole stacks does not.
-type fingerprint [2]uint64
-
-var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-
-func fingerprintOf(h *event.Header) fingerprint {
-	frames := unsafe.Slice((*byte)(unsafe.Pointer(&h.Stack[0])), len(h.Stack)*8)
-	f := fingerprint{maphash.Bytes(seeds[0], frames), maphash.Bytes(seeds[1], frames)}
-	if h.StackBorrowed {
-		f[0]++
+// slot returns the stack with a fingerprint, or the empty slot for it.
+func (t *stackTable) slot(fingerprint xxh3.Uint128) *stack {
+	mask := uint64(len(t.slots) - 1)
+	for i := fingerprint.Lo; ; i++ {
+		if s := &t.slots[i&mask]; s.id == 0 || s.fingerprint == fingerprint {
+			return s
+		}
 	}
-	return f
 }
 
-// stack interns an event's stack as one of p's.
+func (t *stackTable) grow() {
+	old := t.slots
+	t.slots = make([]stack, max(16, 2*len(old)))
+	for _, s := range old {
+		if s.id != 0 {
+			*t.slot(s.fingerprint) = s
+		}
+	}
+}
+
+// stack interns an event's stack as one of p's. The result is valid until the next call.
 func (c *Correlator) stack(p *process, h *event.Header) *stack {
 	if len(h.Stack) == 0 || c.isTracer(event.PID(p.PID)) {
 		return nil
 	}
 	t := &p.stacks
-	key := fingerprintOf(h)
-	if s := t.known[key]; s != nil && (s.unloads == t.unloads || t.survived(s, h.Stack)) {
+	if 3*t.used >= 2*len(t.slots) {
+		t.grow()
+	}
+	fingerprint := xxh3.Hash128(unsafe.Slice((*byte)(unsafe.Pointer(&h.Stack[0])), len(h.Stack)*8))
+	if h.StackBorrowed {
+		fingerprint.Lo++
+	}
+	s := t.slot(fingerprint)
+	if s.id == 0 {
+		t.used++
+	} else if s.unloads == t.unloads || t.survived(s, h.Stack) {
 		return s
 	}
-	if t.known == nil {
-		t.known = map[fingerprint]*stack{}
-	}
 	c.ids.stack++
-	s := &stack{id: c.ids.stack, unloads: t.unloads}
-	t.known[key] = s
+	*s = stack{fingerprint: fingerprint, id: c.ids.stack, unloads: t.unloads}
 	addresses := make([]int64, len(h.Stack))
 	for i, a := range h.Stack {
 		addresses[i] = int64(a)

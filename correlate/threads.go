@@ -111,7 +111,7 @@ type managedThreads struct {
 
 type startingThread struct {
 	by     act
-	stack  *stack
+	stack  table.StackID
 	strong event.Address
 }
 
@@ -121,7 +121,7 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 	switch e.Stage {
 	case clr.ThreadCreating:
 		if !c.options.Kernel {
-			m.threads.starting[e.ID] = startingThread{actOf(&e.Header, p), c.stack(p, &e.Header), m.recentOn(e.TID).strongHandle}
+			m.threads.starting[e.ID] = startingThread{actOf(&e.Header, p), c.stack(p, &e.Header).ID(), m.recentOn(e.TID).strongHandle}
 		}
 		return
 	case clr.ThreadCreated, clr.ThreadSeen:
@@ -135,8 +135,8 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 		if start, ok := m.threads.starting[e.ID]; ok && e.Stage == clr.ThreadCreated {
 			delete(m.threads.starting, e.ID)
 			m.threads.byID[e.ID], m.threads.byHandle[start.strong] = e.OSThread, e.OSThread
-			c.startThread(p, e.OSThread, start.stack, start.by)
-			row.Op, row.CreatorPID, row.CreatorTID, row.Stack = table.OpStart, p.PID, int64(start.by.tid), start.stack.ID()
+			c.startThread(p, e.OSThread, &stack{id: start.stack}, start.by)
+			row.Op, row.CreatorPID, row.CreatorTID, row.Stack = table.OpStart, p.PID, int64(start.by.tid), start.stack
 		}
 	case clr.WorkerStart:
 		row.TID, row.Role = int64(e.TID), table.RolePool

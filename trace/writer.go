@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	batchRows = 4096
+	batchRows = 1024
 	// queuedJobs bounds the batches waiting for the encoder. Past it, Append waits.
 	queuedJobs = 16
 )

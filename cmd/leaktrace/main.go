@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -31,7 +32,13 @@ func usageErrorf(format string, args ...any) error {
 	return exitError{statusUsage, fmt.Errorf(format, args...)}
 }
 
-func main() { os.Exit(run(interruptible(), os.Args[1:])) }
+func main() {
+	// Little garbage is made, so collecting early costs nothing and keeps the agent small beside its target.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
+	os.Exit(run(interruptible(), os.Args[1:]))
+}
 
 func run(ctx context.Context, args []string) int {
 	root, running := newRootCommand()

@@ -20,6 +20,7 @@ func (a axis) start(i int) float64 {
 // measureActivity counts opens and closes rather than seconds, so that idle time neither hides nor fakes growth.
 func (p *process) measureActivity(w *window) {
 	p.own, p.all = make(axis, len(p.intervals)), make(axis, len(p.intervals))
+	opens := make([]float64, len(p.intervals))
 	for _, g := range p.groups {
 		if g.author == byNoise && (g.Attribution != table.FromBefore || g.Resource != table.ResourceHandle) {
 			continue
@@ -28,11 +29,16 @@ func (p *process) measureActivity(w *window) {
 			if w != nil && g.Attribution == table.FromBefore {
 				continue
 			}
+			opens[s.interval] += float64(s.opened)
 			p.all[s.interval] += float64(s.opened + s.closed)
 			if g.author == byProgram || g.stack == nil && g.Resource == table.ResourceHandle {
 				p.own[s.interval] += float64(s.opened + s.closed)
 			}
 		}
+	}
+	// A last stretch that only closes is the program shutting down, not working on.
+	for i := len(opens) - 1; i > 0 && opens[i]*20 <= p.all[i]; i-- {
+		p.own[i], p.all[i] = 0, 0
 	}
 	for _, a := range []axis{p.own, p.all} {
 		for i := range a {

@@ -26,9 +26,10 @@ type process struct {
 	// intervals holds when each interval of stack_counts ended.
 	intervals []int64
 	// events counts its opens and closes.
-	events int64
-	groups []*group
-	byKey  map[table.Group]*group
+	events  int64
+	groups  []*group
+	byKey   map[table.Group]*group
+	byStack map[table.StackID]*group
 	// own and all place each interval in the program's own activity, and in that with the runtime's.
 	own, all axis
 
@@ -131,7 +132,7 @@ func keep[T any](rows *[]T, row *T) { *rows = append(*rows, *row) }
 func (f *Facts) process(owner table.Owner) *process {
 	p := f.processes[owner.Process]
 	if p == nil {
-		p = &process{Owner: owner, end: f.manifest.DurationNanos, byKey: map[table.Group]*group{}}
+		p = &process{Owner: owner, end: f.manifest.DurationNanos, byKey: map[table.Group]*group{}, byStack: map[table.StackID]*group{}}
 		f.processes[owner.Process] = p
 	}
 	return p
@@ -145,11 +146,16 @@ func (p *process) String() string {
 }
 
 func (p *process) group(key table.Group) *group {
+	// Nearly every stack has one group, and its id is much quicker to hash.
+	if g := p.byStack[key.Stack]; g != nil && g.Group == key {
+		return g
+	}
 	g := p.byKey[key]
 	if g == nil {
 		g = &group{Group: key}
 		p.byKey[key], p.groups = g, append(p.groups, g)
 	}
+	p.byStack[key.Stack] = g
 	return g
 }
 

@@ -69,6 +69,14 @@ func TestShapes(t *testing.T) {
 				a.open("Event", 0x10)
 			}
 		}},
+		{name: "a leak, then a long clean-up", want: "leak Event 30/30 0x10", script: func(a app) {
+			var older []*etlscript.Handle
+			for range 500 {
+				older = append(older, a.Holds("Key"))
+			}
+			a.openMany(30, "Event", 0x10)
+			a.closeAll(older)
+		}},
 		{name: "too few to be sure", want: "unclear Event 6/6 0x10", script: func(a app) {
 			for range 6 {
 				a.work(20)

@@ -5,27 +5,49 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"sync"
 	"unsafe"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/zstd"
+	parquetzstd "github.com/parquet-go/parquet-go/compress/zstd"
 )
 
 const (
 	// rowGroupRows and dictionaryBytes bound what a writer holds in memory.
-	rowGroupRows    = 1 << 20
+	rowGroupRows    = 1 << 19
+	pageBytes       = 128 << 10
 	dictionaryBytes = 4 << 20
 	// A row group this large is worth keeping as it is; smaller ones are packed together.
 	keepRows = 1 << 16
 )
 
-var compression = &zstd.Codec{Level: zstd.SpeedFastest, Concurrency: 1}
+// pageCodec is the library's Zstandard with a window the size of a page. The default takes 16 MiB for each encoder.
+type pageCodec struct {
+	parquetzstd.Codec
+	encoder func() (*zstd.Encoder, error)
+}
+
+func (c *pageCodec) Encode(dst, src []byte) ([]byte, error) {
+	encoder, err := c.encoder()
+	if err != nil {
+		return nil, err
+	}
+	return encoder.EncodeAll(src, dst[:0]), nil
+}
+
+var compression = &pageCodec{encoder: sync.OnceValues(func() (*zstd.Encoder, error) {
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(pageBytes),
+		zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
+})}
 
 // NewWriter starts a file of T rows.
 func NewWriter[T any](w io.Writer) *parquet.GenericWriter[T] {
-	return parquet.NewGenericWriter[T](w, parquet.Compression(compression), parquet.PageBufferSize(128<<10),
+	return parquet.NewGenericWriter[T](w, parquet.Compression(compression), parquet.PageBufferSize(pageBytes),
 		parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes),
-		parquet.DataPageStatistics(false))
+		parquet.DataPageStatistics(false),
+		// Every page has the same few values of these, so their bounds cost time and exclude nothing.
+		parquet.SkipPageBounds("op"), parquet.SkipPageBounds("resource"), parquet.SkipPageBounds("type"), parquet.SkipPageBounds("closed_by"))
 }
 
 // Copy appends a file's rows to w.
