@@ -42,6 +42,16 @@ func Import(ctx context.Context, files []string, options Options) error {
 		}
 		manifest.Inputs = append(manifest.Inputs, path)
 	}
+	s := newStore(options, manifest)
+	s.manifest.Warnings, s.cut = in.damage, len(in.damage) > 0
+	err := s.importAll(ctx, &in)
+	if s.writer != nil {
+		err = cmp.Or(err, in.keepSymbols(options.Dir))
+	}
+	return cmp.Or(s.finish(ctx), err)
+}
+
+func (s *store) importAll(ctx context.Context, in *inputs) error {
 	sources, err := in.open()
 	defer func() {
 		for _, source := range sources {
@@ -51,16 +61,6 @@ func Import(ctx context.Context, files []string, options Options) error {
 	if err != nil {
 		return err
 	}
-	s := newStore(options, manifest)
-	s.manifest.Warnings, s.cut = in.damage, len(in.damage) > 0
-	err = s.importAll(ctx, sources)
-	if s.writer != nil {
-		err = cmp.Or(err, in.keepSymbols(options.Dir))
-	}
-	return cmp.Or(s.finish(ctx), err)
-}
-
-func (s *store) importAll(ctx context.Context, sources []fileSource) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancelCause(ctx)

@@ -44,13 +44,20 @@ type counter struct {
 	closed            [len(closerNames)]int64
 	open, floor, peak int64
 	touched           bool
+	number            int32
 	table.Group
+}
+
+// touched is a counter with something to report. Sorting by a copy of its stack avoids a cache miss per comparison.
+type touched struct {
+	stack table.StackID
+	*counter
 }
 
 // ledger holds the counters of one process.
 type ledger struct {
 	counters map[table.Group]*counter
-	touched  []*counter
+	touched  []touched
 	interval int32
 	// activity counts the opens and closes of this interval, and past those of all before it.
 	activity, past     int64
@@ -71,7 +78,7 @@ func (p *process) counter(s *stack, resource, typeName, attribution, targetType 
 		if p.ledger.counters == nil {
 			p.ledger.counters = map[table.Group]*counter{}
 		}
-		k = &counter{Group: group}
+		k = &counter{Group: group, number: int32(len(p.ledger.counters))}
 		p.ledger.counters[group] = k
 	}
 	if s != nil {
@@ -123,7 +130,7 @@ func (l *ledger) touch(k *counter, now event.Time) {
 	l.last = now
 	if !k.touched {
 		k.touched, k.floor, k.peak = true, k.open, k.open
-		l.touched = append(l.touched, k)
+		l.touched = append(l.touched, touched{k.Stack, k})
 	}
 }
 
@@ -144,7 +151,12 @@ func (c *Correlator) endInterval(p *process) {
 func (c *Correlator) countRows(p *process, add func(Row)) {
 	l := &p.ledger
 	// In stack order the rows compress several times better.
-	slices.SortStableFunc(l.touched, func(a, b *counter) int { return cmp.Compare(a.Stack, b.Stack) })
+	slices.SortFunc(l.touched, func(a, b touched) int {
+		if a.stack != b.stack {
+			return cmp.Compare(a.stack, b.stack)
+		}
+		return cmp.Compare(a.number, b.number)
+	})
 	for _, k := range l.touched {
 		c.countRow = table.StackCount{
 			At: at(l.last), Group: k.Group, Interval: l.interval, Opened: k.opened,

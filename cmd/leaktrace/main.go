@@ -35,7 +35,7 @@ func usageErrorf(format string, args ...any) error {
 func main() {
 	// Little garbage is made, so collecting early costs nothing and keeps the agent small beside its target.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(30)
 	}
 	os.Exit(run(interruptible(), os.Args[1:]))
 }

@@ -185,6 +185,10 @@ func (f *Facts) addCount(row *table.StackCount) {
 		g.finalized += row.ClosedFinalizer
 		g.finalizedAt = append(g.finalizedAt, row.Nanos)
 	}
+	// Steps are most of the memory, and append would double them.
+	if n := len(g.steps); n == cap(g.steps) {
+		g.steps = append(make([]step, 0, n+n/4+8), g.steps...)
+	}
 	g.steps = append(g.steps, step{
 		int32(len(p.intervals) - 1), int32(row.Floor), int32(row.Peak), int32(row.Open), int32(row.Opened), int32(closed),
 	})
