@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"archive/zip"
 	"bytes"
 	"errors"
 	"io/fs"
@@ -14,9 +15,6 @@ import (
 
 	"leaktrace/internal/table"
 )
-
-// The fixture was written by the release that introduced format version 1. It is never regenerated.
-const fixture = "testdata/v1"
 
 func TestSchemaPageNamesEveryColumn(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join("..", "docs", "schema.md"))
@@ -35,6 +33,9 @@ func TestSchemaPageNamesEveryColumn(t *testing.T) {
 
 func TestVersion1ColumnsAreStillWritten(t *testing.T) {
 	current := currentSchemas(t)
+	fixture, err := zip.OpenReader("testdata/v1-dotnet.zip")
+	must(t, err)
+	defer fixture.Close()
 	for name, old := range schemasIn(t, fixture) {
 		if current[name] == nil {
 			t.Errorf("table %s is gone", name)
@@ -55,17 +56,17 @@ func currentSchemas(t *testing.T) map[string]*parquet.Schema {
 	r := open(t, dir)
 	must(t, errors.Join(
 		Replace(r, slices.Values([]*table.Frame{})), Replace(r, slices.Values([]*table.Symbol{})), Replace(r, slices.Values([]*table.Finding{}))))
-	return schemasIn(t, dir)
+	return schemasIn(t, os.DirFS(dir))
 }
 
-func schemasIn(t *testing.T, dir string) map[string]*parquet.Schema {
+func schemasIn(t *testing.T, folder fs.FS) map[string]*parquet.Schema {
 	schemas := map[string]*parquet.Schema{}
-	parts, err := fs.Glob(os.DirFS(dir), "*/part-000001.parquet")
+	parts, err := fs.Glob(folder, "*/part-000001.parquet")
 	if err != nil || len(parts) == 0 {
-		t.Fatalf("no tables in %s: %v", dir, err)
+		t.Fatalf("no tables: %v", err)
 	}
 	for _, part := range parts {
-		data, err := os.ReadFile(filepath.Join(dir, part))
+		data, err := fs.ReadFile(folder, part)
 		must(t, err)
 		file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
 		must(t, err)

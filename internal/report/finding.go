@@ -155,6 +155,15 @@ func sparkline(curve []finding.Point) string {
 	if len(curve) < 2 {
 		return ""
 	}
+	// More teeth than fit would alias into a false slope, so only the last are drawn.
+	for i, teeth := len(curve)-1, 0; i > 0; i-- {
+		if curve[i].Value*2 < curve[i-1].Value {
+			if teeth++; teeth > width/5 {
+				curve = curve[i:]
+				break
+			}
+		}
+	}
 	from, to := curve[0].Nanos, curve[len(curve)-1].Nanos
 	values := make([]int64, width)
 	before := curve[0]

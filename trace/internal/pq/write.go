@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
@@ -78,7 +79,9 @@ func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
 		checked := ""
 		for i := range rows {
 			if text := (*string)(unsafe.Add(unsafe.Pointer(&rows[i]), f.Offset)); *text != checked {
-				*text = strings.ToValidUTF8(*text, "\uFFFD")
+				if !utf8.ValidString(*text) {
+					*text = strings.ToValidUTF8(*text, "\uFFFD")
+				}
 				checked = *text
 			}
 		}
