@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,31 +25,28 @@ func Import(ctx context.Context, files []string, options Options) error {
 		return err
 	}
 	var in inputs
-	var manifest trace.Manifest
 	defer func() { _ = os.RemoveAll(in.scratch) }()
-	for _, file := range files {
-		path, err := filepath.Abs(file)
-		if err != nil {
-			return err
-		}
-		if slices.Contains(manifest.Inputs, path) {
-			continue
-		}
-		if err := in.add(ctx, file); err != nil {
-			return err
-		}
-		manifest.Inputs = append(manifest.Inputs, path)
-	}
-	s := newStore(options, manifest)
-	s.manifest.Warnings, s.cut = in.damage, len(in.damage) > 0
-	err := s.importAll(ctx, &in)
+	s := newStore(options, trace.Manifest{})
+	err := s.importAll(ctx, files, &in)
 	if s.writer != nil {
 		err = cmp.Or(err, in.keepSymbols(options.Dir))
 	}
 	return cmp.Or(s.finish(ctx), err)
 }
 
-func (s *store) importAll(ctx context.Context, in *inputs) error {
+func (s *store) importAll(ctx context.Context, files []string, in *inputs) error {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if s.options.Progress != nil {
+		helpers.Go(func() { every(ctx, progressPeriod, func() { s.options.Progress(s.status()) }) })
+	}
+	for _, file := range files {
+		if err := in.add(ctx, file); err != nil {
+			return err
+		}
+	}
 	sources, err := in.open()
 	defer func() {
 		for _, source := range sources {
@@ -61,15 +56,11 @@ func (s *store) importAll(ctx context.Context, in *inputs) error {
 	if err != nil {
 		return err
 	}
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	s.mu.Lock()
+	s.manifest.Inputs, s.manifest.Warnings, s.cut = in.given, in.damage, len(in.damage) > 0
+	s.mu.Unlock()
 	// Checkpoints close parts and notice a full disk. They cost time, so they are rarer than when recording.
-	helpers.Go(func() { stop(s.keepSafe(ctx, 5*time.Second, func() error { return nil })) })
-	if s.options.Progress != nil {
-		helpers.Go(func() { every(ctx, progressPeriod, func() { s.options.Progress(s.status()) }) })
-	}
+	helpers.Go(func() { stop(s.keepSafe(ctx, 5*time.Second, func() {})) })
 	for _, source := range sources {
 		if err := s.Consume(ctx, source, correlate.Scope{}); err != nil {
 			return cmp.Or(context.Cause(ctx), err)

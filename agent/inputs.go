@@ -19,6 +19,8 @@ import (
 
 // inputs is the files of an import, told apart by content.
 type inputs struct {
+	// given holds the absolute paths of the files that the user named.
+	given           []string
 	etls, nettraces []string
 	// symbols maps a name inside a zip to where that PDB was unpacked.
 	symbols map[string]string
@@ -48,6 +50,11 @@ func readHead(path string) ([]byte, error) {
 }
 
 func (in *inputs) add(ctx context.Context, path string) error {
+	absolute, err := filepath.Abs(path)
+	if err != nil || slices.Contains(in.given, absolute) {
+		return err
+	}
+	in.given = append(in.given, absolute)
 	head, err := readHead(path)
 	switch {
 	case err != nil:

@@ -133,12 +133,11 @@ func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (
 	}
 	room := diskGuard{dir: r.Dir, limit: r.MaxSize}
 	helpers.Go(func() {
-		stopTracing(s.keepSafe(running, checkpointPeriod, func() error {
+		stopTracing(s.keepSafe(running, checkpointPeriod, func() {
 			if reason := room.exhausted(); reason != "" && tracing.Err() == nil {
 				s.Warn(reason)
 				stopTracing(context.DeadlineExceeded)
 			}
-			return nil
 		}))
 	})
 	helpers.Go(func() { sampleHandleCounts(tracing, s) })

@@ -197,7 +197,7 @@ func (s *store) checkpoint() error {
 
 // keepSafe checkpoints until ctx ends or writing fails. It waits longer if checkpoints are costly,
 // as with a million open handles, but never so long that a crash would lose ten seconds.
-func (s *store) keepSafe(ctx context.Context, period time.Duration, after func() error) error {
+func (s *store) keepSafe(ctx context.Context, period time.Duration, after func()) error {
 	const longest = 5 * time.Second
 	for wait := period; ; {
 		select {
@@ -206,9 +206,10 @@ func (s *store) keepSafe(ctx context.Context, period time.Duration, after func()
 		case <-time.After(wait):
 		}
 		began := time.Now()
-		if err := cmp.Or(s.checkpoint(), after()); err != nil {
+		if err := s.checkpoint(); err != nil {
 			return err
 		}
+		after()
 		wait = min(max(period, 10*time.Since(began)), longest)
 	}
 }

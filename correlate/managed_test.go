@@ -12,6 +12,8 @@ import (
 
 const finalizerTID = 9
 
+var onFinalizer = event.Header{TID: finalizerTID}
+
 // collects runs a blocking collection of generation 0, which lies at 0x1000.
 func (s *script) collects(number uint32, moves ...clr.Move) {
 	s.send(100, &event.GC{Phase: event.Start, Number: number})
@@ -21,9 +23,9 @@ func (s *script) collects(number uint32, moves ...clr.Move) {
 }
 
 func (s *script) finalizerRuns(body func()) {
-	s.send(100, &clr.Finalizers{Header: on(finalizerTID), Phase: event.Start})
+	s.send(100, &clr.Finalizers{Header: onFinalizer, Phase: event.Start})
 	body()
-	s.send(100, &clr.Finalizers{Header: on(finalizerTID), Phase: event.End})
+	s.send(100, &clr.Finalizers{Header: onFinalizer, Phase: event.End})
 }
 
 func (s *script) finalizerCloses(value uint32, object event.Address) {
@@ -53,8 +55,8 @@ func TestObjectsAreFollowedToTheirFinalization(t *testing.T) {
 	s.send(100, &clr.Allocation{Type: 1, Object: 0x1100, Count: 1}, 0xBBB)
 	s.collects(1, clr.Move{Old: 0x1100, New: 0x8000, Length: 0x20})
 	s.finalizerRuns(func() {
-		s.send(100, &clr.Finalize{Header: on(finalizerTID), Type: 1, Object: 0x8000})
-		s.send(100, &clr.Finalize{Header: on(finalizerTID), Type: 1, Object: 0x1000}) // the first died; this is another
+		s.send(100, &clr.Finalize{Header: onFinalizer, Type: 1, Object: 0x8000})
+		s.send(100, &clr.Finalize{Header: onFinalizer, Type: 1, Object: 0x1000}) // the first died; this is another
 		s.send(100, &clr.Type{ID: 1, Name: "SafeFileHandle"})
 	})
 	s.Finish()

@@ -47,8 +47,6 @@ func (s *script) send(pid event.PID, e event.Event, stack ...event.Address) {
 	s.Consume(e)
 }
 
-func on(tid event.TID) event.Header { return event.Header{TID: tid} }
-
 func (s *script) running(pid event.PID, name string) {
 	s.send(0, &event.Process{Phase: event.Seen, ID: pid, Name: name})
 	s.send(0, &event.Thread{Phase: event.Seen, Owner: pid, ID: event.TID(pid + 1)})

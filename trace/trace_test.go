@@ -59,7 +59,7 @@ func checkpoint(w *Writer, final, provisional string) {
 	w.Append(&table.Mark{Name: final})
 	w.Checkpoint(Manifest{}, func(add func(Row)) { add(&table.Mark{Name: provisional}) })
 	written := make(chan struct{})
-	w.jobs <- func() error { close(written); return nil }
+	w.jobs <- func() error { close(written); return w.Err() }
 	<-written
 }
 

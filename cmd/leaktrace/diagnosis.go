@@ -45,16 +45,12 @@ func (d *diagnosisFlags) check() error {
 
 // analyse diagnoses a trace with the flags' symbols and ownership. It hides nothing: see suppress.apply.
 func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *trace.Reader, options diagnose.Options) (*analysis.Result, error) {
-	symbols, err := d.symbols.resolver(cmd)
-	if err != nil {
-		return nil, err
-	}
 	// Rules match on frames, which a brief diagnosis leaves out.
 	if len(d.suppress.rules) > 0 && options.Detail == diagnose.Brief {
 		options.Detail = diagnose.Listed
 	}
 	options.Owners = stacks.NewOwnership(d.own, d.library)
-	return analysis.Run(ctx, r, analysis.Options{Options: options, Symbols: symbols})
+	return analysis.Run(ctx, r, analysis.Options{Options: options, Symbols: d.symbols.resolver(cmd)})
 }
 
 // fails reports whether --fail-on matches a verdict.

@@ -36,7 +36,7 @@ func (s *symbolFlags) addTo(cmd *cobra.Command) {
 }
 
 // resolver returns the symbols for one diagnosis.
-func (s *symbolFlags) resolver(cmd *cobra.Command) (analysis.Symbols, error) {
+func (s *symbolFlags) resolver(cmd *cobra.Command) analysis.Symbols {
 	options := locate.Options{Path: s.path}
 	if err := options.Path.Inherit(os.Getenv(symbolPathVariable)); err != nil {
 		newStatusLine(cmd).warn(fmt.Sprintf("%s is ignored: %v", symbolPathVariable, err))
@@ -44,5 +44,5 @@ func (s *symbolFlags) resolver(cmd *cobra.Command) (analysis.Symbols, error) {
 	if terminalWidth(cmd.ErrOrStderr()) > 0 {
 		options.Progress = cmd.ErrOrStderr()
 	}
-	return &symbols.Resolver{Locator: locate.New(options), FetchAll: s.fetchAll, Sources: s.sources}, nil
+	return &symbols.Resolver{Locator: locate.New(options), FetchAll: s.fetchAll, Sources: s.sources}
 }

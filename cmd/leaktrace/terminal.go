@@ -79,6 +79,10 @@ func (s *statusLine) warn(message string) { s.say("warning: " + message) }
 
 func (s *statusLine) importing(status agent.Status) {
 	const cells = 24
+	if status.Records == 0 {
+		s.show("unpacking and indexing")
+		return
+	}
 	text := fmt.Sprintf("importing %3.0f%%, %s records", 100*status.Fraction, humanize.Comma(status.Records))
 	if s.width > 0 {
 		text = fmt.Sprintf("[%-*s] %s", cells, strings.Repeat("=", int(min(1, max(0, status.Fraction))*cells)), text)

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"leaktrace/internal/finding"
@@ -33,9 +34,12 @@ type placement struct {
 	author  author
 	// label is the type as a finding names it.
 	label string
-	// managed is true if .NET code is on the stack, and unnamed if some of it has no name.
+	// managed is true if .NET code is at the site or inside it, and unnamed if some of that has no name.
 	managed, unnamed bool
 }
+
+// systemPID holds the handles of drivers.
+const systemPID = 4
 
 var (
 	// coreModule is on top of every stack, and so says nothing of who asked.
@@ -79,28 +83,39 @@ func (g *group) findSite() (inner []string) {
 	frames := make([]*finding.Frame, 0, len(g.stack.Locations))
 	site := -1
 	for i, l := range g.stack.Locations {
-		g.managed = g.managed || l.Method != "" || l.Module != nil && l.Module.System && runtimeImage.MatchString(l.Module.Name)
+		// A driver that a program's call passes through is not what asked for the handle.
+		passedThrough := g.stack.Addresses[i] < 0 && g.PID != systemPID
 		for j := range l.Frames {
 			frame := &l.Frames[j]
-			switch {
-			case g.author == byProgram:
-			case frame.Own || site < 0 && l.Module != nil && !coreModule.MatchString(frame.Module):
-				site, g.at, g.address = len(frames), l, g.stack.Addresses[i]
-				if frame.Own {
-					g.author = byProgram
-				}
+			if frames = append(frames, frame); g.author == byProgram || passedThrough {
+				continue
 			}
-			if g.author != byProgram && l.Method != "" {
+			g.noteManaged(l)
+			if frame.Own || site < 0 && l.Module != nil && !coreModule.MatchString(frame.Module) {
+				site, g.at, g.address = len(frames)-1, l, g.stack.Addresses[i]
+			}
+			if frame.Own {
+				g.author = byProgram
+			} else if l.Method != "" {
 				inner = append(inner, frame.Function)
 			}
-			g.unnamed = g.unnamed || g.author != byProgram && l.Module == nil && l.Method == "" && int64(l.Offset) > 0
-			frames = append(frames, frame)
 		}
 	}
 	if site >= 0 {
 		g.path = frames[site:]
 	}
 	return inner
+}
+
+// noteManaged takes a location at the site or inside it. Code in no image is taken for jitted if the runtime is on the stack.
+func (g *group) noteManaged(l *stacks.Location) {
+	inRuntime := func(l *stacks.Location) bool {
+		return l.Method != "" || l.Module != nil && l.Module.System && runtimeImage.MatchString(l.Module.Name)
+	}
+	if l.Module == nil && l.Method == "" && !g.unnamed {
+		g.unnamed = slices.ContainsFunc(g.stack.Locations, inRuntime)
+	}
+	g.managed = g.managed || g.unnamed || inRuntime(l)
 }
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {
@@ -112,20 +127,11 @@ func allMatch(names []string, pattern *regexp.Regexp) bool {
 	return true
 }
 
-func anyMatch(names []string, pattern *regexp.Regexp) bool {
-	for _, name := range names {
-		if pattern.MatchString(name) {
-			return true
-		}
-	}
-	return false
-}
-
 func (g *group) gcHandleAuthor(inner []string, eventPipe bool) author {
 	retains := g.Type == "strong" || g.Type == "pinned" || g.Type == "async pinned"
 	inferred := g.Attribution == table.FromTarget
 	switch {
-	case anyMatch(inner, bookkeeping) || bookkeeping.MatchString(g.TargetType):
+	case slices.ContainsFunc(inner, bookkeeping.MatchString) || bookkeeping.MatchString(g.TargetType):
 		return byNoise
 	case g.stack != nil && !inferred && eventPipe && (len(inner) == 0 || !gcHandleAPI.MatchString(inner[0])):
 		// EventPipe walks from the last transition frame, so such a stack is that of the runtime's own work.

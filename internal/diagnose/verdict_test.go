@@ -202,6 +202,29 @@ func TestSites(t *testing.T) {
 	})
 }
 
+func TestWhatLiesInsideTheSite(t *testing.T) {
+	runtime := etlscript.Module{Path: `C:\Windows\Microsoft.NET\Framework64\v4.0.30319\clr.dll`, Base: 0x7000_0000, Size: 0x1000}
+	driver := etlscript.Module{Path: `\??\C:\Program Files\Scanner\scan.sys`, Base: 0xFFFF_F900_0000_0000, Size: 0x1000}
+	const jitted = 0x5000_0000
+	leaks := func(frames func(app) etlscript.Stack) func(app) {
+		return func(a app) {
+			a.Load(runtime)
+			a.Load(driver)
+			for range 20 {
+				a.Main.Open("Event", frames(a))
+			}
+		}
+	}
+	check(t, []scenario{
+		{name: "managed code, and no collection yet", want: "unclear Event 20/20 0x10",
+			script: leaks(func(a app) etlscript.Stack { return a.StackAt(jitted, runtime.At(8), a.Exe.At(0x10)) })},
+		{name: "native code that managed code called", want: "leak Event 20/20 0x10",
+			script: leaks(func(a app) etlscript.Stack { return a.StackAt(a.Exe.At(0x10), jitted, runtime.At(8)) })},
+		{name: "a driver on the way", want: "leak Event 20/20 0x10",
+			script: leaks(func(a app) etlscript.Stack { return append(etlscript.Stack{driver.At(8)}, a.Stack(0x10)...) })},
+	})
+}
+
 // busyProgram opens and closes at random, with pools, caches and bursts, and leaks at 0x10 once in every so many rounds.
 func busyProgram(seed uint64, leakEvery int) func(app) {
 	return func(a app) {

@@ -139,7 +139,7 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 	add(it.Inferred, "The site is inferred: it is where the target (%s) was allocated.", g.TargetType)
 	add(g.stack == nil, "No stack was recorded for these, so there is no call site.")
 	add(len(g.path) > 0 && !g.path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
-	add(g.managed && g.unnamed && !f.overEventPipe(), "Some managed frames have no name, so the true site may be further in.")
+	add(g.unnamed && !f.overEventPipe(), "Some managed frames have no name, so the true site may be further in.")
 	add(g.stack != nil && g.stack.Borrowed, "The stack's user half was logged for a later event on the same thread.")
 	if lost := f.lostEstimate(); lost > 0 && c.outstanding > 0 {
 		add(c.confirmed < c.outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(lost, c.outstanding-c.confirmed)))

@@ -58,6 +58,20 @@ func Build(dir string, env ...string) (string, error) {
 	return path, nil
 }
 
+// Main builds leaktrace, stores its path in executable, and runs a package's tests.
+func Main(m *testing.M, executable *string) {
+	dir, err := os.MkdirTemp("", "leaktrace-test-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	if *executable, err = Build(dir); err != nil {
+		panic(err)
+	}
+	_ = os.Unsetenv("_NT_SYMBOL_PATH") // a developer's may name a real server
+	m.Run()
+}
+
 // Result is what a finished program left.
 type Result struct {
 	Stdout, Stderr string

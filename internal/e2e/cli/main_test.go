@@ -4,7 +4,6 @@ package cli_test
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -19,19 +18,7 @@ import (
 
 var executable string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "leaktrace-test-")
-	if err == nil {
-		executable, err = testenv.Build(dir)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	status := m.Run()
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { testenv.Main(m, &executable) }
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -17,17 +17,7 @@ import (
 
 var leaktrace string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "leaktrace-e2e")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	if leaktrace, err = testenv.Build(dir); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testenv.Main(m, &leaktrace) }
 
 type report struct {
 	Trace struct {

@@ -21,17 +21,7 @@ import (
 // leaktrace is built without cgo, as releases are, so it runs the duckdb program.
 var leaktrace string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "leaktrace-e2e-")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		leaktrace, err = testenv.Build(dir)
-	}
-	if err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testenv.Main(m, &leaktrace) }
 
 func check(t *testing.T, err error) {
 	t.Helper()

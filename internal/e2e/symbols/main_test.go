@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"log"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -22,18 +20,7 @@ import (
 
 var executable string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "leaktrace-test-")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer os.RemoveAll(dir)
-	if executable, err = testenv.Build(dir); err != nil {
-		log.Panic(err)
-	}
-	_ = os.Unsetenv("_NT_SYMBOL_PATH") // a developer's may name a real server
-	m.Run()
-}
+func TestMain(m *testing.M) { testenv.Main(m, &executable) }
 
 func run(t *testing.T, args ...string) string {
 	t.Helper()

@@ -32,17 +32,7 @@ var (
 	example    = filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "leaktrace-upload-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	if executable, err = testenv.Build(dir); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testenv.Main(m, &executable) }
 
 // user runs commands in a folder of their own, which also holds their salt.
 type user struct {
