@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -78,6 +79,21 @@ func (p *process) adoptStrays() {
 // collectedAfter is true if a collection has had the chance to finalize a group's objects.
 func (p *process) collectedAfter(g *group) bool {
 	return len(p.gcs) > 0 && p.gcs[len(p.gcs)-1].Nanos > g.first
+}
+
+// uncollectedNotes warn that with no collection, objects that nobody disposed look like those that somebody did.
+func (p *process) uncollectedNotes() []string {
+	var made int64
+	for _, g := range p.groups {
+		if g.objects && g.author == byProgram {
+			made += g.opened
+		}
+	}
+	counted := slices.ContainsFunc(p.allocations, func(a table.Allocation) bool { return !a.Sampled })
+	if len(p.gcs) > 0 || len(p.groups) == 0 || counted && made < enoughSurvivors {
+		return nil
+	}
+	return []string{fmt.Sprintf("No garbage collection ran in %s, so undisposed handles could not show. Record for longer, or force one with `leaktrace snapshot`.", p)}
 }
 
 // finalizerTeeth draws the sawtooth of SafeHandles from what each collection released.

@@ -36,6 +36,9 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 	notes = append(notes, m.Warnings...)
 	for _, p := range f.inOrder() {
 		notes = append(notes, p.bystanderNotes()...)
+		if f.overEventPipe() && judgeable {
+			notes = append(notes, p.uncollectedNotes()...)
+		}
 		notes = append(notes, f.heapNotes(p)...)
 	}
 	if f.overEventPipe() && judgeable {
