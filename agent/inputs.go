@@ -141,7 +141,7 @@ func (in *inputs) open() (sources []fileSource, err error) {
 // keepSymbols copies the PDBs that came in zips to the trace, where symbolization looks for them.
 func (in *inputs) keepSymbols(dir string) error {
 	for name, from := range in.symbols {
-		if err := copyFile(from, filepath.Join(dir, "symbols", name)); err != nil {
+		if err := copyFile(from, filepath.Join(dir, "pdbs", name)); err != nil {
 			return err
 		}
 	}

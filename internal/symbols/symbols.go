@@ -33,7 +33,7 @@ func (r *Resolver) Resolve(ctx context.Context, t *trace.Reader, all, wanted []*
 		inFindings[l.Module] = true
 	}
 	near := locate.Request{
-		Trees:   []string{filepath.Join(t.Dir(), "symbols")},
+		Trees:   []string{filepath.Join(t.Dir(), "pdbs")},
 		Folders: append(localFolders(t.Manifest().Inputs), t.Dir(), filepath.Join(t.Dir(), "..")),
 	}
 	r.missing = map[string][]finding.MissingSymbols{}

@@ -20,7 +20,7 @@ var partName = regexp.MustCompile(`^([a-z][a-z0-9_]*)/part-\d+\.parquet$`)
 func listFiles(dir string, symbolFiles bool) ([]localFile, error) {
 	var files []localFile
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		symbols := symbolFiles && strings.HasPrefix(name, "symbols/") && safePath(name)
+		symbols := symbolFiles && strings.HasPrefix(name, "pdbs/") && safePath(name)
 		switch {
 		case err != nil:
 			return err

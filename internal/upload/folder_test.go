@@ -140,7 +140,7 @@ func TestDownloadUpdatesItsOwnFilesAndKeepsChangedOnes(t *testing.T) {
 	r, store, path := uploaded(t)
 	dir := oddFolder(t)
 	must(fetch(t, Location{folder: path}, dir))
-	const pdb = "symbols/orders v2+é.pdb"
+	const pdb = "pdbs/orders v2+é.pdb"
 	write(filepath.Join(r.Dir(), pdb), "newer")
 	must(Upload(t.Context(), r, store, Options{}))
 	write(filepath.Join(dir, somePart), "mine")

@@ -73,7 +73,7 @@ func newTrace(t *testing.T) *trace.Reader {
 	w.Append(&table.Process{Name: "orders.exe", CommandLine: "orders.exe --password secret"})
 	w.Append(&table.ObjectName{HandleID: 1, Name: `C:\Users\secret\a.txt`})
 	check(w.Close(m))
-	write(filepath.Join(dir, "symbols", "orders v2+é.pdb"), "a secret PDB")
+	write(filepath.Join(dir, "pdbs", "orders v2+é.pdb"), "a secret PDB")
 	return must(trace.Open(dir))
 }
 
@@ -81,7 +81,7 @@ func newTrace(t *testing.T) *trace.Reader {
 func addLargeFile(r *trace.Reader) {
 	data := make([]byte, readAheadBytes+blockBytes)
 	must(rand.Read(data))
-	write(filepath.Join(r.Dir(), "symbols", "large.pdb"), string(data))
+	write(filepath.Join(r.Dir(), "pdbs", "large.pdb"), string(data))
 }
 
 func write(path, text string) {
@@ -148,7 +148,7 @@ func roundTrip(t *testing.T, url string, large bool) {
 	if got := must(Upload(t.Context(), first, at, Options{})); got.Files != 0 || got.Present != files {
 		t.Errorf("the second upload gave %+v", got)
 	}
-	write(filepath.Join(first.Dir(), "symbols", "orders v2+é.pdb"), "of same size")
+	write(filepath.Join(first.Dir(), "pdbs", "orders v2+é.pdb"), "of same size")
 	if got := must(Upload(t.Context(), first, at, Options{})); got.Files != 2 {
 		t.Errorf("a changed file and the checksums are to be sent, and it gave %+v", got)
 	}
