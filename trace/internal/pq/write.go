@@ -42,13 +42,12 @@ var compression = &pageCodec{encoder: sync.OnceValues(func() (*zstd.Encoder, err
 		zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
 })}
 
-// NewWriter starts a file of T rows.
+// NewWriter starts a file of T rows. Do not skip page bounds to save time: the library then writes
+// a page index with which Spark's filters drop rows.
 func NewWriter[T any](w io.Writer) *parquet.GenericWriter[T] {
 	return parquet.NewGenericWriter[T](w, parquet.Compression(compression), parquet.PageBufferSize(pageBytes),
 		parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes),
-		parquet.DataPageStatistics(false),
-		// Every page has the same few values of these, so their bounds cost time and exclude nothing.
-		parquet.SkipPageBounds("op"), parquet.SkipPageBounds("resource"), parquet.SkipPageBounds("type"), parquet.SkipPageBounds("closed_by"))
+		parquet.DataPageStatistics(false))
 }
 
 // Copy appends a file's rows to w.
