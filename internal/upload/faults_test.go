@@ -3,6 +3,7 @@ package upload
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -162,7 +163,7 @@ func recordAPart(w *trace.Writer) {
 	noise := make([]byte, 1<<10)
 	for range 18 << 10 {
 		must(rand.Read(noise))
-		w.Append(&table.ObjectName{Name: string(noise)})
+		w.Append(&table.ObjectName{Name: base64.StdEncoding.EncodeToString(noise)})
 	}
 	w.Checkpoint(trace.Manifest{}, func(func(trace.Row)) {})
 }
