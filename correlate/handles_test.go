@@ -214,3 +214,24 @@ func TestNoAllocationPerEvent(t *testing.T) {
 	opening.Stack, closing.Stack = []event.Address{1, 2, 3}, []event.Address{4, 5}
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() { c.Consume(opening); c.Consume(closing) }), 0)
 }
+
+func TestLongestLifeIsOfWhatTheProgramClosed(t *testing.T) {
+	s := kernelScript(t)
+	s.running(100, "app.exe")
+	s.opens(100, 4, 0xA)
+	s.opens(100, 8, 0xB)
+	s.opens(100, 12, 0xC)
+	s.sleep(time.Second)
+	s.closes(100, 12, 0xC)
+	s.sleep(time.Minute)
+	s.closes(100, 16, 0xD) // older than the trace
+	s.opens(100, 8, 0xE)   // B's close was lost
+	s.exit(100)
+	s.closes(100, 4, 0xA)
+	s.Finish()
+	var longest int64
+	for _, row := range rowsOf[table.StackCount](s) {
+		longest = max(longest, row.LongestMillis)
+	}
+	equal(t, "longest", longest, 1001)
+}

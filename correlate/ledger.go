@@ -43,6 +43,7 @@ type counter struct {
 	opened            int64
 	closed            [len(closerNames)]int64
 	open, floor, peak int64
+	longest           event.Time
 	touched           bool
 	number            int32
 	table.Group
@@ -100,9 +101,12 @@ func (c *Correlator) countUse(p *process, k *counter) {
 	k.opened++
 }
 
-func (c *Correlator) countClose(p *process, k *counter, cause closer) {
+func (c *Correlator) countClose(p *process, k *counter, cause closer, life event.Time) {
 	if cause != byExit && cause != byLost {
 		c.act(p)
+		if k.Attribution != table.FromBefore {
+			k.longest = max(k.longest, life)
+		}
 	}
 	p.ledger.touch(k, c.now)
 	k.closed[cause]++
@@ -142,7 +146,7 @@ func (c *Correlator) endInterval(p *process) {
 	}
 	c.countRows(p, c.emit)
 	for _, k := range l.touched {
-		k.touched, k.opened, k.closed = false, 0, [len(closerNames)]int64{}
+		k.touched, k.opened, k.closed, k.longest = false, 0, [len(closerNames)]int64{}, 0
 	}
 	l.touched, l.past, l.activity = l.touched[:0], l.past+l.activity, 0
 	l.interval++
@@ -162,6 +166,7 @@ func (c *Correlator) countRows(p *process, add func(Row)) {
 			At: at(l.last), Group: k.Group, Interval: l.interval, Opened: k.opened,
 			ClosedCode: k.closed[byCode], ClosedFinalizer: k.closed[byFinalizer], ClosedOther: k.closed[byOtherProcess],
 			ClosedExit: k.closed[byExit], ClosedLost: k.closed[byLost], Floor: k.floor, Peak: k.peak, Open: k.open,
+			LongestMillis: (time.Duration(k.longest) + time.Millisecond - 1).Milliseconds(),
 		}
 		add(&c.countRow)
 	}

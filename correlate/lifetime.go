@@ -65,7 +65,7 @@ func (c *Correlator) keeps(h *handle, cause closer) bool {
 
 // close ends a lifetime. The caller has already taken h out of its table.
 func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s table.StackID) {
-	c.countClose(owner, h.counter, cause)
+	c.countClose(owner, h.counter, cause, by.time-h.opened.time)
 	switch {
 	case cause == byExit:
 		if h.op == "" {

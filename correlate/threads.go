@@ -59,7 +59,7 @@ func (c *Correlator) startThread(p *process, id event.TID, s *stack, by act) {
 	// A process that starts a thread is not on its way out.
 	p.settleAll(false)
 	if old := p.threads[id]; old != nil && old.counter != nil {
-		c.countClose(p, old.counter, byLost)
+		c.countClose(p, old.counter, byLost, 0)
 	}
 	t := &thread{id: id, started: by}
 	if p.target {
@@ -83,12 +83,13 @@ func (c *Correlator) endThread(p *process, id event.TID) {
 	if t == nil || t.counter == nil {
 		return
 	}
+	life := c.now - t.started.time
 	settle := func(exited bool) {
 		if !exited {
-			c.countClose(p, t.counter, byCode)
+			c.countClose(p, t.counter, byCode, life)
 			return
 		}
-		c.countClose(p, t.counter, byExit)
+		c.countClose(p, t.counter, byExit, life)
 		c.emit(t.unclosedRow(true))
 	}
 	// The runtime says nothing of the threads that an exit kills.

@@ -152,6 +152,11 @@ func (g growth) reached(level float64) float64 {
 	return g.axis[i]
 }
 
+// left is the share of the activity up to which the floor was still below a level.
+func (g growth) left(level float64) float64 {
+	return g.axis.start(min(sort.SearchFloat64s(g.floor, level), len(g.floor)-1))
+}
+
 // outrunsNoise is true if the floor's rise is large against the count's own ups and downs.
 // Looking back from the end, even a count that only wanders has a rising floor.
 func (g growth) outrunsNoise(c curve) bool {

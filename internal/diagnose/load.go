@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -42,6 +43,8 @@ type process struct {
 	poolStacks    map[table.StackID]bool
 	osHandles     []table.HandleCount
 	typeCounts    []table.TypeCount
+	// olderEnds holds the ends of what was older than the trace.
+	olderEnds map[kind][]change
 }
 
 // group is the handles, threads or timers of one type that one stack opened.
@@ -50,6 +53,8 @@ type group struct {
 	steps                                []step
 	opened, closed, finalized, disproved int64
 	survivors
+	// longest is the longest life of those that were closed, and lastClose the end of the last interval with a close.
+	longest, lastClose int64
 	// objects marks SafeHandles known from allocations and finalizations alone. Their disposal is not seen.
 	objects bool
 	passes  []*table.Finalization
@@ -181,6 +186,12 @@ func (f *Facts) addCount(row *table.StackCount) {
 	g.opened += row.Opened
 	g.closed += closed
 	g.disproved += row.ClosedLost
+	if closed > 0 {
+		g.longest, g.lastClose = max(g.longest, row.LongestMillis*int64(time.Millisecond)), row.Nanos
+		if row.Attribution == table.FromBefore {
+			p.endOlder(kindOf(row.Resource, row.Type), row.Nanos, closed)
+		}
+	}
 	if row.ClosedFinalizer > 0 && f.window.holds(row.Nanos) {
 		g.finalized += row.ClosedFinalizer
 		g.finalizedAt = append(g.finalizedAt, row.Nanos)
@@ -236,7 +247,10 @@ func (f *Facts) addThread(row *table.Thread) {
 	if row.Op == table.OpStart {
 		p.threadStacks[row.TID] = row.Stack
 	}
-	if stack, started := p.threadStacks[row.TID]; started && row.Role == table.RolePool {
+	switch stack, started := p.threadStacks[row.TID]; {
+	case started && row.Role == table.RolePool:
 		p.poolStacks[stack] = true
+	case !started && row.Op == table.OpEnd:
+		p.endOlder(kindOf(table.ResourceThread, ""), row.Nanos, 1)
 	}
 }

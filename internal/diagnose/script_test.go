@@ -93,6 +93,8 @@ type scenario struct {
 	options etlscript.Options
 	script  func(app)
 	want    string
+	// because is part of the first finding's evidence.
+	because string
 }
 
 // check runs each scenario with everything kept and with survivors only, which must agree.
@@ -101,8 +103,11 @@ func check(t *testing.T, scenarios []scenario) {
 		t.Run(c.name, func(t *testing.T) {
 			file := scripted(t, c.options, c.script)
 			for _, keepSurvivors := range []bool{false, true} {
-				if got := summary(diagnoseFile(t, file, keepSurvivors, diagnose.Options{})); got != c.want {
+				report := diagnoseFile(t, file, keepSurvivors, diagnose.Options{})
+				if got := summary(report); got != c.want {
 					t.Errorf("with KeepSurvivors %v:\n got %s\nwant %s", keepSurvivors, got, c.want)
+				} else if c.because != "" && !strings.Contains(report.Findings[0].Evidence, c.because) {
+					t.Errorf("with KeepSurvivors %v, the evidence lacks %q: %s", keepSurvivors, c.because, report.Findings[0].Evidence)
 				}
 			}
 		})

@@ -27,6 +27,8 @@ const (
 	slowing
 	// late: it only piled up at the very end.
 	late
+	// once: it grew in one late stretch, and the program then worked on for as long again.
+	once
 	growing
 )
 
@@ -44,6 +46,8 @@ type cluster struct {
 	first, last                          int64
 	growth                               growth
 	shape                                shape
+	// overdue counts the survivors that outlived all that the site closed, if the shape rests on them.
+	overdue int64
 }
 
 func (p *process) measure(c *cluster) *cluster {
@@ -69,20 +73,30 @@ func (p *process) measure(c *cluster) *cluster {
 	if c.outstanding == 0 {
 		return c
 	}
-	a := p.all
-	if c.groups[0].author == byProgram {
-		a = p.own
-	}
-	// A stray close, as of a handle that failed its first use, does not make the site one with handles in flight.
-	closes := c.closed*20 > c.opened
+	a, closes := p.activityOf(c), c.closes()
 	counts, began := p.curveOf(c.groups), c.began(a)
 	c.growth = growthOf(counts, a, closes, c.disproved)
 	c.shape = c.growth.shape(began, closes)
 	if closes && c.shape > stopped && !p.keepsOldOnes(c, began) && !c.growth.outrunsNoise(counts) {
 		c.shape = stopped
 	}
+	if c.shape != growing {
+		if g, grows := p.overdue(c); grows {
+			c.growth, c.shape, c.overdue = g, growing, int64(g.settled())
+		}
+	}
 	return c
 }
+
+func (p *process) activityOf(c *cluster) axis {
+	if c.groups[0].author == byProgram {
+		return p.own
+	}
+	return p.all
+}
+
+// closes is true of a site with handles in flight. A stray close, as of a handle that failed its first use, does not make one.
+func (c *cluster) closes() bool { return c.closed*20 > c.opened }
 
 // keepsOldOnes is true if the floor at the site's midlife was made of handles that are still open.
 // The floor of a cache, or of sessions that come and go, is made of ever newer ones.
@@ -118,8 +132,12 @@ func (g growth) shape(began float64, closes bool) shape {
 	sudden := began > 0.9 || closes && g.level(began+(g.horizon-began)*2/3) < settled/4
 	switch {
 	case steady && all >= enoughSurvivors && settled >= enoughSurvivors*3/4:
-		if sudden {
+		from, to := g.left(settled/10), g.reached(settled)
+		switch {
+		case sudden:
 			return late
+		case g.horizon-to >= to-from:
+			return once
 		}
 		return growing
 	case third >= enoughSurvivors:

@@ -30,6 +30,9 @@ func (p *process) countTimers(w *window) {
 			g.add(t.Nanos)
 		} else {
 			changes[g] = append(changes[g], change{t.LastFired, -1})
+			if t.Older {
+				p.endOlder(kindOf(table.ResourceTimer, ""), t.LastFired, 1)
+			}
 		}
 	}
 	for _, g := range p.groups {

@@ -27,7 +27,7 @@ const recordLonger = "Record for longer, and repeat the repro several times."
 func (f *Facts) rule(p *process, c *cluster) ruling {
 	r := f.ruleByShape(c)
 	if r.verdict == finding.Leak {
-		for _, doubt := range []func(*process, *cluster) *ruling{f.doubtLoss, doubtPool, doubtUncollected} {
+		for _, doubt := range []func(*process, *cluster) *ruling{f.doubtLoss, doubtPool, doubtTurnover, doubtLongLives, doubtUncollected} {
 			if other := doubt(p, c); other != nil {
 				r = *other
 				break
@@ -44,12 +44,16 @@ func (f *Facts) ruleByShape(c *cluster) ruling {
 	g := c.groups[0]
 	plenty := c.outstanding >= g.enough()
 	switch {
+	case c.shape == growing && c.overdue > 0 && c.overdue*10 < c.outstanding*9:
+		return ruling{verdict: finding.Leak, reason: count(c.overdue) + " have far outlived any that were closed, and the rest may be in use"}
 	case c.shape == growing && plenty:
 		return ruling{verdict: finding.Leak}
 	case c.shape == growing && c.outstanding*2 >= g.enough():
 		return unclear("with no site of the program's own, so few may be start-up or a pool", recordLonger)
 	case c.shape == late && plenty:
 		return unclear("they piled up only at the end, and may have been in use", recordLonger)
+	case c.shape == once && plenty:
+		return unclear("they came in one stretch and then stopped, as a pool or a single repro would", recordLonger)
 	case c.shape == slowing && plenty:
 		return unclear("the count still grows, but ever more slowly, as a cache would", recordLonger)
 	case c.shape == trickling && g.author == byProgram:
@@ -79,8 +83,10 @@ func (f *Facts) lostEstimate() int64 {
 
 // doubtLoss supposes that every lost event was a close at this site.
 func (f *Facts) doubtLoss(_ *process, c *cluster) *ruling {
-	sure := max(c.confirmed, c.outstanding-c.afterCut-f.lostEstimate())
-	if sure >= max(c.groups[0].enough(), c.outstanding/2) {
+	doubtful := min(c.outstanding-c.confirmed, c.afterCut+f.lostEstimate())
+	// A pool or handles in flight can be most of the count. The verdict rests on its later rise.
+	_, second, third := c.growth.thirds()
+	if c.outstanding-doubtful >= max(c.groups[0].enough(), c.outstanding/2) && float64(doubtful) <= (second+third)*3/4 {
 		return nil
 	}
 	r := unclear("lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations.")

@@ -101,10 +101,16 @@ func (f *Facts) narrowToWindow() error {
 	return err
 }
 
-// change moves a count by one at a time.
+// change moves a count at a moment.
 type change struct {
 	nanos int64
 	by    int32
+}
+
+// intervalAt is the interval that holds a time, or the last one.
+func (p *process) intervalAt(nanos int64) int {
+	i, _ := slices.BinarySearch(p.intervals, nanos)
+	return min(i, len(p.intervals)-1)
 }
 
 // stepsOf lays changes over the process's intervals.
@@ -116,8 +122,7 @@ func (p *process) stepsOf(changes []change) []step {
 	var steps []step
 	var open int32
 	for _, c := range changes {
-		i, _ := slices.BinarySearch(p.intervals, c.nanos)
-		interval := int32(min(i, len(p.intervals)-1))
+		interval := int32(p.intervalAt(c.nanos))
 		if len(steps) == 0 || steps[len(steps)-1].interval != interval {
 			steps = append(steps, step{interval: interval, floor: open, peak: open})
 		}

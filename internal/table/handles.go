@@ -87,6 +87,8 @@ type StackCount struct {
 	Floor int64 `parquet:"floor,delta"`
 	Peak  int64 `parquet:"peak,delta"`
 	Open  int64 `parquet:"open,delta"`
+	// LongestMillis is the longest life, rounded up, of those that code or a finalizer closed in the interval.
+	LongestMillis int64 `parquet:"longest_ms,delta"`
 }
 
 // Unclosed is a handle or thread that the program never closed. At is its open or first sighting.
