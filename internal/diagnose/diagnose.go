@@ -69,6 +69,9 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 			return nil, err
 		}
 		items = append(items, found...)
+		if it := f.descriptorGrowth(p, found); it != nil {
+			items = append(items, it)
+		}
 		report.Older = append(report.Older, p.older()...)
 		report.Allocations = append(report.Allocations, p.allocationSites(f.stacks)...)
 		if len(p.intervals)+len(p.gcs)+len(p.osHandles) > 0 {
@@ -96,11 +99,7 @@ func (f *Facts) diagnoseProcess(p *process) []*item {
 			}
 		}
 	}
-	items = fold(p, items)
-	if it := f.descriptorGrowth(p, items); it != nil {
-		items = append(items, it)
-	}
-	return items
+	return fold(p, items)
 }
 
 func (f *Facts) inOrder() []*process {

@@ -186,3 +186,21 @@ func TestAnIncompleteSnapshotIsNotedAndNotUsed(t *testing.T) {
 		t.Error(notes)
 	}
 }
+
+func TestRisingDescriptorsJoinTheObjectsThatHoldThem(t *testing.T) {
+	for inside, want := range map[string][]string{
+		"Microsoft.Win32.SafeHandles.SafeFileHandle": {"leak 60 object event @ 7200 B of Log"},
+		"App.Line": {"leak 60 object event @ 7200 B of Log", "unclear 59 handle  @"},
+	} {
+		a := newManagedApp()
+		event, subscribe := a.Event("App.ChangedHandler")
+		a.Static("Shared", a.New("App.Publisher", 24, event))
+		a.rounds(60, func() {
+			subscribe(a.New("App.Log", 100, a.New(inside, 20)))
+			a.rows = append(a.rows, &table.HandleCount{At: a.now(), Owner: heaptest.Owner, Handles: int64(a.round)})
+		})
+		if last := a.expect(t, diagnose.Options{}, want...).Findings[len(want)-1]; strings.Contains(last.Advice, "--snapshot-every") {
+			t.Errorf("with %s inside, the advice is for snapshots that were taken: %s", inside, last.Advice)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"leaktrace/internal/diagnose"
 	"leaktrace/internal/etlscript"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
 )
 
 // repeat does something n times, a second apart.
@@ -139,5 +140,21 @@ func TestSessionsThatComeAndGo(t *testing.T) {
 				t.Errorf("%s, seed %d: %s, %s", name, seed, f.Verdict, f.Evidence)
 			}
 		}
+	}
+}
+
+// A timer that stopped in the last second is not yet known to have, which must not pass for a rise.
+func TestTimersThatComeAndGo(t *testing.T) {
+	for leakEvery, want := range map[int32][]string{0: nil, 8: {"leak 57 timer  @App.Session.Open"}} {
+		a := newManagedApp()
+		site := a.site("App.Session", "Open")
+		a.rounds(179, func() {
+			a.keepFiring(site)
+			timer := a.rows[len(a.rows)-1].(*table.Timer)
+			if timer.LastFired = min(timer.Nanos+int64(time.Second), 9e9); leakEvery > 0 && a.round%leakEvery == 0 {
+				timer.LastFired = 9e9
+			}
+		})
+		a.expect(t, diagnose.Options{}, want...)
 	}
 }

@@ -55,6 +55,8 @@ type group struct {
 	survivors
 	// longest is the longest life of those that were closed, and lastClose the end of the last interval with a close.
 	longest, lastClose int64
+	// unsure is the time before the end in which a close cannot yet be known.
+	unsure int64
 	// objects marks SafeHandles known from allocations and finalizations alone. Their disposal is not seen.
 	objects bool
 	passes  []*table.Finalization

@@ -35,11 +35,19 @@ func (p *process) osCounts() []int64 {
 // EventPipe sees a handle only when its finalizer runs, and a handle that is kept never has that.
 func (f *Facts) descriptorGrowth(p *process, items []*item) *item {
 	rise := steadyRise(p.osCounts())
-	explained := slices.ContainsFunc(items, func(it *item) bool {
-		return it.Verdict.NeedsAttention() && it.Resource != table.ResourceGCHandle
-	})
-	if !f.overEventPipe() || rise == 0 || explained {
+	if !f.overEventPipe() || rise == 0 {
 		return nil
+	}
+	for _, it := range items {
+		switch {
+		case !it.Verdict.NeedsAttention() || it.Resource == table.ResourceGCHandle:
+		case it.Resource != table.ResourceObject:
+			return nil
+		case it.safeHandles()*2 >= rise:
+			it.Evidence += "; the system's count of handles rose by " + count(rise)
+			it.Advice += " Dispose each as well."
+			return nil
+		}
 	}
 	it := &item{process: p, Finding: finding.Finding{
 		ID: hashID(table.ResourceHandle, "OS", strings.ToLower(p.name)), Verdict: finding.Unclear,
@@ -48,12 +56,25 @@ func (f *Facts) descriptorGrowth(p *process, items []*item) *item {
 		Evidence: fmt.Sprintf("the system's count rose steadily by %s, and no finalizer has closed them", count(rise)),
 		Advice:   "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest.",
 	}}
-	for _, g := range p.groups {
-		if g.objects && g.author == byProgram && g.opened*2 >= rise {
-			it.Caveats = append(it.Caveats, fmt.Sprintf("A candidate: %s made %s %s, disposed or not.", g.path[0], count(g.opened), g.Type))
+	if h := f.heaps[p.Process]; h != nil && len(h.Snapshots) > 1 {
+		it.Advice = "No growing SafeHandle in the heap holds them, so look at native code and raw handles. On Windows, an elevated recording names the site."
+	}
+	for _, site := range p.sites() {
+		if g := site.groups[0]; g.objects && g.author == byProgram && p.measure(site).opened*2 >= rise {
+			it.Caveats = append(it.Caveats, fmt.Sprintf("A candidate: %s made %s %s, disposed or not.", g.path[0], count(site.opened), g.Type))
 		}
 	}
 	return it
+}
+
+// safeHandles counts those among a finding's objects and the objects that they hold.
+func (it *item) safeHandles() (n int64) {
+	for _, part := range append([]finding.Part{it.asPart()}, it.Parts...) {
+		if handleWrapper.MatchString(part.Type) {
+			n += part.Count
+		}
+	}
+	return n
 }
 
 // silentTracing is true if the system's count of a target's handles moved while no handle event came.

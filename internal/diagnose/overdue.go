@@ -52,7 +52,7 @@ func (c *cluster) overdueBefore() int64 {
 // doubtLongLives recognises sessions or entries that do end, but live so long that their number has not yet levelled off.
 func doubtLongLives(p *process, c *cluster) *ruling {
 	// A backlog grows at an even pace, and a number that will level off ever more slowly.
-	if first, _, third := c.growth.thirds(); !c.closes() || third >= first*3/4+2*math.Sqrt(first) {
+	if first, _, third := c.growth.thirds(); !c.closes() || c.overdue > 0 || third >= first*3/4+2*math.Sqrt(first) {
 		return nil
 	}
 	last := p.intervalAt(c.last)
@@ -66,9 +66,6 @@ func doubtLongLives(p *process, c *cluster) *ruling {
 		survivorLives += born[i] * width
 	}
 	if closedLives*12 < float64(c.closed) || closedLives*5 < survivorLives {
-		return nil
-	}
-	if _, grows := p.overdue(c); grows {
 		return nil
 	}
 	r := unclear("those that were closed had lived long too, so these may still be in use", "Record for several times as long as one of them should live.")

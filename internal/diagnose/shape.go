@@ -46,7 +46,7 @@ type cluster struct {
 	first, last                          int64
 	growth                               growth
 	shape                                shape
-	// overdue counts the survivors that outlived all that the site closed, if the shape rests on them.
+	// overdue counts the survivors that outlived all that the site closed, if their number grows.
 	overdue int64
 }
 
@@ -76,13 +76,18 @@ func (p *process) measure(c *cluster) *cluster {
 	a, closes := p.activityOf(c), c.closes()
 	counts, began := p.curveOf(c.groups), c.began(a)
 	c.growth = growthOf(counts, a, closes, c.disproved)
+	for _, g := range c.groups {
+		if closes && g.unsure > 0 {
+			c.growth.horizon = min(c.growth.horizon, a.start(p.intervalAt(p.watchedUntil()-g.unsure)))
+		}
+	}
 	c.shape = c.growth.shape(began, closes)
 	if closes && c.shape > stopped && !p.keepsOldOnes(c, began) && !c.growth.outrunsNoise(counts) {
 		c.shape = stopped
 	}
-	if c.shape != growing {
-		if g, grows := p.overdue(c); grows {
-			c.growth, c.shape, c.overdue = g, growing, int64(g.settled())
+	if g, grows := p.overdue(c); grows {
+		if c.overdue = int64(g.settled()); c.shape != growing {
+			c.growth, c.shape = g, growing
 		}
 	}
 	return c
@@ -94,6 +99,9 @@ func (p *process) activityOf(c *cluster) axis {
 	}
 	return p.all
 }
+
+// partlyInUse is true if many of the survivors are not yet overdue.
+func (c *cluster) partlyInUse() bool { return c.overdue > 0 && c.overdue*5 < c.outstanding*4 }
 
 // closes is true of a site with handles in flight. A stray close, as of a handle that failed its first use, does not make one.
 func (c *cluster) closes() bool { return c.closed*20 > c.opened }

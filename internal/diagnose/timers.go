@@ -26,13 +26,15 @@ func (p *process) countTimers(w *window) {
 		changes[g] = append(changes[g], change{t.Nanos, 1})
 		period := max((t.LastFired-t.FirstFired)/(t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
 		// A starved pool runs callbacks late, and a paused program runs none.
-		if t.LastFired+3*period+int64(time.Second)+p.pausedAfter(t.LastFired) >= p.watchedUntil() {
+		grace := 3*period + int64(time.Second)
+		if t.LastFired+grace+p.pausedAfter(t.LastFired) >= p.watchedUntil() {
 			g.add(t.Nanos)
-		} else {
-			changes[g] = append(changes[g], change{t.LastFired, -1})
-			if t.Older {
-				p.endOlder(kindOf(table.ResourceTimer, ""), t.LastFired, 1)
-			}
+			continue
+		}
+		changes[g] = append(changes[g], change{t.LastFired, -1})
+		g.longest, g.lastClose, g.unsure = max(g.longest, t.LastFired+period-t.Nanos), max(g.lastClose, t.LastFired), max(g.unsure, grace)
+		if t.Older {
+			p.endOlder(kindOf(table.ResourceTimer, ""), t.LastFired, 1)
 		}
 	}
 	for _, g := range p.groups {

@@ -44,8 +44,6 @@ func (f *Facts) ruleByShape(c *cluster) ruling {
 	g := c.groups[0]
 	plenty := c.outstanding >= g.enough()
 	switch {
-	case c.shape == growing && c.overdue > 0 && c.overdue*10 < c.outstanding*9:
-		return ruling{verdict: finding.Leak, reason: count(c.overdue) + " have far outlived any that were closed, and the rest may be in use"}
 	case c.shape == growing && plenty:
 		return ruling{verdict: finding.Leak}
 	case c.shape == growing && c.outstanding*2 >= g.enough():

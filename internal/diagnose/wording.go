@@ -58,6 +58,9 @@ func (f *Facts) evidence(it *item, c *cluster, r ruling) string {
 		return text + ", which is taken for start-up or a pool"
 	case it.Verdict == finding.Plateau:
 		return text + ", but the count stopped growing while the program worked on"
+	case c.partlyInUse():
+		text += fmt.Sprintf("; %s of them, %s, have far outlived any that were closed, and the rest may be in use",
+			count(c.overdue), pace(c.overdue, c.overdueBefore()-c.first))
 	case c.outstanding > 0:
 		text += ", " + pace(c.outstanding, c.last-c.first)
 		if it.process.exited {
