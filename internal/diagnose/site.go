@@ -26,8 +26,8 @@ const (
 // placement is where a group stands in the code, under the names known at the time.
 type placement struct {
 	stack *stacks.Stack
-	// path runs from the site outwards. It is empty if there is no site.
-	path []*finding.Frame
+	// path runs from the site outwards. It is empty if there is no site. inside is what the site called.
+	path, inside []*finding.Frame
 	// at is the site's location, and address its return address.
 	at      *stacks.Location
 	address int64
@@ -102,7 +102,7 @@ func (g *group) findSite() (inner []string) {
 		}
 	}
 	if site >= 0 {
-		g.path = frames[site:]
+		g.inside, g.path = frames[:site], frames[site:]
 	}
 	return inner
 }

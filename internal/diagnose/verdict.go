@@ -27,7 +27,7 @@ const recordLonger = "Record for longer, and repeat the repro several times."
 func (f *Facts) rule(p *process, c *cluster) ruling {
 	r := f.ruleByShape(c)
 	if r.verdict == finding.Leak {
-		for _, doubt := range []func(*process, *cluster) *ruling{f.doubtLoss, doubtPool, doubtTurnover, doubtLongLives, doubtUncollected} {
+		for _, doubt := range []func(*process, *cluster) *ruling{doubtFirstUse, f.doubtLoss, doubtPool, doubtTurnover, doubtLongLives, doubtUncollected} {
 			if other := doubt(p, c); other != nil {
 				r = *other
 				break

@@ -202,6 +202,35 @@ func TestSites(t *testing.T) {
 	})
 }
 
+func TestFirstUseOfALibraryIsNotALeak(t *testing.T) {
+	library := etlscript.Module{Path: `C:\Windows\System32\combase.dll`, Base: 0x7000_0000, Size: 0x1000}
+	// Each call sets up the library by so many routes, and then takes one more.
+	calls := func(n int, routes uint64, keeps bool) func(app) {
+		return func(a app) {
+			a.Load(library)
+			for route := range routes {
+				a.Main.Open("Key", a.StackAt(library.At(0x100+route), a.Exe.At(0x10)))
+			}
+			a.repeat(n, func(int) {
+				if h := a.Main.Open("Key", a.StackAt(library.At(8), a.Exe.At(0x10))); !keeps {
+					a.Main.Close(h)
+				}
+			})
+		}
+	}
+	check(t, []scenario{
+		{name: "one call, then nothing", script: calls(1, 30, true), want: "plateau Key 31/31 0x10", because: "start-up"},
+		{name: "calls that close theirs", script: calls(2, 30, false), want: "plateau Key 30/32 0x10"},
+		{name: "calls that each leak one", script: calls(12, 30, true), want: "leak Key 42/42 0x10"},
+		{name: "a system process that starts and then waits", want: "plateau Event 80/80 combase.dll+0x10", script: func(a app) {
+			a.Load(library)
+			for route := range uint64(80) {
+				a.Main.Open("Event", a.StackAt(library.At(0x10), library.At(0x100+route)))
+			}
+		}},
+	})
+}
+
 func TestWhatLiesInsideTheSite(t *testing.T) {
 	runtime := etlscript.Module{Path: `C:\Windows\Microsoft.NET\Framework64\v4.0.30319\clr.dll`, Base: 0x7000_0000, Size: 0x1000}
 	driver := etlscript.Module{Path: `\??\C:\Program Files\Scanner\scan.sys`, Base: 0xFFFF_F900_0000_0000, Size: 0x1000}
