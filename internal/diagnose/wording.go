@@ -115,6 +115,8 @@ func advice(it *item) string {
 		return "The pool adds threads when its work blocks: look for callbacks that sleep or wait."
 	case it.Resource == table.ResourceThread:
 		return fmt.Sprintf("Let the threads started %s end, or reuse them.", where)
+	case it.Site == "" && slices.ContainsFunc(it.process.groups, func(g *group) bool { return g.Resource == it.Resource && g.stack != nil }):
+		return "Other handles of this process do have stacks. Fix any site that leaks this type, then record again."
 	case it.Site == "":
 		return "Record with stacks, as `leaktrace record` does, to learn the call site."
 	case it.main.stack.Owner.Process != it.ProcessKey:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
@@ -19,7 +20,7 @@ func (t *text) finding(f *finding.Finding) {
 	t.line("", "  %s%s", sparkline(f.Curve), f.Evidence)
 	for _, detail := range [][2]string{
 		{"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
-		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")},
+		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", t.elsewhere(f)},
 	} {
 		if detail[1] != "" {
 			t.line("", "  %s: %s", detail[0], detail[1])
@@ -39,6 +40,18 @@ func amount(f *finding.Finding) int64 {
 		return f.Finalized + f.Outstanding
 	}
 	return f.Outstanding
+}
+
+// elsewhere reads "580 more in 29 other processes".
+func (t *text) elsewhere(f *finding.Finding) string {
+	var total int64
+	for _, other := range t.repeats[f] {
+		total += amount(other)
+	}
+	if total == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s more in %s", humanize.Comma(total), english.Plural(len(t.repeats[f]), "other process", ""))
 }
 
 // subject reads "900 Event handles in orders.exe (pid 4312)".

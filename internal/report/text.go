@@ -35,6 +35,8 @@ const (
 type text struct {
 	*bufio.Writer
 	TextOptions
+	// repeats holds, for a finding that is shown, the same one in other processes.
+	repeats map[*finding.Finding][]*finding.Finding
 }
 
 // ANSI styles.
@@ -65,10 +67,10 @@ func (t *text) limit(n, screenful int) int {
 
 // Text writes the report for a terminal.
 func Text(w io.Writer, r *finding.Report, options TextOptions) error {
-	t := &text{bufio.NewWriter(w), options}
+	t := &text{bufio.NewWriter(w), options, map[*finding.Finding][]*finding.Finding{}}
 	var attention, plateaus, rest []*finding.Finding
-	for i := range r.Findings {
-		switch f := &r.Findings[i]; {
+	for _, f := range t.distinct(r.Findings) {
+		switch {
 		case f.Verdict.NeedsAttention():
 			attention = append(attention, f)
 		case f.Noteworthy():
@@ -91,6 +93,25 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	t.allocations(r.Allocations)
 	t.notes(r)
 	return t.Flush()
+}
+
+// distinct keeps the worst of each finding, so that one bug in many worker processes does not fill the screen.
+func (t *text) distinct(all []finding.Finding) (distinct []*finding.Finding) {
+	type identity struct {
+		id      string
+		verdict finding.Verdict
+	}
+	worst := map[identity]*finding.Finding{}
+	for i := range all {
+		f := &all[i]
+		key := identity{f.ID, f.Verdict}
+		if first := worst[key]; !t.All && first != nil && first.ProcessKey != f.ProcessKey {
+			t.repeats[first] = append(t.repeats[first], f)
+		} else {
+			worst[key], distinct = f, append(distinct, f)
+		}
+	}
+	return distinct
 }
 
 func (t *text) headline(r *finding.Report, attention []*finding.Finding) {
@@ -128,7 +149,7 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 		if f.Verdict == finding.Balanced {
 			t.line("", "  %s: %s %s, %s", f.Verdict, subject(f, f.Opened), place(f), f.Evidence)
 		} else {
-			t.line("", "  %s: %s %s", f.Verdict, subject(f, amount(f)), place(f))
+			t.line("", "  %s: %s %s%s", f.Verdict, subject(f, amount(f)), place(f), prefixed(", and ", t.elsewhere(f)))
 		}
 	}
 	if shown < len(findings) {

@@ -79,6 +79,22 @@ func scripted(t *testing.T, leaks map[string]bool) string {
 	})
 }
 
+func TestOneBugInManyProcessesHidesNoOther(t *testing.T) {
+	file := etlscript.File(t, etlscript.Options{}, func(s *etlscript.Script) {
+		app := s.Running("app.exe", 100)
+		for i := range uint32(15) {
+			worker := app.Main.Spawn("worker.exe", 200+4*i, app.Stack(0x90))
+			for range 20 {
+				worker.Main.Open("File", worker.Stack(0x10))
+			}
+			worker.Exit()
+			app.Main.Open("Event", app.Stack(0x20))
+		}
+	})
+	contains(t, leaktrace(t, 0, "report", file).Stdout, "Found 2 leaks", "also: 280 more in 14 other processes", "LEAK  15 Event handles")
+	contains(t, leaktrace(t, 0, "report", file, "--all").Stdout, "Found 16 leaks", "worker.exe (pid 256)")
+}
+
 // changes runs diff, and returns each change as "status type".
 func changes(t *testing.T, status int, args ...string) string {
 	t.Helper()
