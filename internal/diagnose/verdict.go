@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sort"
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
@@ -111,23 +110,6 @@ func doubtPool(p *process, c *cluster) *ruling {
 		return &r
 	}
 	return nil
-}
-
-// doubtUncollected asks whether managed objects would have closed these handles, had they been collected.
-func doubtUncollected(p *process, c *cluster) *ruling {
-	g := c.groups[0]
-	if g.Resource != table.ResourceHandle || !g.managed || c.finalized > 0 {
-		return nil
-	}
-	if len(p.gcs) > 0 {
-		i := sort.Search(len(p.intervals), func(i int) bool { return p.intervals[i] > p.gcs[len(p.gcs)-1].Nanos })
-		if i > 0 && c.growth.floor[i-1] >= enoughSurvivors {
-			return nil
-		}
-	}
-	r := unclear("no garbage collection was seen while they piled up, so their finalizers may yet close them",
-		"Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak.")
-	return &r
 }
 
 // conclude turns a cluster into a finding, or nil if there is nothing to say of it.

@@ -152,9 +152,11 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 	}
 	add(c.afterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.afterCut))
 	add(c.disproved > 0, "%s more were closed without a logged event, and are not counted.", count(c.disproved))
-	fullGC := slices.ContainsFunc(it.process.gcs, func(gc table.GC) bool { return gc.Generation >= 2 })
+	fullGC := slices.ContainsFunc(it.process.gcs, func(gc table.GC) bool { return gc.Generation >= oldestGeneration })
 	add(it.Verdict == finding.Leak && it.Resource == table.ResourceHandle && g.managed && !fullGC,
 		"They outlived young collections, but no full one ran: `leaktrace snapshot` forces one.")
+	add(it.Verdict == finding.Undisposed && c.shape == growing && it.process.outlived(c, 0) >= enoughSurvivors,
+		"Some have outlived a collection, and may be a leak: if `leaktrace snapshot`, which forces a full one, leaves them open, they are.")
 	return caveats
 }
 
