@@ -73,8 +73,8 @@ func measure(executable, input string, report bool) (string, error) {
 		return "", err
 	}
 	records, first, _, err := outcome(executable, dir)
-	return fmt.Sprintf("%s | %s | %.2f s | %.1f million | %d MiB | %.2f s | %s", humanize.Bytes(uint64(info.Size())),
-		humanize.Comma(records), median, float64(records)/median/1e6, peak, hashing.wall.Seconds(), first), err
+	return fmt.Sprintf("%s | %s | %.2f s | %s | %d MiB | %.2f s | %s", humanize.Bytes(uint64(info.Size())),
+		humanize.Comma(records), median, humanize.Comma(int64(float64(records)/median)), peak, hashing.wall.Seconds(), first), err
 }
 
 // outcome shows that the work was done, and done right.
