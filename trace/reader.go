@@ -152,7 +152,7 @@ func Replace[T any, P interface {
 		return fmt.Errorf("%s is a recorded table, whose parts never change", table)
 	}
 	return layout.WriteFile(r.folder.Part(table, 1), func(w io.Writer) error {
-		writer := pq.NewWriter[T](w)
+		writer := pq.NewEncoder[T](w)
 		var batch rowBatch[T]
 		for row := range rows {
 			if batch.add(P(row)) < batchRows {

@@ -5,8 +5,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/parquet-go/parquet-go"
-
 	"leaktrace/internal/table"
 	"leaktrace/trace/internal/pq"
 )
@@ -61,13 +59,13 @@ func (b *rowBatch[T]) add(row Row) int {
 
 func (b *rowBatch[T]) drain(file *segmentFile, m *Manifest) error {
 	if file.encoder == nil {
-		file.encoder = pq.NewWriter[T](file.file)
+		file.encoder = pq.NewEncoder[T](file.file)
 	}
-	return b.write(file.encoder.(*parquet.GenericWriter[T]), m)
+	return b.write(file.encoder.(pq.Encoder[T]), m)
 }
 
 // write fills in the columns that follow from the manifest, and encodes the rows.
-func (b *rowBatch[T]) write(w *parquet.GenericWriter[T], m *Manifest) error {
+func (b *rowBatch[T]) write(w pq.Encoder[T], m *Manifest) error {
 	start := m.Start.UnixNano()
 	for i := range b.rows {
 		row := any(&b.rows[i])
@@ -78,7 +76,7 @@ func (b *rowBatch[T]) write(w *parquet.GenericWriter[T], m *Manifest) error {
 			r.SetStart(start)
 		}
 	}
-	err := pq.Write(w, b.rows)
+	err := w.Write(b.rows)
 	b.rows = b.rows[:0]
 	return err
 }

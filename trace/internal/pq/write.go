@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
@@ -42,12 +41,14 @@ var compression = &pageCodec{encoder: sync.OnceValues(func() (*zstd.Encoder, err
 		zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
 })}
 
-// NewWriter starts a file of T rows. Do not skip page bounds to save time: the library then writes
-// a page index with which Spark's filters drop rows.
+// commonOptions must not skip page bounds to save time: the library then writes a page index with which Spark's filters drop rows.
+func commonOptions() []parquet.WriterOption {
+	return []parquet.WriterOption{parquet.Compression(compression), parquet.PageBufferSize(pageBytes), parquet.DataPageStatistics(false)}
+}
+
+// NewWriter starts a file of T rows.
 func NewWriter[T any](w io.Writer) *parquet.GenericWriter[T] {
-	return parquet.NewGenericWriter[T](w, parquet.Compression(compression), parquet.PageBufferSize(pageBytes),
-		parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes),
-		parquet.DataPageStatistics(false))
+	return parquet.NewGenericWriter[T](w, append(commonOptions(), parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes))...)
 }
 
 // Copy appends a file's rows to w.
@@ -69,7 +70,7 @@ func Copy[T any](w *parquet.GenericWriter[T], from io.ReaderAt, size int64) erro
 	return nil
 }
 
-// Write appends rows, first mending any text that is not UTF-8: one such value makes DuckDB refuse the whole column.
+// Write appends rows, whose text it mends in place.
 func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
 	for _, f := range fieldsOf(reflect.TypeFor[T]()) {
 		if f.Type.Kind() != reflect.String {
@@ -78,9 +79,7 @@ func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
 		checked := ""
 		for i := range rows {
 			if text := (*string)(unsafe.Add(unsafe.Pointer(&rows[i]), f.Offset)); *text != checked {
-				if !utf8.ValidString(*text) {
-					*text = strings.ToValidUTF8(*text, "\uFFFD")
-				}
+				*text = mended(*text)
 				checked = *text
 			}
 		}
@@ -88,3 +87,6 @@ func Write[T any](w *parquet.GenericWriter[T], rows []T) error {
 	_, err := w.Write(rows)
 	return err
 }
+
+// mended is valid UTF-8: one value that is not makes DuckDB refuse the whole column.
+func mended(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
