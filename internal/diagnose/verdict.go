@@ -33,8 +33,11 @@ func (f *Facts) rule(p *process, c *cluster) ruling {
 			}
 		}
 	}
-	if r.verdict != finding.Leak && c.finalized >= c.groups[0].enough() {
+	switch g := c.groups[0]; {
+	case r.verdict != finding.Leak && c.finalized >= g.enough():
 		return ruling{verdict: finding.Undisposed}
+	case !r.verdict.NeedsAttention() && f.window != nil && c.outstanding > 0 && g.author == byProgram:
+		return unclear("one window cannot tell a leak from first use", "Repeat the repro between two more marks: a leak shows up each time.")
 	}
 	return r
 }
@@ -58,8 +61,6 @@ func (f *Facts) ruleByShape(c *cluster) ruling {
 	case c.disproved >= enoughSurvivors && c.disproved > f.lostEstimate() && c.disproved*2 > c.opened:
 		return unclear(fmt.Sprintf("%s more were gone with no close logged, which the reported loss does not explain", count(c.disproved)),
 			"Record again.")
-	case f.window != nil && c.outstanding > 0 && g.author == byProgram:
-		return unclear("one window cannot tell a leak from first use", "Repeat the repro between two more marks: a leak shows up each time.")
 	case c.shape != level:
 		return ruling{verdict: finding.Plateau}
 	}

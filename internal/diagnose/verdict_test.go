@@ -218,6 +218,9 @@ func TestFirstUseOfALibraryIsNotALeak(t *testing.T) {
 			})
 		}
 	}
+	if got := summary(diagnoseFile(t, scripted(t, etlscript.Options{}, calls(1, 30, true)), false, diagnose.Options{From: "0s"})); got != "unclear Key 31/31 0x10" {
+		t.Errorf("a window lists all that was left open in it, but got %s", got)
+	}
 	check(t, []scenario{
 		{name: "one call, then nothing", script: calls(1, 30, true), want: "plateau Key 31/31 0x10", because: "start-up"},
 		{name: "calls that close theirs", script: calls(2, 30, false), want: "plateau Key 30/32 0x10"},
