@@ -105,7 +105,8 @@ func (t *text) distinct(all []finding.Finding) (distinct []*finding.Finding) {
 	for i := range all {
 		f := &all[i]
 		key := identity{f.ID, f.Verdict}
-		if first := worst[key]; !t.All && first != nil && first.ProcessKey != f.ProcessKey {
+		// With neither a site nor a process's name, the same id means only the same type.
+		if first := worst[key]; !t.All && first != nil && first.ProcessKey != f.ProcessKey && f.Site+f.Process != "" {
 			t.repeats[first] = append(t.repeats[first], f)
 		} else {
 			worst[key], distinct = f, append(distinct, f)
@@ -147,9 +148,9 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 	shown := t.limit(len(findings), screenful)
 	for _, f := range findings[:shown] {
 		if f.Verdict == finding.Balanced {
-			t.line("", "  %s: %s %s, %s", f.Verdict, subject(f, f.Opened), place(f), f.Evidence)
+			t.line("", "  %s: %s%s, %s", f.Verdict, subject(f, f.Opened), prefixed(" ", place(f)), f.Evidence)
 		} else {
-			t.line("", "  %s: %s %s%s", f.Verdict, subject(f, amount(f)), place(f), prefixed(", and ", t.elsewhere(f)))
+			t.line("", "  %s: %s%s%s", f.Verdict, subject(f, amount(f)), prefixed(" ", place(f)), prefixed(", and ", t.elsewhere(f)))
 		}
 	}
 	if shown < len(findings) {
