@@ -61,7 +61,7 @@ type item struct {
 // Diagnose labels the stacks with the names now known, and judges every site.
 func (f *Facts) Diagnose() (*finding.Report, error) {
 	f.stacks.Label(f.options.Owners)
-	report := &finding.Report{Trace: f.summary(), Marks: f.marks, Findings: []finding.Finding{}}
+	report := &finding.Report{Trace: f.summary(), Marks: f.marks}
 	var items []*item
 	for _, p := range f.inOrder() {
 		found, err := f.addHeapFindings(p, f.diagnoseProcess(p))
@@ -79,9 +79,10 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 		}
 	}
 	slices.SortStableFunc(items, worseFirst)
+	report.Findings = make([]finding.Finding, len(items))
 	for rank, it := range items {
 		it.describe(f.options.Detail == Everything || it.Verdict != finding.Balanced && (f.options.Detail == Listed || rank < briefFindings))
-		report.Findings = append(report.Findings, it.Finding)
+		report.Findings[rank] = it.Finding
 	}
 	f.rank(report)
 	report.Notes, report.Trace.Judgeable = f.notes()
