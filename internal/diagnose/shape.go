@@ -85,6 +85,9 @@ func (p *process) measure(c *cluster) *cluster {
 	if closes && c.shape > stopped && !p.keepsOldOnes(c, began) && !c.growth.outrunsNoise(counts) {
 		c.shape = stopped
 	}
+	if c.shape == growing && !closes {
+		return c // all its survivors are overdue, so they have nothing to add
+	}
 	if g, grows := p.overdue(c); grows {
 		if c.overdue = int64(g.settled()); c.shape != growing {
 			c.growth, c.shape = g, growing

@@ -32,7 +32,10 @@ const oldestGeneration = 2
 // outlived is how many stayed open through the last collection of at least a generation.
 func (p *process) outlived(c *cluster, generation int32) float64 {
 	for _, gc := range slices.Backward(p.gcs) {
-		if i := sort.Search(len(p.intervals), func(i int) bool { return p.intervals[i] > gc.Nanos }); i > 0 && gc.Generation >= generation {
+		if gc.Generation < generation {
+			continue
+		}
+		if i := sort.Search(len(p.intervals), func(i int) bool { return p.intervals[i] > gc.Nanos }); i > 0 {
 			return c.growth.floor[i-1]
 		}
 	}
