@@ -107,18 +107,13 @@ func (f *Facts) heapNotes(p *process) []string {
 	if h == nil {
 		return nil
 	}
-	all, lost := int64(len(h.Snapshots)), int64(0)
-	for _, s := range h.Snapshots {
-		if !s.Complete {
-			lost++
-		}
-	}
+	all, whole := len(h.Snapshots), len(h.Whole())
 	var notes []string
-	if lost > 0 {
+	if lost := all - whole; lost > 0 {
 		notes = append(notes, fmt.Sprintf("Heap snapshots of %s that lost pieces, and are not used: %d of %d.", p, lost, all))
 	}
-	if all-lost < 2 {
-		notes = append(notes, fmt.Sprintf("It takes two complete heap snapshots to show growing objects, and %s has %d: record with --snapshot-every.", p, all-lost))
+	if whole < 2 {
+		notes = append(notes, fmt.Sprintf("It takes two complete heap snapshots to show growing objects, and %s has %d: record with --snapshot-every.", p, whole))
 	}
 	return notes
 }

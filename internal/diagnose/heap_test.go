@@ -204,3 +204,26 @@ func TestRisingDescriptorsJoinTheObjectsThatHoldThem(t *testing.T) {
 		}
 	}
 }
+
+func TestSnapshotsThatLostPiecesRuleNothingOut(t *testing.T) {
+	for _, c := range []struct {
+		complete []bool
+		advice   string
+	}{
+		{[]bool{true, true}, "native code"},
+		{[]bool{false, true}, "--snapshot-every"},
+		{[]bool{true, true, false}, "native code"},
+	} {
+		a := newManagedApp()
+		a.Static("Shared", a.New("App.Publisher", 24))
+		for a.round = range 60 {
+			a.rows = append(a.rows, &table.HandleCount{At: a.now(), Owner: heaptest.Owner, Handles: int64(a.round)})
+		}
+		for _, complete := range c.complete {
+			a.Snapshot().Complete = complete
+		}
+		if f := a.expect(t, diagnose.Options{}, "unclear 59 handle  @").Findings[0]; !strings.Contains(f.Advice, c.advice) {
+			t.Errorf("with snapshots %v: %s", c.complete, f.Advice)
+		}
+	}
+}

@@ -56,7 +56,7 @@ func (f *Facts) descriptorGrowth(p *process, items []*item) *item {
 		Evidence: fmt.Sprintf("the system's count rose steadily by %s, and no finalizer has closed them", count(rise)),
 		Advice:   "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest.",
 	}}
-	if h := f.heaps[p.Process]; h != nil && len(h.Snapshots) > 1 {
+	if h := f.heaps[p.Process]; h != nil && len(h.Whole()) > 1 {
 		it.Advice = "No growing SafeHandle in the heap holds them, so look at native code and raw handles. On Windows, an elevated recording names the site."
 	}
 	for _, site := range p.sites() {

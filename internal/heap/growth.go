@@ -56,7 +56,7 @@ const (
 
 // Growths compares the complete snapshots whose time is wanted, and returns the graph of the last. Without two it returns neither.
 func (h *Heap) Growths(wanted func(nanos int64) bool) ([]Growth, *Graph, error) {
-	y, err := h.history(slices.DeleteFunc(h.complete(), func(s Snapshot) bool { return !wanted(s.Nanos) }))
+	y, err := h.history(slices.DeleteFunc(h.Whole(), func(s Snapshot) bool { return !wanted(s.Nanos) }))
 	if y == nil || err != nil {
 		return nil, nil, err
 	}

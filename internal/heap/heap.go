@@ -81,13 +81,14 @@ func Open(r *trace.Reader, owners stacks.Ownership) ([]*Heap, error) {
 
 // Latest returns the last complete snapshot, or the last one if none is complete.
 func (h *Heap) Latest() Snapshot {
-	if whole := h.complete(); len(whole) > 0 {
+	if whole := h.Whole(); len(whole) > 0 {
 		return whole[len(whole)-1]
 	}
 	return h.Snapshots[len(h.Snapshots)-1]
 }
 
-func (h *Heap) complete() []Snapshot {
+// Whole lists the snapshots that lost no piece.
+func (h *Heap) Whole() []Snapshot {
 	return slices.DeleteFunc(slices.Clone(h.Snapshots), func(s Snapshot) bool { return !s.Complete })
 }
 

@@ -55,7 +55,7 @@ var (
 // Types tallies every snapshot. Latest is the graph of the Latest snapshot, which gives the retained bytes.
 func (h *Heap) Types(latest *Graph) (*Types, error) {
 	t := &Types{Process: h.Process, Snapshots: h.Snapshots, From: latest.Snapshot.Number, To: latest.Snapshot.Number}
-	if whole := h.complete(); len(whole) > 0 {
+	if whole := h.Whole(); len(whole) > 0 {
 		t.From = whole[0].Number
 	}
 	if err := h.tally(t); err != nil {
