@@ -8,7 +8,7 @@ import (
 )
 
 // labels is a dictionary-encoded text column whose rows are written as indexes. Left to itself the library
-// hashes every row's text and then compares it for the page's bounds, which is half of its work on a table of events.
+// hashes every row's text and then compares it for the page's bounds, which is a third of its work on a table of events.
 type labels struct {
 	dictionary parquet.Dictionary
 	// recent is keyed by the text's address: a source hands over the same few strings again and again.
