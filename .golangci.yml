@@ -29,7 +29,7 @@ linters:
           deny:
             - { pkg: leaktrace/, desc: the vocabulary depends on nothing }
         sources:
-          files: ["${base-path}/etw/**", "${base-path}/internal/clr/**", "${base-path}/internal/eventpipe/**", "!$test"]
+          files: ["${base-path}/etw/**", "${base-path}/internal/source/dotnet/clr/**", "${base-path}/internal/source/dotnet/eventpipe/**", "!$test"]
           deny:
             - { pkg: leaktrace/correlate, desc: sources only emit events }
             - { pkg: leaktrace/trace, desc: sources only emit events }
@@ -39,12 +39,12 @@ linters:
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict
-          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event, leaktrace/internal/clr, leaktrace/internal/table]
+          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event, leaktrace/internal/source/dotnet/clr, leaktrace/internal/table]
         trace:
           files: ["${base-path}/trace/**", "!$test"]
           deny:
             - { pkg: leaktrace/etw, desc: the stored format knows no source }
-            - { pkg: leaktrace/internal/eventpipe, desc: the stored format knows no source }
+            - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: the stored format knows no source }
             - { pkg: leaktrace/internal/diagnose, desc: diagnosis comes after storage }
             - { pkg: leaktrace/agent, desc: the agent wires the stages }
         diagnose:
@@ -53,7 +53,7 @@ linters:
             - { pkg: leaktrace/etw, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/event, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/correlate, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/internal/eventpipe, desc: diagnosis reads only the stored trace }
+            - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/internal/report, desc: reports come after diagnosis }
             - { pkg: leaktrace/agent, desc: the agent wires the stages }
         report:

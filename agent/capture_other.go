@@ -5,13 +5,13 @@ package agent
 import (
 	"errors"
 
-	"leaktrace/internal/capture"
-	"leaktrace/internal/capture/pipecapture"
+	"leaktrace/internal/record"
+	"leaktrace/internal/record/pipecapture"
 )
 
 const defaultSource = sourceEventPipe
 
-func newCapture(source string, plan capture.Plan) (capture.Capture, error) {
+func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	if source == sourceETW {
 		return nil, errors.New("ETW exists only on Windows; here leaktrace records .NET programs, over EventPipe")
 	}

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 
-	"leaktrace/internal/capture"
-	"leaktrace/internal/capture/etwcapture"
-	"leaktrace/internal/capture/pipecapture"
+	"leaktrace/internal/record"
+	"leaktrace/internal/record/etwcapture"
+	"leaktrace/internal/record/pipecapture"
 )
 
 const defaultSource = sourceETW
 
-func newCapture(source string, plan capture.Plan) (capture.Capture, error) {
+func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	if source == sourceEventPipe {
 		return pipecapture.New(plan)
 	}
@@ -21,9 +21,9 @@ func newCapture(source string, plan capture.Plan) (capture.Capture, error) {
 }
 
 // offeringEventPipe tells a user who may not trace the kernel of the other way.
-type offeringEventPipe struct{ capture.Capture }
+type offeringEventPipe struct{ record.Capture }
 
-func (c offeringEventPipe) Run(ctx context.Context, host capture.Host) (capture.Outcome, error) {
+func (c offeringEventPipe) Run(ctx context.Context, host record.Host) (record.Outcome, error) {
 	outcome, err := c.Capture.Run(ctx, host)
 	if errors.Is(err, etwcapture.ErrNotElevated) {
 		err = fmt.Errorf("%w.\nWithout them, --via eventpipe records a program on .NET 8 or later: its GC handles, timers, threads, undisposed objects and heap."+

@@ -13,8 +13,8 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/eventpipe"
-	"leaktrace/internal/unpack"
+	"leaktrace/internal/source/dotnet/eventpipe"
+	"leaktrace/internal/source/unpack"
 )
 
 // inputs is the files of an import, told apart by content.

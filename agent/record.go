@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/capture"
-	"leaktrace/internal/capture/pipecapture"
-	"leaktrace/internal/control"
 	"leaktrace/internal/private"
+	"leaktrace/internal/record"
+	"leaktrace/internal/record/control"
+	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -52,16 +52,16 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	r.Via = cmp.Or(r.Via, defaultSource)
 	if r.Allocations == "" {
 		// Over EventPipe nothing but its allocation names an object's site.
-		if r.Allocations = string(capture.Sampled); r.Via == sourceEventPipe && len(r.Command) > 0 {
-			r.Allocations = string(capture.Exact)
+		if r.Allocations = string(record.Sampled); r.Via == sourceEventPipe && len(r.Command) > 0 {
+			r.Allocations = string(record.Exact)
 		}
 	}
 	if err := cmp.Or(r.Check(), private.CheckEmpty(r.Dir)); err != nil {
 		return 0, err
 	}
-	source, err := newCapture(r.Via, capture.Plan{
+	source, err := newCapture(r.Via, record.Plan{
 		PID: event.PID(r.PID), Name: r.Name, All: r.All, Command: r.Command, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr,
-		Types: r.Types, Allocations: capture.Allocations(r.Allocations), SnapshotAtStop: r.SnapshotAtStop,
+		Types: r.Types, Allocations: record.Allocations(r.Allocations), SnapshotAtStop: r.SnapshotAtStop,
 	})
 	if err != nil {
 		return 0, err
@@ -90,7 +90,7 @@ func (r *Recording) Check() error {
 			targets++
 		}
 	}
-	source, allocations := cmp.Or(r.Via, defaultSource), cmp.Or(capture.Allocations(r.Allocations), capture.Off)
+	source, allocations := cmp.Or(r.Via, defaultSource), cmp.Or(record.Allocations(r.Allocations), record.Off)
 	switch {
 	case targets != 1:
 		return errors.New("name exactly one target: --pid N, --name EXE, --all or -- COMMAND")
@@ -98,7 +98,7 @@ func (r *Recording) Check() error {
 		return errors.New("a pid, duration or size cannot be negative")
 	case source != sourceETW && source != sourceEventPipe:
 		return fmt.Errorf("unknown source %q", r.Via)
-	case allocations != capture.Exact && allocations != capture.Sampled && allocations != capture.Off:
+	case allocations != record.Exact && allocations != record.Sampled && allocations != record.Off:
 		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
 	case len(r.Types) > 0 && source != sourceETW:
 		return errors.New("--types narrows kernel handles, which only ETW on Windows records")
@@ -119,7 +119,7 @@ func (r *Recording) settings() map[string]string {
 	return settings
 }
 
-func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (capture.Outcome, error) {
+func (r *Recording) run(ctx context.Context, source record.Capture, s *store) (record.Outcome, error) {
 	tracing, stopTracing := context.WithCancelCause(ctx)
 	defer stopTracing(nil)
 	// The helpers outlast ctx, since the end rundown that follows it must be kept safe too.
@@ -153,7 +153,7 @@ func (r *Recording) run(ctx context.Context, source capture.Capture, s *store) (
 	return outcome, err
 }
 
-func (r *Recording) takeSnapshots(ctx context.Context, source capture.Capture, s *store) {
+func (r *Recording) takeSnapshots(ctx context.Context, source record.Capture, s *store) {
 	every(ctx, r.SnapshotEvery, func() {
 		// A tick may come while a command is still building, or as it exits.
 		if err := source.Snapshot(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, pipecapture.ErrNoHeap) {
@@ -163,7 +163,7 @@ func (r *Recording) takeSnapshots(ctx context.Context, source capture.Capture, s
 }
 
 // serve answers `leaktrace mark` and `leaktrace snapshot`.
-func (r *Recording) serve(ctx context.Context, source capture.Capture, s *store) {
+func (r *Recording) serve(ctx context.Context, source record.Capture, s *store) {
 	err := control.Serve(ctx, r.Dir, func(request control.Request) error {
 		if request.Snapshot {
 			return source.Snapshot(ctx)

@@ -3,7 +3,7 @@ package correlate
 import (
 	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

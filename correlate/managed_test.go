@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

@@ -8,7 +8,7 @@ import (
 	"leaktrace/correlate/internal/dump"
 	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
 

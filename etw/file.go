@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"leaktrace/etw/internal/etl"
 	"leaktrace/event"
+	"leaktrace/internal/source/windows/etl"
 )
 
 // IsETL reports whether a file is an ETL file, given its first 512 bytes or all that it has.

@@ -8,7 +8,7 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 )
 
 func TestSharedFilesGiveEveryRecord(t *testing.T) {

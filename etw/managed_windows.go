@@ -10,9 +10,9 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"leaktrace/etw/internal/wire"
-	"leaktrace/internal/clr"
-	"leaktrace/internal/evntrace"
+	"leaktrace/internal/source/dotnet/clr"
+	"leaktrace/internal/source/windows/evntrace"
+	"leaktrace/internal/source/windows/wire"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"leaktrace/etw/internal/live"
 	"leaktrace/event"
+	"leaktrace/internal/source/windows/live"
 	"leaktrace/internal/symbols/image"
 )
 

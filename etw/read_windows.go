@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"leaktrace/etw/internal/decode"
-	"leaktrace/etw/internal/wire"
 	"leaktrace/event"
+	"leaktrace/internal/source/windows/decode"
+	"leaktrace/internal/source/windows/wire"
 )
 
 const (

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"leaktrace/etw/internal/live"
-	"leaktrace/etw/internal/reorder"
-	"leaktrace/etw/internal/wire"
 	"leaktrace/event"
-	"leaktrace/internal/evntrace"
+	"leaktrace/internal/source/windows/evntrace"
+	"leaktrace/internal/source/windows/live"
+	"leaktrace/internal/source/windows/reorder"
+	"leaktrace/internal/source/windows/wire"
 )
 
 // The names are fixed, so that a crash leaves at most one of each behind and the next run finds it.

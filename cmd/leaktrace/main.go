@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"leaktrace/internal/capture"
 	"leaktrace/internal/plain"
+	"leaktrace/internal/record"
 )
 
 // Exit statuses besides 0.
@@ -75,10 +75,10 @@ func interruptible() context.Context {
 	}
 	go func() {
 		if <-signals != os.Interrupt {
-			cancel(capture.ErrHurry)
+			cancel(record.ErrHurry)
 			return
 		}
-		cancel(capture.ErrInterrupted)
+		cancel(record.ErrInterrupted)
 		signal.Reset(os.Interrupt)
 	}()
 	return ctx

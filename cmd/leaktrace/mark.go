@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/control"
+	"leaktrace/internal/record/control"
 )
 
 func init() {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/capture"
+	"leaktrace/internal/record"
 	"leaktrace/internal/upload"
 )
 
@@ -68,7 +68,7 @@ func (u *recordUpload) finish(cmd *cobra.Command) error {
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	if errors.Is(context.Cause(cmd.Context()), capture.ErrHurry) {
+	if errors.Is(context.Cause(cmd.Context()), record.ErrHurry) {
 		defer time.AfterFunc(hurriedUpload, stop).Stop()
 	}
 	u.line.say(fmt.Sprintf("Finishing the upload to %s.", u.to))

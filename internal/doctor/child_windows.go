@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"leaktrace/internal/evntrace"
+	"leaktrace/internal/source/windows/evntrace"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"leaktrace/internal/diagipc"
+	"leaktrace/internal/source/dotnet/diagipc"
 )
 
 // RunChild has no part to play where there is no kernel tracing.

@@ -12,9 +12,9 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analysis"
-	"leaktrace/internal/capture/etwcapture"
-	"leaktrace/internal/evntrace"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/record/etwcapture"
+	"leaktrace/internal/source/windows/evntrace"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )

@@ -13,7 +13,7 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analysis"
-	"leaktrace/internal/unpack"
+	"leaktrace/internal/source/unpack"
 	"leaktrace/trace"
 )
 

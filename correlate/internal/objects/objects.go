@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 )
 
 // Object is what is remembered of one object. The meanings of Site and Snapshot are the caller's; 0 is none.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"leaktrace/event"
-	"leaktrace/internal/clr"
+	"leaktrace/internal/source/dotnet/clr"
 )
 
 func TestTrackerAgreesWithAMap(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/diagipc"
 	"leaktrace/internal/e2e/dotnettest"
+	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/testenv"
 )
 

@@ -10,9 +10,9 @@ import (
 	"os/exec"
 	"strconv"
 
-	"leaktrace/internal/capture"
-	"leaktrace/internal/capture/pipecapture"
-	"leaktrace/internal/diagipc"
+	"leaktrace/internal/record"
+	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/source/dotnet/diagipc"
 )
 
 // RecordMixed writes a .nettrace of n allocations and n GC handles, set and freed under 64 stacks.
@@ -73,9 +73,9 @@ func saveSession(ctx context.Context, runtime *diagipc.Runtime, path string, sna
 		return err
 	}
 	defer file.Close()
-	allocations := capture.Exact
+	allocations := record.Exact
 	if snapshot {
-		allocations = capture.Sampled
+		allocations = record.Sampled
 	}
 	session, err := pipecapture.StartSession(ctx, runtime, allocations)
 	if err != nil {

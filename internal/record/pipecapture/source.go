@@ -1,0 +1,77 @@
+package pipecapture
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"leaktrace/event"
+	"leaktrace/internal/source/dotnet/clr"
+	"leaktrace/internal/source/dotnet/diagipc"
+	"leaktrace/internal/source/dotnet/eventpipe"
+)
+
+// source adds to a target's stream what only a live recording knows: the
+// process's name from the start, the names of its code, and its exit.
+type source struct {
+	*eventpipe.Stream
+	target            *target
+	dropAllocations   bool
+	exited, truncated bool
+
+	// mu lets the stream and the rundowns take turns at sink.
+	mu   sync.Mutex
+	sink event.Sink
+	now  event.Time
+}
+
+func (s *source) Read(ctx context.Context, sink event.Sink) error {
+	s.sink = sink
+	t := s.target
+	s.pass(&event.Process{
+		Header: event.Header{PID: t.runtime.PID}, Phase: event.Seen, ID: t.runtime.PID,
+		Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine,
+	})
+	var rundowns sync.WaitGroup
+	rundowns.Go(s.takeRundowns)
+	err := s.Stream.Read(ctx, s.filter)
+	// A process that exits marks the moment in its stream. One that is killed may have been silent for long.
+	var end event.Time
+	if s.truncated {
+		end = event.Time(time.Since(s.Info().Start))
+	}
+	t.close()
+	rundowns.Wait()
+	if s.exited = err == nil && (!t.stopping.Load() || !diagipc.Alive(t.runtime.PID)); s.exited {
+		s.pass(&event.Process{
+			Header: event.Header{Time: end, PID: t.runtime.PID},
+			Phase:  event.End, ID: t.runtime.PID,
+			Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine, ExitStatus: t.exitStatus(),
+		})
+	}
+	return err
+}
+
+func (s *source) filter(e event.Event) {
+	switch e := e.(type) {
+	case *event.Loss:
+		s.truncated = e.Cause == event.Truncated
+	case *event.Process:
+		return // Read has said more, and sooner
+	case *clr.Allocation:
+		// Allocation ticks share their keyword and level with finalized objects.
+		if s.dropAllocations {
+			return
+		}
+	}
+	s.pass(e)
+}
+
+func (s *source) pass(e event.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	header := e.Head()
+	s.now = max(s.now, header.Time)
+	header.Time = s.now
+	s.sink(e)
+}
