@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"leaktrace/internal/e2e/dotnettest"
-	"leaktrace/internal/etlscript"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

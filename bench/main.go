@@ -13,9 +13,9 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"leaktrace/internal/e2e/dotnettest"
-	"leaktrace/internal/etlscript"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/etlscript"
+	"leaktrace/internal/testkit/etlscript"
 )
 
 func BenchmarkReadScripted(b *testing.B) {

@@ -11,8 +11,8 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/etlscript"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 )
 
 // fileEvents are copies of what a File emitted.

@@ -11,7 +11,7 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/etlscript"
+	"leaktrace/internal/testkit/etlscript"
 )
 
 const smallBuffer = 4096

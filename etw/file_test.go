@@ -15,7 +15,7 @@ import (
 
 	"leaktrace/etw"
 	"leaktrace/event"
-	"leaktrace/internal/etlscript"
+	"leaktrace/internal/testkit/etlscript"
 )
 
 func TestEveryLayoutAndStackStyleGivesTheSameHandles(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"leaktrace/internal/diagnose"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 	"leaktrace/trace"
 )
 

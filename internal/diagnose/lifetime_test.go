@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"leaktrace/internal/diagnose"
-	"leaktrace/internal/etlscript"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/etlscript"
 )
 
 // repeat does something n times, a second apart.

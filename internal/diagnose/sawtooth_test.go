@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"leaktrace/internal/diagnose"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 // sawtooth opens a handle a round for 200 rounds, and closes none.

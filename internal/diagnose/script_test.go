@@ -8,8 +8,8 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/diagnose"
-	"leaktrace/internal/etlscript"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/etlscript"
 	"leaktrace/trace"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"leaktrace/internal/diagnose"
-	"leaktrace/internal/etlscript"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/etlscript"
 )
 
 func TestShapes(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"leaktrace/internal/analysis"
 	"leaktrace/internal/diagnose"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 func TestObjectsAreFixedOnlyIfMadeAndCollected(t *testing.T) {

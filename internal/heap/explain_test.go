@@ -8,9 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/heap"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/stacks"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 func open(t *testing.T, p *heaptest.Program) *heap.Heap {

@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/heap"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 var shapes = map[heap.Shape]string{

@@ -12,8 +12,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"leaktrace/agent"
-	"leaktrace/internal/etlscript"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 type jsonRows []map[string]any

@@ -18,7 +18,7 @@ import (
 
 	"leaktrace/internal/stacks"
 	"leaktrace/internal/table"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 func TestSourceLine(t *testing.T) {

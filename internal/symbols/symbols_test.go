@@ -18,8 +18,8 @@ import (
 	"leaktrace/internal/symbols/image"
 	"leaktrace/internal/symbols/locate"
 	"leaktrace/internal/symbols/portable"
-	"leaktrace/internal/symbols/symtest"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/symtest"
+	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 // server is a real store on loopback, which keeps its data when it is killed and started again.

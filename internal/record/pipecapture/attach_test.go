@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"leaktrace/event"
-	"leaktrace/internal/e2e/dotnettest"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/source/dotnet/diagipc"
+	"leaktrace/internal/testkit/dotnettest"
 )
 
 // shortTempDir leaves room for a socket's name, which t.TempDir does not.

@@ -15,10 +15,10 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
-	"leaktrace/internal/e2e/dotnettest"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/source/dotnet/clr"
+	"leaktrace/internal/testkit/dotnettest"
 )
 
 func TestMain(m *testing.M) {

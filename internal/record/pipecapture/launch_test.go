@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"leaktrace/internal/e2e/dotnettest"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/testkit/dotnettest"
 )
 
 func TestAllocationModes(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"leaktrace/event"
-	"leaktrace/internal/e2e/dotnettest"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/diagipc"
+	"leaktrace/internal/testkit/dotnettest"
 )
 
 // script is a shell script in which "$@" runs an example.

@@ -8,10 +8,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/heap"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/report/heaptext"
 	"leaktrace/internal/stacks"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 // answers returns the text of types, roots and refs.

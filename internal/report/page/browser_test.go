@@ -21,7 +21,7 @@ import (
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/heap"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func render(t testing.TB, report *finding.Report, heaps ...*heap.Heap) []byte {

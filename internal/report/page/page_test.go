@@ -15,9 +15,9 @@ import (
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/heap"
-	"leaktrace/internal/heap/heaptest"
 	"leaktrace/internal/stacks"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
 )
 
 // sawtooth rises by 10 a second for 100 seconds and drops every 25.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func sample() *finding.Report {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"leaktrace/internal/symbols/pdb"
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 func open(t *testing.T, built symtest.Built) (*File, *pdb.File) {

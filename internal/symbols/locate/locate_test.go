@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 const content = "the right symbols"

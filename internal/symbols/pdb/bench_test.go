@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 // largeProgram links units of 500 optimised functions, each with two levels of inlining.

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/symbols/debuginfo"
-	"leaktrace/internal/symbols/symtest"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/symtest"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func open(t testing.TB, data []byte) *File {

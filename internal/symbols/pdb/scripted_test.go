@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/symbols/debuginfo"
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 func procedureRecord(name string, offset, size int) []byte {

@@ -10,7 +10,7 @@ import (
 
 	"leaktrace/internal/symbols/debuginfo"
 	"leaktrace/internal/symbols/image"
-	"leaktrace/internal/symbols/symtest"
+	"leaktrace/internal/testkit/symtest"
 )
 
 func embedded(t testing.TB, path string) (*image.File, *bytes.Reader) {

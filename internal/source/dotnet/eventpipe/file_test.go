@@ -6,7 +6,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/clr"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func TestRealRecordings(t *testing.T) {

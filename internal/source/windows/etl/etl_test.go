@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"leaktrace/event"
-	"leaktrace/internal/etlscript"
 	"leaktrace/internal/source/windows/decode"
 	"leaktrace/internal/source/windows/wire"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func TestRecordKindsThatNoSampleHas(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/testenv"
 )
 
 // The C compiler is the judge: each Go size, offset and constant becomes a static assertion.

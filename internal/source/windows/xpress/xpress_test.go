@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"leaktrace/internal/etlscript"
 	"leaktrace/internal/source/windows/xpress"
-	"leaktrace/internal/testenv"
+	"leaktrace/internal/testkit/etlscript"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func TestBufferThatWindowsCompressed(t *testing.T) {

@@ -1,0 +1,66 @@
+package symbols_test
+
+import (
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/symtest"
+	"leaktrace/internal/testkit/testenv"
+)
+
+func TestInlinedTrace(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "trace")
+	run(t, "import", testenv.Shared(t, "traces/dotnet/inlined.nettrace"), "-o", dir, "--symbols", testenv.Shared(t, "traces/dotnet/programs"))
+	r := report(t, dir)
+	if stack := r.Findings[0].Stack; site(r.Findings[0]) != "Load.SmallHelper load.cs:10" || stack[1].Position() != "load.cs:14" {
+		t.Errorf("stack %+v", stack)
+	}
+	// The call in Outer is on one line before and after the JIT inlines it.
+	query := "SELECT DISTINCT line FROM read_parquet('stacks/*.parquet') WHERE function = 'Load.Outer'"
+	if got := strings.Fields(symtest.Run(t, dir, "duckdb", "-csv", "-noheader", "-c", query)); !slices.Equal(got, []string{"14"}) {
+		t.Errorf("Load.Outer is at lines %v, want 14", got)
+	}
+}
+
+func TestPortablePDBOfAnotherBuildIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	copyFile(t, testenv.Shared(t, "traces/dotnet/programs/s1_gchandle.pdb"), dir, "load.pdb")
+	r := report(t, testenv.Shared(t, "traces/dotnet/inlined.nettrace"), "--symbols", dir)
+	if site(r.Findings[0]) != "Load.SmallHelper" || len(r.MissingSymbols) != 1 {
+		t.Fatalf("site %q, missing %+v", site(r.Findings[0]), r.MissingSymbols)
+	}
+	wantText(t, r.MissingSymbols[0].Reason, "another build")
+}
+
+func record(t *testing.T, command ...string) string {
+	if runtime.GOOS == "windows" {
+		t.Skip("the expected sites are those of EventPipe")
+	}
+	dir := filepath.Join(t.TempDir(), "trace")
+	run(t, append([]string{"record", "-o", dir, "--"}, command...)...)
+	return dir
+}
+
+func TestLiveExamplesPrintTheirLines(t *testing.T) {
+	for name, line := range map[string]string{"sawtooth": "new FileStream(", "gchandle": "new Download()", "timers": "new Timer("} {
+		t.Run(name, func(t *testing.T) {
+			dir := record(t, dotnettest.Example(t, "dotnet10", name).Command("8")...)
+			wantText(t, run(t, "report", dir, "--source", testenv.Root()), "(Program.cs:", line)
+		})
+	}
+}
+
+func TestEmbeddedPDB(t *testing.T) {
+	assembly := symtest.Assembly(t, `for (var i = 0; i < 300; i++) {
+	System.Runtime.InteropServices.GCHandle.Alloc(new byte[100]);
+	System.Threading.Thread.Sleep(5);
+}`)
+	r := report(t, record(t, testenv.Tool(t, "dotnet10"), assembly))
+	if len(r.Findings[0].Stack) == 0 || r.Findings[0].Stack[0].Position() != "app.cs:2" {
+		t.Errorf("finding %+v, missing %+v", r.Findings[0], r.MissingSymbols)
+	}
+}

@@ -1,0 +1,90 @@
+// Package testenv finds what tests need from outside the repository.
+package testenv
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Root returns the repository's top folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Shared returns the path of a file in the folder of outside test data that
+// lies beside the repository. Without that folder the test is skipped.
+func Shared(t testing.TB, path string) string {
+	t.Helper()
+	folder := filepath.Join(Root(), "..", "shared")
+	if _, err := os.Stat(folder); err != nil {
+		t.Skip("no shared test data beside the repository")
+	}
+	return filepath.Join(folder, filepath.FromSlash(path))
+}
+
+// Tool returns the path of a program on PATH. If it is missing, the test is
+// skipped; under .ci/run, which installs every tool, it fails instead.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path
+	}
+	if os.Getenv("LEAKTRACE_REQUIRE_TOOLS") != "" {
+		t.Fatalf("%s is required: %v", name, err)
+	}
+	t.Skipf("%s is not installed", name)
+	return ""
+}
+
+// Build compiles leaktrace into dir, without cgo unless env says otherwise, and returns its path.
+func Build(dir string, env ...string) (string, error) {
+	cmd := exec.Command("go", "build", "-o", dir+string(filepath.Separator), "./cmd/leaktrace")
+	cmd.Dir = Root()
+	cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", errors.Join(err, errors.New(string(out)))
+	}
+	path := filepath.Join(dir, "leaktrace")
+	if _, err := os.Stat(path + ".exe"); err == nil {
+		path += ".exe"
+	}
+	return path, nil
+}
+
+// Main builds leaktrace, stores its path in executable, and runs a package's tests.
+func Main(m *testing.M, executable *string) {
+	dir, err := os.MkdirTemp("", "leaktrace-test-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	if *executable, err = Build(dir); err != nil {
+		panic(err)
+	}
+	_ = os.Unsetenv("_NT_SYMBOL_PATH") // a developer's may name a real server
+	m.Run()
+}
+
+// Result is what a finished program left.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Run runs cmd to its end. Any exit status is a result; a failure to start fails the test.
+func Run(t testing.TB, cmd *exec.Cmd) Result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
