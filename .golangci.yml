@@ -34,7 +34,7 @@ linters:
             - { pkg: leaktrace/correlate, desc: sources only emit events }
             - { pkg: leaktrace/trace, desc: sources only emit events }
             - { pkg: leaktrace/internal/table, desc: sources only emit events }
-            - { pkg: leaktrace/internal/diagnose, desc: sources only emit events }
+            - { pkg: leaktrace/internal/analyze/explain, desc: sources only emit events }
             - { pkg: leaktrace/agent, desc: sources only emit events }
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
@@ -45,19 +45,19 @@ linters:
           deny:
             - { pkg: leaktrace/etw, desc: the stored format knows no source }
             - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: the stored format knows no source }
-            - { pkg: leaktrace/internal/diagnose, desc: diagnosis comes after storage }
+            - { pkg: leaktrace/internal/analyze/explain, desc: diagnosis comes after storage }
             - { pkg: leaktrace/agent, desc: the agent wires the stages }
         diagnose:
-          files: ["${base-path}/internal/diagnose/**", "${base-path}/internal/heap/**", "${base-path}/internal/stacks/**", "!$test"]
+          files: ["${base-path}/internal/analyze/explain/**", "${base-path}/internal/analyze/heap/**", "${base-path}/internal/symbolize/stacks/**", "!$test"]
           deny:
             - { pkg: leaktrace/etw, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/event, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/correlate, desc: diagnosis reads only the stored trace }
             - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/internal/report, desc: reports come after diagnosis }
+            - { pkg: leaktrace/internal/output, desc: reports come after diagnosis }
             - { pkg: leaktrace/agent, desc: the agent wires the stages }
         report:
-          files: ["${base-path}/internal/report/**", "!$test"]
+          files: ["${base-path}/internal/output/**", "!$test"]
           deny:
             - { pkg: leaktrace/etw, desc: reports only render }
             - { pkg: leaktrace/correlate, desc: reports only render }

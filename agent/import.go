@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"leaktrace/correlate"
-	"leaktrace/internal/private"
+	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
 )
 

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/private"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/control"
 	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/safe/private"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )

@@ -10,7 +10,7 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
-	"leaktrace/internal/analysis"
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -231,7 +231,7 @@ func (s *store) finish(ctx context.Context) error {
 	if s.options.Derive != nil {
 		return s.options.Derive(r)
 	}
-	return analysis.Derive(context.WithoutCancel(ctx), r)
+	return analyze.Derive(context.WithoutCancel(ctx), r)
 }
 
 // every calls do once a period until ctx ends.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"leaktrace/internal/stacks"
+	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )

@@ -10,7 +10,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/source/windows/live"
-	"leaktrace/internal/symbols/image"
+	"leaktrace/internal/symbolize/image"
 )
 
 // maxModuleFiles bounds the cache on a machine that loads freshly made modules for days.

@@ -9,7 +9,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
 
-	"leaktrace/internal/private"
+	"leaktrace/internal/safe/private"
 	"leaktrace/trace/internal/layout"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/analysis"
-	"leaktrace/internal/diagnose"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/stacks"
+	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/trace"
 )
 
@@ -44,13 +44,13 @@ func (d *diagnosisFlags) check() error {
 }
 
 // analyse diagnoses a trace with the flags' symbols and ownership. It hides nothing: see suppress.apply.
-func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *trace.Reader, options diagnose.Options) (*analysis.Result, error) {
+func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *trace.Reader, options explain.Options) (*analyze.Result, error) {
 	// Rules match on frames, which a brief diagnosis leaves out.
-	if len(d.suppress.rules) > 0 && options.Detail == diagnose.Brief {
-		options.Detail = diagnose.Listed
+	if len(d.suppress.rules) > 0 && options.Detail == explain.Brief {
+		options.Detail = explain.Listed
 	}
 	options.Owners = stacks.NewOwnership(d.own, d.library)
-	return analysis.Run(ctx, r, analysis.Options{Options: options, Symbols: d.symbols.resolver(cmd)})
+	return analyze.Run(ctx, r, analyze.Options{Options: options, Symbols: d.symbols.resolver(cmd)})
 }
 
 // fails reports whether --fail-on matches a verdict.

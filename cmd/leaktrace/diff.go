@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/diagnose"
-	"leaktrace/internal/diff"
+	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/output/diff"
 	"leaktrace/trace"
 )
 
@@ -78,7 +78,7 @@ func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.
 		return nil, err
 	}
 	defer opened.Close()
-	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, diagnose.Options{Detail: diagnose.Everything})
+	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Everything})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

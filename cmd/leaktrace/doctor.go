@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/doctor"
+	"leaktrace/cmd/leaktrace/internal/doctor"
 )
 
 func init() {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/plain"
-	"leaktrace/internal/upload"
+	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/share/upload"
 )
 
 func init() { register(newDownloadCommand) }

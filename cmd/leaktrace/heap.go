@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/heap"
-	"leaktrace/internal/report/heaptext"
-	"leaktrace/internal/stacks"
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/output/heaptext"
+	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/trace"
 )
 

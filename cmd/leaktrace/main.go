@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"leaktrace/internal/plain"
 	"leaktrace/internal/record"
+	"leaktrace/internal/safe/plain"
 )
 
 // Exit statuses besides 0.

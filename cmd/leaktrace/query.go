@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/query"
+	"leaktrace/internal/share/query"
 	"leaktrace/internal/tracearg"
 )
 

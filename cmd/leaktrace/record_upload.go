@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/record"
-	"leaktrace/internal/upload"
+	"leaktrace/internal/share/upload"
 )
 
 // hurriedUpload is the upload's share of the five seconds that a closing console allows.

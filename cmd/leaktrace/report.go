@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analysis"
-	"leaktrace/internal/diagnose"
-	"leaktrace/internal/report"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/output"
 	"leaktrace/trace"
 )
 
@@ -20,8 +20,8 @@ func init() { register(newReportCommand) }
 type reportCommand struct {
 	diagnosisFlags
 	format, output string
-	window         diagnose.Options
-	text           report.TextOptions
+	window         explain.Options
+	text           output.TextOptions
 }
 
 func newReportCommand() *cobra.Command {
@@ -68,7 +68,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	chosen := formats[slices.IndexFunc(formats, func(f format) bool { return f.name == r.format })]
 	options := r.window
 	if options.Detail = chosen.detail; r.text.All {
-		options.Detail = diagnose.Everything
+		options.Detail = explain.Everything
 	}
 	result, err := r.analyse(cmd.Context(), cmd, opened.Reader, options)
 	if err != nil {
@@ -84,7 +84,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	return r.gate(result.Report)
 }
 
-func (r *reportCommand) write(stdout io.Writer, chosen format, result *analysis.Result) error {
+func (r *reportCommand) write(stdout io.Writer, chosen format, result *analyze.Result) error {
 	if r.output == "" {
 		r.text.Colour = wantsColour(stdout)
 		return chosen.write(stdout, result, r.text)

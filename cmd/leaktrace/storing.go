@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/diagnose"
+	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/plain"
-	"leaktrace/internal/report"
+	"leaktrace/internal/output"
+	"leaktrace/internal/safe/plain"
 	"leaktrace/trace"
 )
 
@@ -44,7 +44,7 @@ func (s *storing) options(cmd *cobra.Command, stem string, line *statusLine) age
 	return agent.Options{Dir: s.dir, KeepSurvivors: s.keep == "survivors", Warn: line.warn, Derive: func(r *trace.Reader) error {
 		line.clear()
 		// Ctrl-C is how a recording ends, so it must not cancel the report.
-		result, err := s.analyse(context.WithoutCancel(cmd.Context()), cmd, r, diagnose.Options{Detail: diagnose.Brief})
+		result, err := s.analyse(context.WithoutCancel(cmd.Context()), cmd, r, explain.Options{Detail: explain.Brief})
 		if err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (s *storing) conclude(cmd *cobra.Command) error {
 	}
 	s.suppress.apply(s.report)
 	out := cmd.OutOrStdout()
-	if err := report.Text(out, s.report, report.TextOptions{Colour: wantsColour(out)}); err != nil {
+	if err := output.Text(out, s.report, output.TextOptions{Colour: wantsColour(out)}); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "\nThe trace is in %s. Next:\n  leaktrace report %s --format html -o report.html\n", plain.Text(s.dir), plain.Text(shellQuote(s.dir)))

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/suppress"
+	"leaktrace/internal/output/suppress"
 )
 
 // suppressFlag hides known findings.

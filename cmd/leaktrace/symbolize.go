@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/diagnose"
-	"leaktrace/internal/stacks"
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/symbolize/stacks"
 )
 
 func init() { register(newSymbolizeCommand) }
@@ -23,13 +23,13 @@ func newSymbolizeCommand() *cobra.Command {
 Run it again when more PDBs turn up: the names already stored are kept.`,
 		Example: `  leaktrace symbolize leaktrace-orders --symbols C:\build`,
 		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return symbolize(cmd, &s, args[0]) },
+		RunE:    func(cmd *cobra.Command, args []string) error { return runSymbolize(cmd, &s, args[0]) },
 	}
 	s.diagnosisFlags.addTo(cmd)
 	return cmd
 }
 
-func symbolize(cmd *cobra.Command, s *storing, path string) error {
+func runSymbolize(cmd *cobra.Command, s *storing, path string) error {
 	if err := s.check(); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func symbolize(cmd *cobra.Command, s *storing, path string) error {
 	if opened.Recording() {
 		return fmt.Errorf("%s is still being recorded: wait for its end, or use `leaktrace report --symbols`", path)
 	}
-	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, diagnose.Options{Detail: diagnose.Brief})
+	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Brief})
 	if err != nil {
 		return err
 	}

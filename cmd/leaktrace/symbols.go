@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/analysis"
-	"leaktrace/internal/symbols"
-	"leaktrace/internal/symbols/locate"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/symbolize"
+	"leaktrace/internal/symbolize/locate"
 )
 
 const symbolPathVariable = "_NT_SYMBOL_PATH"
@@ -36,7 +36,7 @@ func (s *symbolFlags) addTo(cmd *cobra.Command) {
 }
 
 // resolver returns the symbols for one diagnosis.
-func (s *symbolFlags) resolver(cmd *cobra.Command) analysis.Symbols {
+func (s *symbolFlags) resolver(cmd *cobra.Command) analyze.Symbols {
 	options := locate.Options{Path: s.path}
 	if err := options.Path.Inherit(os.Getenv(symbolPathVariable)); err != nil {
 		newStatusLine(cmd).warn(fmt.Sprintf("%s is ignored: %v", symbolPathVariable, err))
@@ -44,5 +44,5 @@ func (s *symbolFlags) resolver(cmd *cobra.Command) analysis.Symbols {
 	if terminalWidth(cmd.ErrOrStderr()) > 0 {
 		options.Progress = cmd.ErrOrStderr()
 	}
-	return &symbols.Resolver{Locator: locate.New(options), FetchAll: s.fetchAll, Sources: s.sources}
+	return &symbolize.Resolver{Locator: locate.New(options), FetchAll: s.fetchAll, Sources: s.sources}
 }

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"leaktrace/agent"
-	"leaktrace/internal/plain"
+	"leaktrace/internal/safe/plain"
 )
 
 // terminalWidth returns 0 unless w is a terminal.

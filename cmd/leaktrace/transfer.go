@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/redact"
-	"leaktrace/internal/upload"
+	"leaktrace/internal/share/redact"
+	"leaktrace/internal/share/upload"
 )
 
 const (

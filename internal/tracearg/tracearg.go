@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analysis"
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/source/unpack"
 	"leaktrace/trace"
 )
@@ -44,9 +44,9 @@ func Open(ctx context.Context, path string, options agent.Options) (*Opened, err
 		return nil, err
 	}
 	imported := o.Temporary() && options.Derive != nil
-	if !imported && !o.Recording() && !analysis.Saved(o.Reader) {
+	if !imported && !o.Recording() && !analyze.Saved(o.Reader) {
 		// Only SQL needs the derived tables, so a read-only or full disk must not stop a report.
-		if err := analysis.Derive(ctx, o.Reader); err != nil && options.Warn != nil {
+		if err := analyze.Derive(ctx, o.Reader); err != nil && options.Warn != nil {
 			options.Warn("The stacks and findings tables could not be written: " + err.Error())
 		}
 	}

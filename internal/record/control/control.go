@@ -19,7 +19,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
 
-	"leaktrace/internal/private"
+	"leaktrace/internal/safe/private"
 )
 
 // Request asks for a snapshot, or else for a mark.

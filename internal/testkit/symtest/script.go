@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"leaktrace/internal/symbols/debuginfo"
+	"leaktrace/internal/symbolize/debuginfo"
 )
 
 // Script describes a Windows PDB with one unit, for what only Microsoft's tools write.

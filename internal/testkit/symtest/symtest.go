@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"leaktrace/internal/symbols/debuginfo"
+	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/testenv"
 )

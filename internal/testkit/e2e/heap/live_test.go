@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/heap"
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/testenv"
 )

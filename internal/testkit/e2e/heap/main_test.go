@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
-	"leaktrace/internal/heap"
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/testenv"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leaktrace/internal/heap"
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/testkit/heaptest"
 	"leaktrace/internal/testkit/testenv"
 )

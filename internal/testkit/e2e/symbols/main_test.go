@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/symbols/image"
+	"leaktrace/internal/symbolize/image"
 	"leaktrace/internal/testkit/etlscript"
 	"leaktrace/internal/testkit/symtest"
 	"leaktrace/internal/testkit/testenv"

@@ -1,0 +1,125 @@
+// Package analyze diagnoses a stored trace with whatever symbols can be had, and keeps its derived tables.
+package analyze
+
+import (
+	"context"
+
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// Symbols names code locations.
+type Symbols interface {
+	// Resolve fills in the Symbols of whichever of all it can, and reports whether it changed any.
+	// Only the modules of wanted, the locations in findings, are worth a download.
+	Resolve(ctx context.Context, r *trace.Reader, all, wanted []*stacks.Location) (changed bool, err error)
+	// Annotate adds the missing symbol files and the source lines to the final report.
+	Annotate(report *finding.Report)
+}
+
+// Options configures Run.
+type Options struct {
+	explain.Options
+	// Symbols may be nil.
+	Symbols Symbols
+}
+
+// Result is a diagnosis and what it was made from.
+type Result struct {
+	Trace  *trace.Reader
+	Stacks *stacks.Set
+	Owners stacks.Ownership
+	Report *finding.Report
+}
+
+// Run diagnoses once to learn which frames matter, and again if symbols then name them.
+func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error) {
+	facts, err := explain.Load(r, options.Options)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Trace: r, Stacks: facts.Stacks(), Owners: options.Owners}
+	if result.Report, err = facts.Diagnose(); err != nil || options.Symbols == nil {
+		return result, err
+	}
+	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail == explain.Everything))
+	if err == nil && changed {
+		result.Report, err = facts.Diagnose()
+	}
+	if err != nil {
+		return nil, err
+	}
+	options.Symbols.Annotate(result.Report)
+	return result, nil
+}
+
+// wanted lists the locations on the stacks of the findings that a report shows, worst finding first.
+func (r *Result) wanted(everything bool) []*stacks.Location {
+	var wanted []*stacks.Location
+	seen := map[*stacks.Location]bool{}
+	for _, f := range r.Report.Findings {
+		if !everything && !f.Noteworthy() {
+			continue
+		}
+		for _, path := range f.Paths {
+			if r.Stacks.Stack(path.Stack) == nil {
+				continue
+			}
+			for _, l := range r.Stacks.Stack(path.Stack).Locations {
+				if !seen[l] {
+					seen[l], wanted = true, append(wanted, l)
+				}
+			}
+		}
+	}
+	return wanted
+}
+
+// Save rewrites the trace's derived tables. The findings go last, and so vouch for the others.
+func (r *Result) Save() error {
+	if err := r.Stacks.Save(r.Trace); err != nil {
+		return err
+	}
+	return trace.Replace(r.Trace, func(yield func(*table.Finding) bool) {
+		for i := range r.Report.Findings {
+			if !yield(findingRow(&r.Report.Findings[i], r.Report.Trace.Host)) {
+				return
+			}
+		}
+	})
+}
+
+// Saved reports whether a trace has its derived tables.
+func Saved(r *trace.Reader) bool { return len(r.Files(new(table.Finding).Table())) > 0 }
+
+// Derive writes a trace's derived tables, with no symbols but those it already holds.
+func Derive(ctx context.Context, r *trace.Reader) error {
+	result, err := Run(ctx, r, Options{Options: explain.Options{Detail: explain.Brief}})
+	if err != nil {
+		return err
+	}
+	return result.Save()
+}
+
+func findingRow(f *finding.Finding, host string) *table.Finding {
+	row := &table.Finding{
+		Owner: table.Owner{Process: f.ProcessKey, PID: f.PID}, ID: f.ID, Verdict: string(f.Verdict), Resource: f.Resource,
+		Type: f.Type, ProcessName: f.Process, Host: host, Site: f.Site, Opened: f.Opened, Outstanding: f.Outstanding,
+		Finalized: f.Finalized, Evidence: f.Evidence, RootPath: f.RootPath,
+	}
+	if len(f.Stack) > 0 {
+		row.File, row.Line = f.Stack[0].File, int32(f.Stack[0].Line)
+	}
+	if f.RetainedBytes != nil {
+		row.RetainedBytes = *f.RetainedBytes
+	}
+	for _, path := range f.Paths {
+		if path.Stack != 0 {
+			row.Stacks = append(row.Stacks, int64(path.Stack))
+		}
+	}
+	return row
+}

@@ -1,0 +1,119 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
+)
+
+// fold makes one finding of those that have one cause.
+func fold(p *process, items []*item) []*item {
+	slices.SortStableFunc(items, worseFirst)
+	folded := map[*item]bool{}
+	for _, it := range items {
+		if it.Resource == table.ResourceThread && it.Outstanding >= enoughSurvivors {
+			foldThreads(p, it, items, folded)
+		}
+	}
+	type call struct {
+		verdict finding.Verdict
+		address int64
+		caller  string
+	}
+	// One call can open handles of several types, as CreateProcess does.
+	byCall := map[call]*item{}
+	for _, it := range items {
+		if folded[it] || it.Resource != table.ResourceHandle || !it.Verdict.NeedsAttention() || it.main.author != byProgram {
+			continue
+		}
+		key := call{it.Verdict, it.main.address, it.Caller}
+		if whole := byCall[key]; whole != nil && whole.Type != it.Type && similar(whole.Opened, it.Opened) {
+			whole.Parts = append(whole.Parts, it.asPart())
+			folded[it] = true
+		} else {
+			byCall[key] = it
+		}
+	}
+	return slices.DeleteFunc(items, func(it *item) bool { return folded[it] })
+}
+
+func (it *item) asPart() finding.Part {
+	return finding.Part{Resource: it.Resource, Type: it.Type, Count: it.Outstanding + it.Finalized}
+}
+
+func similar(a, b int64) bool { return max(a-b, b-a) <= max(a, b)/8+1 }
+
+// foldThreads gives a growing set of threads their handles, and gives both to the timers that keep them busy.
+func foldThreads(p *process, threads *item, items []*item, folded map[*item]bool) {
+	cause := threads
+	if threads.main.author != byProgram {
+		cause = cmp.Or(p.timersRunBy(threads, items), threads)
+	}
+	if !cause.Verdict.NeedsAttention() {
+		return
+	}
+	handles := threadHandles(threads, items, folded)
+	perThread := each(handles, threads.Outstanding)
+	if cause != threads {
+		folded[threads] = true
+		cause.Parts = append(cause.Parts, threads.asPart())
+		perThread = fmt.Sprintf("; they keep %s busy%s", plural(threads.Outstanding, "pool thread"), perThread)
+	}
+	cause.Parts = append(cause.Parts, handles...)
+	cause.Evidence += perThread
+}
+
+// threadHandles takes the handles that come so many to a thread, from the runtime or from the line that starts it.
+func threadHandles(threads *item, items []*item, folded map[*item]bool) []finding.Part {
+	byType := map[string][]*item{}
+	for _, it := range items {
+		if !folded[it] && it.Resource == table.ResourceHandle && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding &&
+			(it.main.author != byProgram || threads.main.author == byProgram && it.main.siteName() == threads.main.siteName()) {
+			byType[it.Type] = append(byType[it.Type], it)
+		}
+	}
+	const mostPerThread = 16
+	var parts []finding.Part
+	for _, name := range slices.Sorted(maps.Keys(byType)) {
+		var total int64
+		for _, it := range byType[name] {
+			total += it.Outstanding
+		}
+		n := threads.Outstanding
+		if per := (total + n/2) / n; per > mostPerThread || !similar(total, per*n) {
+			continue
+		}
+		for _, it := range byType[name] {
+			folded[it] = true
+		}
+		parts = append(parts, finding.Part{Resource: table.ResourceHandle, Type: name, Count: total})
+	}
+	return parts
+}
+
+// timersRunBy finds the leaking timers whose callbacks ran on most of these threads.
+func (p *process) timersRunBy(threads *item, items []*item) *item {
+	for _, timers := range items {
+		if timers.Resource != table.ResourceTimer || !timers.Verdict.NeedsAttention() {
+			continue
+		}
+		runners := map[int64]bool{}
+		for _, run := range p.timerRuns {
+			if stack, started := p.threadStacks[run.TID]; started && timers.covers(run.Stack) && threads.covers(stack) {
+				runners[run.TID] = true
+			}
+		}
+		if int64(len(runners))*2 >= threads.Outstanding {
+			return timers
+		}
+	}
+	return nil
+}
+
+func (it *item) covers(stack table.StackID) bool {
+	return slices.ContainsFunc(it.groups, func(g *group) bool { return g.Stack == stack })
+}

@@ -1,0 +1,142 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
+)
+
+var shapeNames = map[heap.Shape]string{
+	heap.Event: "event", heap.Collection: "collection", heap.Chain: "chain", heap.Timer: "timer", heap.GCHandle: "gchandle", heap.Buffer: "buffer",
+}
+
+func (f *Facts) objectFinding(p *process, g heap.Growth) *item {
+	it := &item{process: p, Finding: finding.Finding{
+		ID: hashID(table.ResourceObject, g.Type, g.Owner, g.Through), Verdict: g.Verdict, Resource: table.ResourceObject, Type: g.Type,
+		PID: p.PID, Process: p.name, ProcessKey: p.Process, Opened: g.Count, Outstanding: g.Count, Peak: g.Count,
+		RetainedBytes: &g.RetainedBytes, RootPath: g.Path, Shape: shapeNames[g.Shape], Parts: g.Parts,
+		Evidence: growthEvidence(g), Advice: growthAdvice(g),
+	}}
+	if g.Shape != heap.Buffer {
+		it.Peak = slices.Max(g.Counts)
+		for i, n := range g.Counts {
+			it.Curve = append(it.Curve, finding.Point{Nanos: g.Snapshots[i].Nanos, Floor: n, Peak: n, Value: n})
+		}
+	}
+	switch {
+	case f.placeAllocations(it, g.Stacks):
+	case f.placeAllocations(it, g.PartStacks):
+		it.Inferred, it.Paths = true, nil
+		it.Caveats = append(it.Caveats, "The site is inferred: it is where objects that grow with these were allocated.")
+	case g.Verdict.NeedsAttention():
+		it.Caveats = append(it.Caveats, "Their allocation was not recorded: `leaktrace record --allocations exact -- COMMAND` names the site.")
+	}
+	if g.Verdict == finding.Leak && len(g.Snapshots) == 2 && g.Shape != heap.Event {
+		it.Caveats = append(it.Caveats, "There are only two snapshots, between which a cache that is still filling looks the same.")
+	}
+	return it
+}
+
+// siteOf places an allocation stack in the code.
+func (f *Facts) siteOf(id table.StackID) *group {
+	g := &group{placement: placement{stack: f.stacks.Stack(id), author: byLibrary}}
+	g.findSite()
+	return g
+}
+
+func (g *group) site() string {
+	if len(g.path) == 0 {
+		return ""
+	}
+	return g.path[0].String()
+}
+
+// placeAllocations gives a finding the site that allocated the most of its objects, if any has one.
+func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool {
+	var paths []finding.Path
+	bySite := map[string]int64{}
+	for _, id := range slices.Sorted(maps.Keys(stacks)) {
+		if g := f.siteOf(id); len(g.path) > 0 {
+			paths = append(paths, finding.Path{Stack: id, Frames: copyFrames(g.path), Opened: stacks[id], Outstanding: stacks[id]})
+			bySite[g.site()] += stacks[id]
+		}
+	}
+	if paths == nil {
+		return false
+	}
+	main := slices.MaxFunc(paths, func(a, b finding.Path) int {
+		return cmp.Or(cmp.Compare(bySite[a.Frames[0].String()], bySite[b.Frames[0].String()]), cmp.Compare(a.Opened, b.Opened))
+	})
+	it.Site, it.Stack, it.Paths = main.Frames[0].String(), main.Frames, paths
+	return true
+}
+
+var growthReasons = map[heap.Reason]string{
+	heap.Outpaced:   "; some go, but more come",
+	heap.Once:       "; they came all at once, as they would at start-up or on first use",
+	heap.Unfollowed: "; the trace cannot say whether the old ones stay, as they would not in a cache",
+	heap.Stopped:    ", but the count stopped growing while the program worked on",
+	heap.Replaced:   ", but new ones replace the old, as in a bounded cache",
+}
+
+func growthEvidence(g heap.Growth) string {
+	figures := make([]string, len(g.Counts))
+	for i, n := range g.Counts {
+		if figures[i] = count(n); g.Shape == heap.Buffer {
+			figures[i] = humanize.IBytes(uint64(n))
+		}
+	}
+	const shown = 4
+	if len(figures) > shown {
+		figures = slices.Replace(figures, 2, len(figures)-2, "…")
+	}
+	text := fmt.Sprintf("%s over snapshots %d to %d", strings.Join(figures, " → "), g.Snapshots[0].Number, g.Snapshots[len(g.Snapshots)-1].Number)
+	return text + growthPlace(g) + growthReasons[g.Reason]
+}
+
+func growthPlace(g heap.Growth) string {
+	switch g.Shape {
+	case heap.Event:
+		return fmt.Sprintf(", each subscribed to an event of %s (%s)", g.Owner, g.Through)
+	case heap.Collection, heap.Buffer:
+		return fmt.Sprintf(", in a %s held by %s", g.Through, g.Owner)
+	case heap.Chain:
+		return fmt.Sprintf(", in a chain of %s held by %s", g.Through, g.Owner)
+	case heap.Timer:
+		return ", each kept by a timer that is still armed"
+	case heap.GCHandle:
+		return ", each held by a " + g.Path[0]
+	}
+	return ", held by " + g.Owner
+}
+
+func growthAdvice(g heap.Growth) string {
+	name := heap.ShortName(g.Type)
+	switch {
+	case g.Verdict == finding.Plateau:
+		return "If the repro ran only once, repeat it with a snapshot after each time: a leak then keeps growing."
+	case g.Verdict == finding.Unclear && g.Shape != heap.Buffer:
+		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
+	case g.Shape == heap.Event:
+		return fmt.Sprintf("Unsubscribe with -= when each %s is done: an event keeps its subscribers alive for as long as its publisher lives.", name)
+	case g.Shape == heap.Timer:
+		return "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."
+	case g.Shape == heap.GCHandle:
+		return "Call Free on the GCHandles that hold these."
+	case g.Reason == heap.Outpaced:
+		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up; bound its size.", g.Through)
+	case g.Shape == heap.Collection || g.Shape == heap.Buffer:
+		return fmt.Sprintf("Remove entries from the %s when they are done with, or bound its size.", g.Through)
+	case g.Shape == heap.Chain:
+		return fmt.Sprintf("Unlink, or dispose, each %s when it is done with.", g.Through)
+	}
+	return fmt.Sprintf("Clear the reference when each %s is done with: `leaktrace heap roots` shows every path.", name)
+}

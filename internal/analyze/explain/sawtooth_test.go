@@ -1,0 +1,56 @@
+package explain_test
+
+import (
+	"testing"
+
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/heaptest"
+)
+
+// sawtooth opens a handle a round for 200 rounds, and closes none.
+// After a round in collections, the finalizer closes those that are no longer held.
+func sawtooth(collections map[int32]int32, held func(opened int32) bool) *managedApp {
+	a := newManagedApp()
+	site := a.site("App.Poller", "Poll")
+	var waiting []*table.Unclosed
+	for a.round = range 200 {
+		g := a.opened(table.ResourceHandle, "Event", site)
+		counts, survivor := a.rows[len(a.rows)-1].(*table.StackCount), &table.Unclosed{At: a.now(), Group: g}
+		if held(a.round) {
+			a.rows = append(a.rows, survivor)
+		} else {
+			waiting = append(waiting, survivor)
+		}
+		if generation, runs := collections[a.round]; runs {
+			a.rows = append(a.rows, &table.GC{At: a.now(), Owner: heaptest.Owner, Number: a.round, Generation: generation})
+			counts.ClosedFinalizer, waiting = int64(len(waiting)), nil
+			a.open[g] -= counts.ClosedFinalizer
+			counts.Floor, counts.Open = a.open[g], a.open[g]
+		}
+	}
+	for _, survivor := range waiting {
+		a.rows = append(a.rows, survivor)
+	}
+	return a
+}
+
+func TestWhatWaitsForACollectionIsNotALeak(t *testing.T) {
+	none, half := func(int32) bool { return false }, func(round int32) bool { return round%2 == 0 }
+	for name, c := range map[string]struct {
+		collections map[int32]int32
+		held        func(int32) bool
+		want        string
+	}{
+		"no collection":              {nil, none, "unclear 200"},
+		"one, at the very start":     {map[int32]int32{3: 0}, none, "unclear 196"},
+		"a long last tooth":          {map[int32]int32{19: 0, 39: 2}, none, "undisposed 160"},
+		"half wait for a full one":   {map[int32]int32{49: 0, 99: 1, 149: 0, 189: 0}, half, "undisposed 105"},
+		"half outlive a full one":    {map[int32]int32{49: 0, 99: 1, 149: 2, 189: 0}, half, "leak 105"},
+		"all outlive the young ones": {map[int32]int32{49: 0, 99: 1, 149: 0}, func(int32) bool { return true }, "leak 200"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sawtooth(c.collections, c.held).expect(t, explain.Options{}, c.want+" handle  @App.Poller.Poll")
+		})
+	}
+}

@@ -1,0 +1,114 @@
+package heap
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
+)
+
+// typeIndex is a position in typeTable.all. It means the same in every snapshot of a process.
+type typeIndex int32
+
+// managedType is a type, and the part that it plays on a path.
+type managedType struct {
+	name            string
+	own             bool
+	array, delegate bool
+	// collection is true for the framework's lists, dictionaries, queues and the like.
+	collection bool
+	// helper is true for an array, or a framework type that serves only inside another, such as a list's node.
+	helper bool
+	// generated is true for a closure or state machine that the compiler made.
+	generated bool
+	// timer is true for the runtime's record of a timer.
+	timer bool
+}
+
+// plumbing is true for a type that only carries others.
+func (t *managedType) plumbing() bool { return t.delegate || t.collection || t.helper }
+
+type typeTable struct {
+	all      []managedType
+	owners   stacks.Ownership
+	declared map[int64]table.ManagedType
+	modules  map[int64]table.Module
+	byID     map[int64]typeIndex
+	byValue  map[managedType]typeIndex
+	// Neighbouring objects often share a type.
+	lastID    int64
+	lastIndex typeIndex
+}
+
+func newTypeTable(owners stacks.Ownership) *typeTable {
+	return &typeTable{
+		owners: owners, declared: map[int64]table.ManagedType{}, modules: map[int64]table.Module{},
+		byID: map[int64]typeIndex{}, byValue: map[managedType]typeIndex{},
+	}
+}
+
+func (t *typeTable) index(id int64) typeIndex {
+	if id == t.lastID && t.all != nil {
+		return t.lastIndex
+	}
+	index, ok := t.byID[id]
+	if !ok {
+		described := t.describe(id)
+		if index, ok = t.byValue[described]; !ok {
+			index = typeIndex(len(t.all))
+			t.all, t.byValue[described] = append(t.all, described), index
+		}
+		t.byID[id] = index
+	}
+	t.lastID, t.lastIndex = id, index
+	return index
+}
+
+var (
+	collectionName = regexp.MustCompile(`^System\.(Collections\.|Threading\.Channels\.|Runtime\.CompilerServices\.ConditionalWeakTable)`)
+	helperName     = regexp.MustCompile(`^System\.Collections\.[\w.]*(Node|Segment|Bucket)\b|^[^[]*\+`)
+	// frameworkNested stands in for the module, which a trace that was cut short may not name.
+	frameworkNested = regexp.MustCompile("^(Entry|Node|VolatileNode|Tables|Slot|Container|AsyncStateMachineBox`1|MemberInfoCache`1|Table)\\[|^RuntimeTypeCache$")
+)
+
+func (t *typeTable) describe(id int64) managedType {
+	row, ok := t.declared[id]
+	if !ok {
+		return managedType{name: fmt.Sprintf("(unnamed type %#x)", uint64(id))}
+	}
+	module, known := t.modules[row.ManagedID]
+	own := t.owners.OwnsType(row.Name, module.Name, module.Path) && (known || !frameworkNested.MatchString(row.Name))
+	nested := !strings.Contains(definition(row.Name), ".")
+	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
+	return managedType{
+		name: row.Name, own: own, array: row.Array, delegate: row.Delegate, helper: helper, timer: row.Name == timerType,
+		collection: !helper && collectionName.MatchString(row.Name), generated: strings.Contains(definition(row.Name), "<"),
+	}
+}
+
+// definition is a type's name without its arguments and array brackets.
+func definition(name string) string {
+	name, _, _ = strings.Cut(name, "[")
+	return name
+}
+
+var (
+	namespaceOrArity = regexp.MustCompile("[\\pL\\pN_]+\\.|`[0-9]+")
+	typeArguments    = regexp.MustCompile(`\[([^\[\]]*[^\[\],*][^\[\]]*)\]`)
+	asyncMethod      = regexp.MustCompile(`^AsyncStateMachineBox<.*?,([\pL\pN_.]+?)(?:\.<>c\w*)?\.<+([\pL\pN_]+)>[^,]*>$`)
+	arrayBrackets    = regexp.MustCompile(`\[([,*]*)\]`)
+)
+
+// ShortName writes a type as C# source would, without namespaces: List<Turn[]> for System.Collections.Generic.List`1[Game.Turn[]].
+// The object that holds a waiting async method's locals is named for the method.
+func ShortName(name string) string {
+	name = namespaceOrArity.ReplaceAllString(name, "")
+	name = arrayBrackets.ReplaceAllString(name, "\x00$1\x01")
+	for typeArguments.MatchString(name) {
+		name = typeArguments.ReplaceAllString(name, "<$1>")
+	}
+	name = strings.NewReplacer("\x00", "[", "\x01", "]", "+", ".").Replace(name)
+	return asyncMethod.ReplaceAllString(name, "async $1.$2")
+}

@@ -1,0 +1,73 @@
+package diff
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"leaktrace/internal/safe/plain"
+)
+
+// WriteText writes the comparison for a terminal.
+func (r Result) WriteText(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintln(out, r.summary())
+	for _, change := range r.Changes {
+		fmt.Fprintf(out, "\n%-10s  %s  [%s]\n", strings.ToUpper(string(change.Status)), plain.Text(change.title()), change.ID)
+		for _, line := range append([]string{"before  " + change.Before.text(), "after   " + change.After.text(), change.Reason}, change.Caveats...) {
+			fmt.Fprintf(out, "%12s%s\n", "", plain.Text(line))
+		}
+	}
+	if len(r.Notes) > 0 {
+		fmt.Fprintln(out)
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintln(out, plain.Text(note))
+	}
+	return out.Flush()
+}
+
+func (r Result) summary() string {
+	counts := map[Status]int{}
+	for _, change := range r.Changes {
+		counts[change.Status]++
+	}
+	var parts []string
+	for _, status := range statuses {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
+	}
+	if r.Suppressed > 0 {
+		parts = append(parts, fmt.Sprintf("%d suppressed", r.Suppressed))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (c Change) title() string {
+	title := c.subject.Kind() + " at " + cmp.Or(c.Site, "an unknown site")
+	if len(c.Stack) > 0 && c.Stack[0].Position() != "" {
+		title += " (" + c.Stack[0].Position() + ")"
+	}
+	if c.subject.Caller != "" {
+		title += ", called by " + c.subject.Caller
+	}
+	return title
+}
+
+func (s *Side) text() string {
+	if s == nil {
+		return "not seen"
+	}
+	text := fmt.Sprintf("%s: %s of %s outstanding", s.Verdict, humanize.Comma(s.Outstanding), humanize.Comma(s.Opened))
+	if s.Finalized > 0 {
+		text += fmt.Sprintf(", %s finalized", humanize.Comma(s.Finalized))
+	}
+	text += ", in " + strings.Join(s.Processes, ", ")
+	if s.Instances > 1 {
+		text += fmt.Sprintf(" (%d processes)", s.Instances)
+	}
+	return text
+}

@@ -1,0 +1,197 @@
+package output
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
+)
+
+var verdictStyles = map[finding.Verdict]string{finding.Leak: red, finding.Undisposed: yellow, finding.Unclear: cyan}
+
+func (t *text) finding(f *finding.Finding) {
+	t.line("", "")
+	t.line(verdictStyles[f.Verdict], "%s  %s %s", strings.ToUpper(string(f.Verdict)), subject(f, amount(f)), place(f))
+	t.line("", "  %s%s", sparkline(f.Curve), f.Evidence)
+	for _, detail := range [][2]string{
+		{"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
+		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", t.elsewhere(f)},
+	} {
+		if detail[1] != "" {
+			t.line("", "  %s: %s", detail[0], detail[1])
+		}
+	}
+	t.stack(f.Stack)
+	for _, caveat := range f.Caveats {
+		t.line("", "  note: %s", caveat)
+	}
+	if f.Advice != "" {
+		t.line(bold, "  next: %s", f.Advice)
+	}
+}
+
+func amount(f *finding.Finding) int64 {
+	if f.Verdict == finding.Undisposed {
+		return f.Finalized + f.Outstanding
+	}
+	return f.Outstanding
+}
+
+// elsewhere reads "580 more in 29 other processes".
+func (t *text) elsewhere(f *finding.Finding) string {
+	var total int64
+	for _, other := range t.repeats[f] {
+		total += amount(other)
+	}
+	if total == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s more in %s", humanize.Comma(total), english.Plural(len(t.repeats[f]), "other process", ""))
+}
+
+// subject reads "900 Event handles in orders.exe (pid 4312)".
+func subject(f *finding.Finding, n int64) string {
+	noun := map[string]string{
+		table.ResourceHandle: f.Type + " handle", table.ResourceGCHandle: f.Type + " GC handle",
+		table.ResourceThread: "thread", table.ResourceTimer: "timer", table.ResourceObject: f.Type + " object",
+	}[f.Resource]
+	if strings.HasSuffix(f.Type, "Handle") || f.Type == "TimerHolder" {
+		noun = f.Type
+	}
+	if n != 1 {
+		noun += "s"
+	}
+	if f.Resource == table.ResourceGCHandle {
+		noun += prefixed(" to ", f.TargetType)
+	}
+	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, processName(f.Process, f.PID))
+}
+
+func processName(name string, pid int32) string {
+	if name == "" {
+		return fmt.Sprint("pid ", pid)
+	}
+	return fmt.Sprintf("%s (pid %d)", name, pid)
+}
+
+// place reads "from new_event (orders.c:9), called by begin_session".
+func place(f *finding.Finding) string {
+	if len(f.Stack) == 0 {
+		return ""
+	}
+	site := f.Stack[0]
+	s := "from " + site.String()
+	if site.Function != "" {
+		s = "from " + site.Function
+	}
+	if site.File != "" {
+		s += " (" + site.Position() + ")"
+	}
+	return s + prefixed(", called by ", strings.TrimPrefix(f.Caller, site.Module+"!"))
+}
+
+func (t *text) stack(frames []finding.Frame) {
+	if !t.All {
+		// The frames outside the program's outermost are the same for every thread.
+		for len(frames) > 1 && frames[0].Own && !frames[len(frames)-1].Own {
+			frames = frames[:len(frames)-1]
+		}
+	}
+	shown := frames[:t.limit(len(frames), shownFrames)]
+	width := 0
+	for _, f := range shown {
+		width = max(width, len(f.String()))
+	}
+	for _, f := range shown {
+		style, inlined := "", ""
+		if !f.Own {
+			style = dim
+		}
+		if f.Inlined {
+			inlined = " (inlined)"
+		}
+		t.line(style, "      %-*s  %s%s", min(width, 60), f, f.Position(), inlined)
+	}
+	if len(shown) < len(frames) {
+		t.line(dim, "      and %d more", len(frames)-len(shown))
+	}
+}
+
+func names(all []finding.Name, most int) string {
+	var texts []string
+	for _, n := range all[:min(len(all), most)] {
+		if n.Count > 1 {
+			n.Name += " ×" + humanize.Comma(n.Count)
+		}
+		texts = append(texts, n.Name)
+	}
+	if len(all) > most {
+		texts = append(texts, "…")
+	}
+	return strings.Join(texts, ", ")
+}
+
+func parts(all []finding.Part) string {
+	var texts []string
+	for _, p := range all {
+		if p.Resource == table.ResourceThread {
+			texts = append(texts, humanize.Comma(p.Count)+" threads")
+		} else {
+			texts = append(texts, fmt.Sprintf("%s %s %ss", humanize.Comma(p.Count), p.Type, p.Resource))
+		}
+	}
+	return strings.Join(texts, ", ")
+}
+
+func retained(f *finding.Finding) string {
+	if f.RetainedBytes == nil || *f.RetainedBytes == 0 {
+		return ""
+	}
+	return humanize.Comma(*f.RetainedBytes) + " bytes"
+}
+
+// sparkline draws the count from its first change to its last, followed by a gap.
+func sparkline(curve []finding.Point) string {
+	const width = 24
+	bars := []rune("▁▂▃▄▅▆▇█")
+	for len(curve) > 1 && curve[len(curve)-1].Peak == curve[len(curve)-1].Floor {
+		curve = curve[:len(curve)-1]
+	}
+	for len(curve) > 2 && curve[0].Peak == 0 {
+		curve = curve[1:]
+	}
+	if len(curve) < 2 {
+		return ""
+	}
+	// More teeth than fit would alias into a false slope, so only the last are drawn.
+	for i, teeth := len(curve)-1, 0; i > 0; i-- {
+		if curve[i].Value*2 < curve[i-1].Value {
+			if teeth++; teeth > width/5 {
+				curve = curve[i:]
+				break
+			}
+		}
+	}
+	from, to := curve[0].Nanos, curve[len(curve)-1].Nanos
+	values := make([]int64, width)
+	before := curve[0]
+	for i := range values {
+		at := from + int64(float64(to-from)*(float64(i)+0.5)/width)
+		for len(curve) > 1 && curve[0].Nanos < at {
+			before, curve = curve[0], curve[1:]
+		}
+		share := float64(at-before.Nanos) / float64(max(1, curve[0].Nanos-before.Nanos))
+		values[i] = before.Value + int64(share*float64(curve[0].Value-before.Value))
+	}
+	top := max(1, slices.Max(values))
+	line := make([]rune, width)
+	for i, v := range values {
+		line[i] = bars[min(max(v, 0), top)*int64(len(bars)-1)/top]
+	}
+	return string(line) + "  "
+}

@@ -1,0 +1,168 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/tracearg"
+	"leaktrace/trace"
+)
+
+// Fleet is the distinct traces that some paths hold. Close it when done.
+type Fleet struct {
+	// Open opens one TRACE, and Warn receives whatever limits an answer.
+	Open func(path string) (*tracearg.Opened, error)
+	Warn func(message string)
+
+	named   []os.FileInfo
+	traces  []member
+	scratch []string
+}
+
+type member struct {
+	*tracearg.Opened
+	path string
+}
+
+// stored is true if SQL can read all of the trace where it lies.
+func (m member) stored() bool { return m.Manifest().Parts != nil && analyze.Saved(m.Reader) }
+
+// Add adds the traces that the paths name or hold.
+func (f *Fleet) Add(paths []string) error {
+	for _, path := range paths {
+		if err := f.add(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Fleet) add(path string) error {
+	paths := []string{path}
+	// Open says what is wrong with a path that cannot be read.
+	if info, err := os.Stat(path); err == nil {
+		if slices.ContainsFunc(f.named, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+			return nil
+		}
+		if f.named = append(f.named, info); info.IsDir() {
+			if paths, err = find(path, f.Warn); err != nil {
+				return err
+			}
+		}
+	}
+	if len(paths) == 0 {
+		return fmt.Errorf("%s holds no trace: name a folder that record, import or download made", path)
+	}
+	for _, path := range paths {
+		opened, err := f.Open(path)
+		if err != nil {
+			return err
+		}
+		f.admit(member{opened, path})
+	}
+	return nil
+}
+
+// admit keeps one copy of each trace: the first, unless another was taken later in the recording.
+func (f *Fleet) admit(m member) {
+	i := slices.IndexFunc(f.traces, func(other member) bool { return other.Manifest().ID == m.Manifest().ID })
+	if i < 0 {
+		f.traces = append(f.traces, m)
+		return
+	}
+	if m.Manifest().Checkpoint > f.traces[i].Manifest().Checkpoint {
+		m, f.traces[i] = f.traces[i], m
+	}
+	f.Warn(fmt.Sprintf("%s is the same trace as %s, and is left out.", m.path, f.traces[i].path))
+	m.Close()
+}
+
+// Folders returns a folder for each trace, in which every row is in a part. Some may last only until Close.
+func (f *Fleet) Folders(ctx context.Context) ([]string, error) {
+	return f.folders(func(m member) (string, error) {
+		if m.stored() {
+			return m.Dir(), nil
+		}
+		scratch, err := os.MkdirTemp("", "leaktrace-copy-")
+		if err != nil {
+			return "", err
+		}
+		f.scratch = append(f.scratch, scratch)
+		return scratch, copyTrace(ctx, m.Reader, scratch)
+	})
+}
+
+// LastingFolders is Folders for SQL that runs after Close. It refuses a trace that would need a copy.
+func (f *Fleet) LastingFolders() ([]string, error) {
+	return f.folders(func(m member) (string, error) {
+		switch {
+		case m.Temporary():
+			return "", fmt.Errorf("%s is a file, and views need a folder: import or unzip it first", m.path)
+		case m.Recording():
+			return "", fmt.Errorf("%s is still being recorded, so other tools cannot see all of it: stop the recording, or use --sql", m.path)
+		case !m.stored():
+			return "", fmt.Errorf("%s was cut short and cannot be finished where it lies: copy it to a writable disk, or use --sql", m.path)
+		}
+		return m.Dir(), nil
+	})
+}
+
+func (f *Fleet) folders(folderOf func(member) (string, error)) ([]string, error) {
+	var folders, doubtful []string
+	for _, m := range f.traces {
+		folder, err := folderOf(m)
+		if err == nil {
+			folder, err = filepath.Abs(folder)
+		}
+		if err != nil {
+			return nil, err
+		}
+		folders = append(folders, folder)
+		if manifest := m.Manifest(); !manifest.Complete || manifest.LostEvents+manifest.LostBuffers > 0 {
+			doubtful = append(doubtful, m.path)
+		}
+	}
+	if len(doubtful) > 1 {
+		doubtful[0] = fmt.Sprintf("each of %d traces", len(doubtful))
+	}
+	if len(doubtful) > 0 {
+		f.Warn("Counts may be off: " + doubtful[0] + " is incomplete or lost events. See the view `traces`.")
+	}
+	return folders, nil
+}
+
+// copyTrace stores in dir what r holds, journal included, as a finished trace.
+func copyTrace(ctx context.Context, r *trace.Reader, dir string) error {
+	w, err := trace.Create(dir, r.Manifest())
+	if err != nil {
+		return err
+	}
+	for _, t := range tables {
+		if err == nil && t.copy != nil {
+			err = errors.Join(t.copy(r, w), context.Cause(ctx))
+		}
+	}
+	if err := errors.Join(err, w.Close(r.Manifest())); err != nil {
+		return err
+	}
+	copied, err := trace.Open(dir)
+	if err != nil {
+		return err
+	}
+	return analyze.Derive(ctx, copied)
+}
+
+// Close removes the temporary traces.
+func (f *Fleet) Close() {
+	for _, m := range f.traces {
+		m.Close()
+	}
+	for _, dir := range f.scratch {
+		_ = os.RemoveAll(dir)
+	}
+}
