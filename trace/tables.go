@@ -4,29 +4,75 @@ import (
 	"errors"
 	"io"
 	"os"
+	"reflect"
+	"slices"
 
 	"leaktrace/internal/table"
 	"leaktrace/trace/internal/pq"
 )
 
-// recordedTables are the tables that grow by parts. The derived ones are written by Replace.
-var recordedTables = []tableType{
-	typeOf[table.HandleEvent](), typeOf[table.ObjectName](), typeOf[table.StackCount](),
-	typeOf[table.Unclosed](), typeOf[table.TypeCount](), typeOf[table.HandleCount](),
-	typeOf[table.Process](), typeOf[table.Thread](), typeOf[table.Mark](), typeOf[table.Loss](),
-	typeOf[table.RawStack](), typeOf[table.Module](), typeOf[table.Method](), typeOf[table.ILMap](),
-	typeOf[table.GC](), typeOf[table.ManagedType](), typeOf[table.Allocation](),
-	typeOf[table.Finalization](), typeOf[table.Timer](), typeOf[table.TimerRun](),
-	typeOf[table.Snapshot](), typeOf[table.HeapObject](), typeOf[table.HeapReference](), typeOf[table.HeapRoot](),
+// tables is the one list of a trace's tables.
+var tables = []tableType{
+	recorded[table.HandleEvent](), recorded[table.ObjectName](), recorded[table.StackCount](),
+	recorded[table.Unclosed](), recorded[table.TypeCount](), recorded[table.HandleCount](),
+	recorded[table.Process](), recorded[table.Thread](), recorded[table.Mark](), recorded[table.Loss](),
+	recorded[table.RawStack](), recorded[table.Module](), recorded[table.Method](), recorded[table.ILMap](),
+	recorded[table.GC](), recorded[table.ManagedType](), recorded[table.Allocation](),
+	recorded[table.Finalization](), recorded[table.Timer](), recorded[table.TimerRun](),
+	recorded[table.Snapshot](), recorded[table.HeapObject](), recorded[table.HeapReference](), recorded[table.HeapRoot](),
+	derived[table.Frame](), derived[table.Symbol](), derived[table.Finding](),
+}
+
+// recordedTables grow by parts. The derived ones are written by Replace.
+var recordedTables = slices.DeleteFunc(slices.Clone(tables), func(t tableType) bool { return t.derived })
+
+// Table describes one of a trace's tables.
+type Table struct {
+	Name string
+	// Derived is true for a table that analysis writes from the others.
+	Derived bool
+	Columns []Column
+}
+
+// Column describes one column of a Table.
+type Column struct {
+	Name string
+	// Type is int32, int64, bool, string or timestamp, which a row holds as an int64 of microseconds.
+	Type string
+	List bool
+	// Added is true if an older trace may lack the column, which then reads as empty.
+	Added bool
+}
+
+// Tables lists the tables that this release writes.
+func Tables() []Table {
+	all := make([]Table, len(tables))
+	for i, t := range tables {
+		all[i] = Table{Name: t.name, Derived: t.derived}
+		for _, c := range pq.Columns(t.row) {
+			all[i].Columns = append(all[i].Columns, Column(c))
+		}
+	}
+	return all
+}
+
+func tableNamed(name string) *tableType {
+	if i := slices.IndexFunc(tables, func(t tableType) bool { return t.name == name }); i >= 0 {
+		return &tables[i]
+	}
+	return nil
 }
 
 // tableType is all that depends on a table's row type.
 type tableType struct {
-	name string
+	name    string
+	row     reflect.Type
+	derived bool
 	// newBatch returns an empty batch of this table's rows.
 	newBatch func() batch
 	// merge writes the rows of the given files as one.
 	merge func(w io.Writer, paths []string) error
+	copy  func(*Reader, *Writer) error
 }
 
 // batch collects rows of one table until they are worth encoding.
@@ -42,12 +88,18 @@ type rowPointer[T any] = interface {
 	Table() string
 }
 
-func typeOf[T any, P rowPointer[T]]() tableType {
+func recorded[T any, P rowPointer[T]]() tableType {
+	name := P(new(T)).Table()
 	return tableType{
-		name:     P(new(T)).Table(),
+		name: name, row: reflect.TypeFor[T](),
 		newBatch: func() batch { return new(rowBatch[T]) },
 		merge:    mergeFiles[T],
+		copy:     func(r *Reader, w *Writer) error { return scan(r, name, func(row *T) { w.Append(P(row)) }) },
 	}
+}
+
+func derived[T any, P rowPointer[T]]() tableType {
+	return tableType{name: P(new(T)).Table(), row: reflect.TypeFor[T](), derived: true}
 }
 
 type rowBatch[T any] struct{ rows []T }

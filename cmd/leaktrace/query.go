@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/share/query"
-	"leaktrace/internal/tracearg"
 )
 
 func init() { register(newQueryCommand) }
@@ -50,7 +49,13 @@ leaking_sites do the usual joins. SHOW TABLES lists them all, and DESCRIBE their
 
 func (q *queryCommand) run(cmd *cobra.Command, paths []string) error {
 	fleet := &query.Fleet{
-		Open: func(path string) (*tracearg.Opened, error) { return openTrace(cmd, path) },
+		Open: func(path string) (query.Opened, error) {
+			o, err := openTrace(cmd, path)
+			if err != nil {
+				return query.Opened{}, err
+			}
+			return query.Opened{Reader: o.Reader, Temporary: o.Temporary(), Close: o.Close}, nil
+		},
 		Warn: newStatusLine(cmd).warn,
 	}
 	defer fleet.Close()

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/tracearg"
 )
 
 var commands []func() *cobra.Command
@@ -50,15 +49,15 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
 }
 
 // openTrace opens a TRACE argument, with its derived tables. Close it when done.
-func openTrace(cmd *cobra.Command, path string) (*tracearg.Opened, error) {
+func openTrace(cmd *cobra.Command, path string) (*agent.Opened, error) {
 	return openTraceWith(cmd, path, agent.Options{})
 }
 
-func openTraceWith(cmd *cobra.Command, path string, options agent.Options) (*tracearg.Opened, error) {
+func openTraceWith(cmd *cobra.Command, path string, options agent.Options) (*agent.Opened, error) {
 	line := newStatusLine(cmd)
 	defer line.clear()
 	options.Progress, options.Warn = line.importing, line.warn
-	return tracearg.Open(cmd.Context(), path, options)
+	return agent.Open(cmd.Context(), path, options)
 }
 
 // choice is a flag that takes one of a few words.

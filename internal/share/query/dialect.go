@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"leaktrace/trace"
 )
 
 // views/NN-NAME.sql is the query behind the view NAME, in the SQL that DuckDB and Spark share.
@@ -101,9 +103,9 @@ func duckDBTables(patterns []string) []string {
 		"CREATE OR REPLACE TEMPORARY MACRO trace_files(file) AS [folder || '/' || file FOR folder IN [\n  " + strings.Join(folders, ",\n  ") + "\n]]",
 		"CREATE OR REPLACE TEMPORARY VIEW manifests AS\nFROM read_json(trace_files('manifest.json'), hive_partitioning = false, columns = {" + strings.Join(columns, ", ") + "})",
 	}
-	for _, t := range tables {
+	for _, t := range trace.Tables() {
 		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s AS\n"+
-			"FROM read_parquet(trace_files('%[1]s/part-*.parquet'), union_by_name = true, hive_partitioning = false)", t.name))
+			"FROM read_parquet(trace_files('%[1]s/part-*.parquet'), union_by_name = true, hive_partitioning = false)", t.Name))
 	}
 	return statements
 }
@@ -125,9 +127,9 @@ func sparkPattern(folder string) string {
 func sparkTables(patterns []string) []string {
 	statements := []string{fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW manifests (%s)\nUSING json OPTIONS (path %s, multiLine true, mode 'FAILFAST')",
 		strings.Join(manifestColumns, ", "), sparkText(inAny(patterns, "manifest.json")))}
-	for _, t := range tables {
+	for _, t := range trace.Tables() {
 		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s\nUSING parquet OPTIONS (path %s, mergeSchema true)",
-			t.name, sparkText(inAny(patterns, t.name+"/part-*.parquet"))))
+			t.Name, sparkText(inAny(patterns, t.Name+"/part-*.parquet"))))
 	}
 	return statements
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"leaktrace/trace"
 )
 
 // find returns the trace folders in dir, at any depth, or dir itself if it is one.
@@ -13,7 +15,7 @@ func find(dir string, warn func(string)) ([]string, error) {
 	if holds(dir, "manifest.json") {
 		return []string{dir}, nil
 	}
-	if slices.ContainsFunc(tables, func(t storedTable) bool { return holds(dir, t.name, "part-000001.parquet") }) {
+	if slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return holds(dir, t.Name, "part-000001.parquet") }) {
 		warn(dir + " is left out: it has no manifest.json, as when an upload has not finished.")
 		return nil, nil
 	}

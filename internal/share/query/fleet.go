@@ -2,21 +2,19 @@ package query
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/tracearg"
 	"leaktrace/trace"
 )
 
 // Fleet is the distinct traces that some paths hold. Close it when done.
 type Fleet struct {
 	// Open opens one TRACE, and Warn receives whatever limits an answer.
-	Open func(path string) (*tracearg.Opened, error)
+	Open func(path string) (Opened, error)
 	Warn func(message string)
 
 	named   []os.FileInfo
@@ -24,8 +22,16 @@ type Fleet struct {
 	scratch []string
 }
 
+// Opened is a trace that may have been imported or unpacked for the occasion.
+type Opened struct {
+	*trace.Reader
+	// Temporary is true if Close removes the trace.
+	Temporary bool
+	Close     func()
+}
+
 type member struct {
-	*tracearg.Opened
+	Opened
 	path string
 }
 
@@ -101,7 +107,7 @@ func (f *Fleet) Folders(ctx context.Context) ([]string, error) {
 func (f *Fleet) LastingFolders() ([]string, error) {
 	return f.folders(func(m member) (string, error) {
 		switch {
-		case m.Temporary():
+		case m.Temporary:
 			return "", fmt.Errorf("%s is a file, and views need a folder: import or unzip it first", m.path)
 		case m.Recording():
 			return "", fmt.Errorf("%s is still being recorded, so other tools cannot see all of it: stop the recording, or use --sql", m.path)
@@ -138,16 +144,7 @@ func (f *Fleet) folders(folderOf func(member) (string, error)) ([]string, error)
 
 // copyTrace stores in dir what r holds, journal included, as a finished trace.
 func copyTrace(ctx context.Context, r *trace.Reader, dir string) error {
-	w, err := trace.Create(dir, r.Manifest())
-	if err != nil {
-		return err
-	}
-	for _, t := range tables {
-		if err == nil && t.copy != nil {
-			err = errors.Join(t.copy(r, w), context.Cause(ctx))
-		}
-	}
-	if err := errors.Join(err, w.Close(r.Manifest())); err != nil {
+	if err := r.CopyTo(ctx, dir); err != nil {
 		return err
 	}
 	copied, err := trace.Open(dir)

@@ -10,7 +10,6 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/table"
-	"leaktrace/internal/tracearg"
 	"leaktrace/trace"
 )
 
@@ -18,7 +17,13 @@ func openFleet(t *testing.T, paths ...string) (fleet *Fleet, warnings *strings.B
 	t.Helper()
 	warnings = new(strings.Builder)
 	fleet = &Fleet{
-		Open: func(path string) (*tracearg.Opened, error) { return tracearg.Open(t.Context(), path, agent.Options{}) },
+		Open: func(path string) (Opened, error) {
+			o, err := agent.Open(t.Context(), path, agent.Options{})
+			if err != nil {
+				return Opened{}, err
+			}
+			return Opened{o.Reader, o.Temporary(), o.Close}, nil
+		},
 		Warn: func(message string) { warnings.WriteString(message + "\n") },
 	}
 	t.Cleanup(fleet.Close)

@@ -30,17 +30,17 @@ func readEveryTable(t *testing.T, e Engine, dir string) {
 	r, err := trace.Open(dir)
 	check(t, err)
 	var queries, want []string
-	for _, table := range tables {
+	for _, table := range trace.Tables() {
 		rows := int64(0)
-		for _, part := range r.Files(table.name) {
+		for _, part := range r.Files(table.Name) {
 			data, err := os.ReadFile(part)
 			check(t, err)
 			file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
 			check(t, err)
 			rows += file.NumRows()
 		}
-		queries = append(queries, fmt.Sprintf("SELECT '%s', count(*) FROM %[1]s t WHERE trace_id = '%s' AND length(t::VARCHAR) > 0", table.name, r.Manifest().ID))
-		want = append(want, table.name+","+strconv.FormatInt(rows, 10))
+		queries = append(queries, fmt.Sprintf("SELECT '%s', count(*) FROM %[1]s t WHERE trace_id = '%s' AND length(t::VARCHAR) > 0", table.Name, r.Manifest().ID))
+		want = append(want, table.Name+","+strconv.FormatInt(rows, 10))
 	}
 	expect(t, e, []string{dir}, strings.Join(queries, " UNION ALL "), want...)
 }

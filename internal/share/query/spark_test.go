@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/internal/testkit/testenv"
+	"leaktrace/trace"
 )
 
 type jsonRows []map[string]any
@@ -68,7 +69,7 @@ func TestSparkGivesTheSameRowsAsDuckDB(t *testing.T) {
 	folders := foldersOf(t, append(scriptedFleet(t), crashedTrace(t), scriptedETL(t), recording)...)
 	var views []struct{ Name string }
 	decode(t, []byte(output(t, engine, folders, "json", "SELECT view_name AS name FROM duckdb_views() WHERE NOT internal")), &views)
-	if len(views) <= len(tables) {
+	if len(views) <= len(trace.Tables()) {
 		t.Fatalf("there are only the views %v", views)
 	}
 	var queries []string

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"leaktrace/internal/testkit/testenv"
+	"leaktrace/trace"
 )
 
 // eachEngine runs test on this build's engine, which with cgo is the embedded one, and on the duckdb program.
@@ -100,8 +101,8 @@ func TestEveryStoredTableHasAView(t *testing.T) {
 	for _, part := range stored {
 		want = append(want, filepath.Base(filepath.Dir(part)))
 	}
-	for _, table := range tables {
-		got = append(got, table.name)
+	for _, table := range trace.Tables() {
+		got = append(got, table.Name)
 	}
 	slices.Sort(got)
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -9,7 +9,6 @@ import (
 	"leaktrace/agent"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/testenv"
-	"leaktrace/internal/tracearg"
 	"leaktrace/trace"
 )
 
@@ -32,7 +31,7 @@ func TestVersion1TracesOpenWhole(t *testing.T) {
 		contains(t, answers(reportOf(t, path)), want.answer)
 		contains(t, leaktrace(t, 0, "report", path).Stdout, want.line)
 
-		opened, err := tracearg.Open(t.Context(), path, agent.Options{})
+		opened, err := agent.Open(t.Context(), path, agent.Options{})
 		must(t, err)
 		r, rows := opened.Reader, make([]int, 7)
 		must(t, errors.Join(

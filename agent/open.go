@@ -1,5 +1,4 @@
-// Package tracearg opens what a user gives as TRACE: a trace folder, a zip of one, or any file that can be imported.
-package tracearg
+package agent
 
 import (
 	"archive/zip"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"leaktrace/agent"
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/source/unpack"
 	"leaktrace/trace"
@@ -32,8 +30,9 @@ func (o *Opened) Temporary() bool { return o.scratch != "" }
 // Close removes a temporary trace.
 func (o *Opened) Close() { _ = os.RemoveAll(o.scratch) }
 
-// Open opens path, importing it with options if need be. A trace whose recorder crashed is finished first.
-func Open(ctx context.Context, path string, options agent.Options) (*Opened, error) {
+// Open opens a trace folder, a zip of one, or any file that Import takes, which it imports with options
+// into a temporary folder. A trace whose recorder crashed is finished first.
+func Open(ctx context.Context, path string, options Options) (*Opened, error) {
 	o := new(Opened)
 	dir, err := o.folder(ctx, path, options)
 	if err == nil {
@@ -53,7 +52,7 @@ func Open(ctx context.Context, path string, options agent.Options) (*Opened, err
 	return o, nil
 }
 
-func (o *Opened) folder(ctx context.Context, path string, options agent.Options) (string, error) {
+func (o *Opened) folder(ctx context.Context, path string, options Options) (string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, os.ErrNotExist):
@@ -72,7 +71,7 @@ func (o *Opened) folder(ctx context.Context, path string, options agent.Options)
 	switch len(manifests) {
 	case 0:
 		options.Dir = o.scratch
-		return o.scratch, agent.Import(ctx, []string{path}, options)
+		return o.scratch, Import(ctx, []string{path}, options)
 	case 1:
 		contents, err := unpack.Zip(ctx, path, o.scratch)
 		if err == nil && len(contents.Damage) > 0 {
