@@ -44,6 +44,12 @@ type Recording struct {
 	SnapshotAtStop bool
 }
 
+// AllowHelper lets Record start a second copy of this executable when it launches a command over EventPipe.
+// The copy keeps the command's later .NET children from waiting for a recorder that has exited or crashed.
+// Call it first in main: in the copy it does that work and exits. Without it, Record starts no process
+// but the command, and those children are looked after only while this process lives.
+func AllowHelper() { pipecapture.AllowKeeper() }
+
 const checkpointPeriod = 2 * time.Second
 
 // Record records until the target exits, a limit is reached or ctx ends. It returns

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"leaktrace/agent"
 	"leaktrace/internal/record"
 	"leaktrace/internal/safe/plain"
 )
@@ -33,6 +34,7 @@ func usageErrorf(format string, args ...any) error {
 }
 
 func main() {
+	agent.AllowHelper()
 	// Little garbage is made, so collecting early costs nothing and keeps the agent small beside its target.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(30)

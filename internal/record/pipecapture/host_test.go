@@ -22,8 +22,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// go-winio keeps one goroutine for the life of the process, and a keeper is reaped only once its command has gone.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/Microsoft/go-winio.ioCompletionProcessor"), goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"))
+	// go-winio keeps one goroutine for the life of the process, and a keeper ends only once its command has gone.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/Microsoft/go-winio.ioCompletionProcessor"),
+		goleak.IgnoreAnyFunction("leaktrace/internal/record/pipecapture.keep"), goleak.IgnoreAnyFunction("sync.(*WaitGroup).Wait"))
 }
 
 // stream sums up one process's events.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"leaktrace/event"
@@ -12,16 +14,20 @@ import (
 )
 
 // A runtime that inherits the port's address waits there for ever unless someone resumes it, and
-// the command can outlive the recording, or the agent. So a second copy of this executable, the
-// keeper, stands by. When its input closes it takes over the port until the command has gone.
+// the command can outlive the recording. So a keeper stands by. When its input closes it takes over
+// the port until the command has gone.
 const keeperVariable = "LEAKTRACE_KEEP_PORT"
 
-// The check is made here so that it works in any program that records, not only in leaktrace's main.
-func init() {
+// mayCopySelf lets the keeper be a second copy of this executable, which outlasts this process. Otherwise it is a goroutine.
+var mayCopySelf atomic.Bool
+
+// AllowKeeper lets launches start a copy of this executable. In that copy it does the keeper's work and exits.
+func AllowKeeper() {
 	if address := os.Getenv(keeperVariable); address != "" {
 		keep(address, os.Stdin)
 		os.Exit(0)
 	}
+	mayCopySelf.Store(true)
 }
 
 func keep(address string, agent io.Reader) {
@@ -49,30 +55,41 @@ func keep(address string, agent io.Reader) {
 
 type keeper struct {
 	address string
-	cmd     *exec.Cmd
 	input   io.WriteCloser
+	// wait returns when the keeper has ended.
+	wait    func()
 	command event.PID
 }
 
-func startKeeper() (*keeper, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	k := &keeper{cmd: exec.Command(self)}
+func startKeeper() (_ *keeper, err error) {
+	k := new(keeper)
 	if k.address, err = diagipc.NewAddress(); err != nil {
 		return nil, fmt.Errorf("making a diagnostics port: %w", err)
 	}
-	k.cmd.Env = append(os.Environ(), keeperVariable+"="+k.address)
-	k.cmd.SysProcAttr = detached()
-	if k.input, err = k.cmd.StdinPipe(); err == nil {
-		err = k.cmd.Start()
-	}
-	if err != nil {
+	if !mayCopySelf.Load() {
+		var running sync.WaitGroup
+		output, input := io.Pipe()
+		k.input, k.wait = input, running.Wait
+		running.Go(func() { keep(k.address, output) })
+	} else if err := k.startCopy(); err != nil {
 		diagipc.RemoveAddress(k.address)
 		return nil, fmt.Errorf("starting the process that resumes the command's children: %w", err)
 	}
 	return k, nil
+}
+
+func (k *keeper) startCopy() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self)
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), keeperVariable+"="+k.address), detached()
+	k.wait = func() { _ = cmd.Wait() } // it has no result
+	if k.input, err = cmd.StdinPipe(); err != nil {
+		return err
+	}
+	return cmd.Start()
 }
 
 // watch names the command. It is 0 if none could be started.
@@ -82,13 +99,15 @@ func (k *keeper) watch(command event.PID) {
 }
 
 // handOver leaves the port to the keeper, and waits for it unless it has work to do.
-func (k *keeper) handOver() {
+func (k *keeper) handOver(warn func(string)) {
 	needed := k.command != 0 && commandLives(k.command)
 	k.input.Close()
-	reap := func() { _ = k.cmd.Wait() } // it has no result
-	if needed {
-		go reap()
-	} else {
-		reap()
+	if !needed {
+		k.wait()
+		return
+	}
+	go k.wait()
+	if !mayCopySelf.Load() {
+		warn("A .NET program that the command starts after this process has exited will wait for ever; agent.AllowHelper prevents that.")
 	}
 }

@@ -16,7 +16,7 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 	if err != nil {
 		return record.Outcome{}, err
 	}
-	defer keeper.handOver()
+	defer keeper.handOver(r.host.Warn)
 	command, err := startCommand(r.plan, diagipc.PortVariable(keeper.address))
 	if err != nil {
 		keeper.watch(0)
