@@ -201,8 +201,7 @@ func TestTextIsStoredAsUTF8(t *testing.T) {
 }
 
 type markName struct {
-	Name   string `parquet:"name"`
-	Future int64  `parquet:"added_in_a_later_release"`
+	Name string `parquet:"name"`
 }
 
 func (*markName) Table() string { return "marks" }

@@ -1,9 +1,11 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
@@ -24,16 +26,19 @@ const (
 type Writer struct {
 	journal *journal
 	lock    *flock.Flock
-	tables  map[string]*tableQueue
+	tables  map[reflect.Type]*tableQueue
 	last    *tableQueue
 	jobs    chan func() error
 	done    chan struct{}
-	err     atomic.Pointer[error]
+	// err is the failure that stopped the writer. misuse is the first call that was refused, which stops nothing.
+	err, misuse atomic.Pointer[error]
+	closed      bool
 }
 
 // tableQueue is the caller's side of one table.
 type tableQueue struct {
 	tableType
+	pointer reflect.Type
 	filling batch
 	spare   chan batch
 }
@@ -59,13 +64,13 @@ func Create(dir string, m Manifest) (*Writer, error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	w := &Writer{
-		journal: newJournal(folder, m), lock: lock, tables: map[string]*tableQueue{},
+		journal: newJournal(folder, m), lock: lock, tables: map[reflect.Type]*tableQueue{},
 		jobs: make(chan func() error, queuedJobs), done: make(chan struct{}),
 	}
 	for _, t := range recordedTables {
-		w.tables[t.name] = &tableQueue{tableType: t, spare: make(chan batch, queuedJobs+1)}
+		w.last = &tableQueue{tableType: t, pointer: reflect.PointerTo(t.row), spare: make(chan batch, queuedJobs+1)}
+		w.tables[w.last.pointer] = w.last
 	}
-	w.last = w.tables[recordedTables[0].name]
 	go w.encode()
 	return w, nil
 }
@@ -73,7 +78,7 @@ func Create(dir string, m Manifest) (*Writer, error) {
 func (w *Writer) encode() {
 	defer close(w.done)
 	for job := range w.jobs {
-		if w.Err() == nil {
+		if w.err.Load() == nil {
 			w.fail(job())
 		}
 	}
@@ -87,25 +92,45 @@ func (w *Writer) fail(err error) {
 	}
 }
 
-// Err returns the error that stopped the writer, if any. It may be called from any goroutine.
+func (w *Writer) refuse(err error) { w.misuse.CompareAndSwap(nil, &err) }
+
+var errNotOpen = errors.New("the trace's Writer has been closed, or did not come from Create")
+
+func (w *Writer) open() bool {
+	if w.closed || w.jobs == nil {
+		w.refuse(errNotOpen)
+		return false
+	}
+	return true
+}
+
+// Err returns the error that stopped the writer, or else the first call that it refused. It may be called from any goroutine.
 func (w *Writer) Err() error {
-	if err := w.err.Load(); err != nil {
+	if err := cmp.Or(w.err.Load(), w.misuse.Load()); err != nil {
 		return *err
 	}
 	return nil
 }
 
 // Append adds a row, which must come from a correlate.Correlator. It copies the row, and keeps any slice in it.
+// Any other row is refused: Err and Close report that, and the rest are still stored.
 func (w *Writer) Append(row Row) { w.append(row, false) }
 
 func (w *Writer) append(row Row, provisional bool) {
+	if !w.open() {
+		return
+	}
 	q := w.last
-	if name := row.Table(); name != q.name {
-		if q = w.tables[name]; q == nil {
-			w.fail(fmt.Errorf("%q is not a recorded table", name))
+	if kind := reflect.TypeOf(row); kind != q.pointer {
+		if q = w.tables[kind]; q == nil {
+			w.refuse(fmt.Errorf("a %T is not a recorded table's row: Append takes only the rows of a correlate.Correlator", row))
 			return
 		}
 		w.last = q
+	}
+	if reflect.ValueOf(row).IsNil() {
+		w.refuse(fmt.Errorf("a row for %s is nil", q.name))
+		return
 	}
 	if q.filling == nil {
 		select {
@@ -144,8 +169,13 @@ func (w *Writer) sendAll(provisional bool) {
 // provisional adds stand only until the next checkpoint: they are what ending now would add.
 // Of m, the ID and Start stay as created, and Complete stays false.
 func (w *Writer) Checkpoint(m Manifest, provisional func(add func(Row))) {
+	if !w.open() {
+		return
+	}
 	w.sendAll(false)
-	provisional(func(row Row) { w.append(row, true) })
+	if provisional != nil {
+		provisional(func(row Row) { w.append(row, true) })
+	}
 	w.sendAll(true)
 	m.Complete = false
 	w.jobs <- func() error { return w.journal.commit(m) }
@@ -154,12 +184,16 @@ func (w *Writer) Checkpoint(m Manifest, provisional func(add func(Row))) {
 
 // Close turns the journal into parts and stores the final manifest.
 func (w *Writer) Close(m Manifest) error {
+	if !w.open() {
+		return errNotOpen
+	}
+	w.closed, m.Complete = true, m.Complete && w.Err() == nil
 	w.sendAll(false)
 	w.jobs <- func() error { return w.journal.commit(m) }
 	close(w.jobs)
 	<-w.done
-	if err := w.Err(); err != nil {
-		return errors.Join(err, w.lock.Close())
+	if err := w.err.Load(); err != nil {
+		return errors.Join(*err, w.lock.Close())
 	}
 	w.fail(finish(w.journal.folder, w.lock))
 	return w.Err()

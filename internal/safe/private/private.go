@@ -2,6 +2,7 @@
 package private
 
 import (
+	"errors"
 	"fmt"
 	"os"
 )
@@ -19,6 +20,9 @@ func NewFolder(dir string) error {
 
 // CheckEmpty says early whether NewFolder would refuse dir.
 func CheckEmpty(dir string) error {
+	if dir == "" {
+		return errors.New("no folder was named")
+	}
 	if _, err := os.Stat(dir); err != nil {
 		return nil //nolint:nilerr // what is wrong, if anything, shows when the folder is made
 	}

@@ -87,7 +87,11 @@ func fields(t reflect.Type, base uintptr) []field {
 	for f := range t.Fields() {
 		f.Offset += base
 		name, _, _ := strings.Cut(f.Tag.Get("parquet"), ",")
+		if name == "" && f.IsExported() {
+			name = f.Name
+		}
 		switch {
+		case name == "-":
 		case f.Anonymous && f.Type.Kind() == reflect.Struct:
 			all = append(all, fields(f.Type, f.Offset)...)
 		case f.Type.Kind() == reflect.Slice:
