@@ -11,6 +11,8 @@ import (
 	"leaktrace/correlate"
 	"leaktrace/event"
 	"leaktrace/internal/analyze"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -33,7 +35,7 @@ type store struct {
 }
 
 type stream struct {
-	source     event.Source
+	from       event.Source
 	correlator *correlate.Correlator
 }
 
@@ -48,14 +50,14 @@ func newStore(options Options, m trace.Manifest) *store {
 }
 
 // Consume correlates and stores one stream. The first stream's start is the trace's.
-func (s *store) Consume(ctx context.Context, source event.Source, scope correlate.Scope) error {
-	info := source.Info()
-	st, err := s.begin(source, info, scope)
+func (s *store) Consume(ctx context.Context, from event.Source, scope correlate.Scope) error {
+	info := from.Info()
+	st, err := s.begin(from, info, scope)
 	if err != nil {
 		return err
 	}
 	offset := event.Time(info.Start.Sub(s.manifest.Start))
-	err = source.Read(ctx, func(e event.Event) {
+	err = from.Read(ctx, func(e event.Event) {
 		h := e.Head()
 		at := h.Time
 		// Time 0 on a loss means that the moment is unknown.
@@ -70,9 +72,12 @@ func (s *store) Consume(ctx context.Context, source event.Source, scope correlat
 		s.mu.Unlock()
 		h.Time = at
 	})
-	info = source.Info()
+	info = from.Info()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if info.HandleTracing {
+		st.correlator.Consume(&source.Sight{Everywhere: []string{resource.Handle.Name}})
+	}
 	st.correlator.Finish()
 	s.describe(info)
 	s.endedRecords += info.Records
@@ -81,7 +86,7 @@ func (s *store) Consume(ctx context.Context, source event.Source, scope correlat
 	return err
 }
 
-func (s *store) begin(source event.Source, info event.Info, scope correlate.Scope) (_ *stream, err error) {
+func (s *store) begin(from event.Source, info event.Info, scope correlate.Scope) (_ *stream, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.writer == nil {
@@ -95,7 +100,7 @@ func (s *store) begin(source event.Source, info event.Info, scope correlate.Scop
 		}
 	}
 	options := correlate.Options{Scope: scope, Kernel: info.Kernel, KeepSurvivors: s.options.KeepSurvivors, IDs: &s.ids}
-	st := &stream{source, correlate.New(s.add, options)}
+	st := &stream{from, correlate.New(s.add, options)}
 	s.streams = append(s.streams, st)
 	return st, nil
 }
@@ -158,7 +163,7 @@ func (s *store) Warn(message string) {
 func (s *store) refresh() (fraction float64) {
 	s.manifest.Records = s.endedRecords
 	for _, st := range s.streams {
-		info := st.source.Info()
+		info := st.from.Info()
 		s.describe(info)
 		s.manifest.Records += info.Records
 		fraction = info.Progress

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -52,7 +53,7 @@ func (w *watch) see(row trace.Row) {
 			t.stacks[row.Stack] = *row
 		}
 	case *table.StackCount:
-		w.sawHandles = w.sawHandles || row.Resource == table.ResourceHandle
+		w.sawHandles = w.sawHandles || row.Resource == resource.Handle.Name
 		if t := w.targets[row.Process]; t != nil && (row.Attribution == table.FromEvent || row.Attribution == table.FromTarget) {
 			if t.open[row.Group] = row.Open; row.Open == 0 {
 				delete(t.open, row.Group)

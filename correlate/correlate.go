@@ -5,6 +5,7 @@ package correlate
 
 import (
 	"leaktrace/event"
+	"leaktrace/internal/source"
 	"leaktrace/internal/table"
 )
 
@@ -24,6 +25,7 @@ type Options struct {
 
 // IDs hands out the ids that are unique within a trace. The zero value is ready for use.
 type IDs struct {
+	stream  int32
 	process table.ProcessKey
 	stack   table.StackID
 	handle  table.HandleID
@@ -35,6 +37,8 @@ type Correlator struct {
 	emit    func(Row)
 	ids     *IDs
 	now     event.Time
+	stream  int32
+	stated  stated
 
 	processes map[event.PID]*process
 	// exited holds, oldest first, the processes whose handle tables may still be being swept.
@@ -61,8 +65,9 @@ func New(emit func(Row), options Options) *Correlator {
 	if options.IDs == nil {
 		options.IDs = new(IDs)
 	}
+	options.IDs.stream++
 	return &Correlator{
-		options: options, emit: emit, ids: options.IDs,
+		options: options, emit: emit, ids: options.IDs, stream: options.IDs.stream,
 		processes:      map[event.PID]*process{},
 		threadOwners:   map[event.TID]*process{},
 		processObjects: map[event.Address]table.ProcessKey{},
@@ -72,7 +77,7 @@ func New(emit func(Row), options Options) *Correlator {
 // Consume takes the stream's next event. It is an event.Sink.
 func (c *Correlator) Consume(e event.Event) {
 	if h, ok := e.(*event.Handle); ok {
-		c.now = max(c.now, h.Time)
+		c.now, c.stated.handles = max(c.now, h.Time), true
 		c.kernelHandle(h)
 		return
 	}
@@ -88,7 +93,9 @@ func (c *Correlator) Consume(e event.Event) {
 		c.module(e)
 	case *event.Loss:
 		c.lossy, c.lastLoss = true, max(c.lastLoss, e.Time)
-		c.emit(&table.Loss{At: at(e.Time), Cause: string(e.Cause), Events: e.Events, Buffers: e.Buffers, Detail: e.Detail})
+		c.emit(&table.Loss{At: at(e.Time), Cause: string(e.Cause), Events: e.Events, Buffers: e.Buffers, Detail: e.Detail, Stream: c.stream})
+	case *source.Sight:
+		c.stated.add(e)
 	default:
 		if p := c.process(e.Head().PID); p.target {
 			c.runtimeEvent(p, e)

@@ -17,6 +17,8 @@ type finalizer struct {
 	gc int32
 	// withoutGC is true in a pass that no collection set off, as at shutdown on .NET Framework.
 	withoutGC bool
+	// logged is true once an object's finalization has been reported.
+	logged bool
 	// counts holds the current pass. The type's name comes after each object, so rows wait for the pass's end.
 	counts map[allocationKey]int64
 	last   event.Time
@@ -45,7 +47,7 @@ func (m *managed) finalize(e *clr.Finalize) {
 		key.stack = site.stack
 	}
 	f.counts[key]++
-	f.tid, f.last = e.TID, e.Time
+	f.tid, f.last, f.logged = e.TID, e.Time, true
 }
 
 func (f *finalizer) rows(owner table.Owner, add func(Row)) {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
@@ -64,7 +65,7 @@ func (c *Correlator) gcHandleCounter(p *process, e *clr.SetHandle, kind string) 
 			attribution, recent.allocated = table.FromRuntime, nil
 		}
 	}
-	return p.counter(s, table.ResourceGCHandle, kind, attribution, targetType)
+	return p.counter(s, resource.GCHandle.Name, kind, attribution, targetType)
 }
 
 func (c *Correlator) destroyGCHandle(p *process, e *clr.DestroyHandle) {
@@ -72,7 +73,7 @@ func (c *Correlator) destroyGCHandle(p *process, e *clr.DestroyHandle) {
 	h := m.gcHandles[e.ID]
 	if h == nil {
 		// The event does not say what kind the handle was.
-		h = c.newHandle(p.counter(nil, table.ResourceGCHandle, "unknown", table.FromBefore, ""), uint64(e.ID), 0)
+		h = c.newHandle(p.counter(nil, resource.GCHandle.Name, "unknown", table.FromBefore, ""), uint64(e.ID), 0)
 	}
 	delete(m.gcHandles, e.ID)
 	cause := byCode

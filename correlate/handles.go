@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -63,7 +64,7 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 	if op == table.OpInherit {
 		attribution = table.FromParent
 	}
-	k := owner.counter(c.stack(actor, &e.Header), table.ResourceHandle, e.Type, attribution, "")
+	k := owner.counter(c.stack(actor, &e.Header), resource.Handle.Name, e.Type, attribution, "")
 	h := c.newHandle(k, uint64(value), e.Object)
 	owner.handles.add(value, h)
 	c.open(owner, h, op, actOf(&e.Header, actor))
@@ -165,5 +166,5 @@ func (c *Correlator) dropKernelHandle(owner *process, h *handle) {
 }
 
 func (c *Correlator) olderHandle(e *event.Handle, owner *process, value uint32) *handle {
-	return c.newHandle(owner.counter(nil, table.ResourceHandle, e.Type, table.FromBefore, ""), uint64(value), e.Object)
+	return c.newHandle(owner.counter(nil, resource.Handle.Name, e.Type, table.FromBefore, ""), uint64(value), e.Object)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -111,7 +112,7 @@ func (c *Correlator) heldRows(h *handle, name string, add func(Row)) {
 // survivorRows describes a handle that the program never closed.
 func (c *Correlator) survivorRows(h *handle, confirmed bool, add func(Row)) {
 	name := h.name
-	if !confirmed && name == "" && h.counter.Resource == table.ResourceHandle {
+	if !confirmed && name == "" && h.counter.Resource == resource.Handle.Name {
 		name = c.names.of(h)
 	}
 	c.heldRows(h, name, add)

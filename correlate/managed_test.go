@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
@@ -104,7 +105,7 @@ func TestManagedThreadEndsWhenItsHandleIsCleared(t *testing.T) {
 	s.Finish()
 	var running []int64
 	for _, u := range rowsOf[table.Unclosed](s) {
-		if u.Resource == table.ResourceThread {
+		if u.Resource == resource.Thread.Name {
 			running = append(running, u.Handle)
 		}
 	}

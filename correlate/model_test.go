@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -125,7 +126,7 @@ func TestCorrelatorAgreesWithTheModel(t *testing.T) {
 		}
 		w.ends(want...)
 		for _, row := range rowsOf[table.StackCount](w.script) {
-			if row.Resource == table.ResourceHandle {
+			if row.Resource == resource.Handle.Name {
 				counted += row.Opened - row.ClosedCode - row.ClosedOther
 			}
 			if row.Floor < 0 || row.Floor > row.Open || row.Open > row.Peak {
@@ -133,7 +134,7 @@ func TestCorrelatorAgreesWithTheModel(t *testing.T) {
 			}
 		}
 		for _, row := range rowsOf[table.Unclosed](w.script) {
-			if row.Resource == table.ResourceHandle {
+			if row.Resource == resource.Handle.Name {
 				listed++
 			}
 		}

@@ -35,6 +35,8 @@ type process struct {
 	ledger  ledger
 	others  typeCounts
 	parting []parting
+	// witnessed holds the kinds of resource of which an event has come.
+	witnessed map[string]evidence
 	// managed is nil until the process sends an event of the .NET runtime.
 	managed *managed
 }
@@ -63,7 +65,7 @@ func (c *Correlator) newProcess(pid event.PID) *process {
 	p := &process{
 		Owner:   table.Owner{Process: c.ids.process, PID: int32(pid)},
 		target:  !c.isTracer(pid) && (scope.everything() || scope.PID != 0 && scope.PID == pid && (old == nil || !old.ended)),
-		threads: map[event.TID]*thread{},
+		threads: map[event.TID]*thread{}, witnessed: map[string]evidence{},
 	}
 	p.ledger.began, p.ledger.since = c.now, c.now
 	c.processes[pid] = p
@@ -149,6 +151,9 @@ func (c *Correlator) retire(p *process) {
 // remainder passes on the rows for what is in progress in p, without changing it.
 func (c *Correlator) remainder(p *process, add func(Row)) {
 	c.countRows(p, add)
+	if p.target {
+		c.sightRows(p, add)
+	}
 	p.others.rows(p.Owner, add)
 	for _, h := range inOpenOrder(p.handles.all, p.handles.count) {
 		c.survivorRows(h, c.rundown.confirms(h, c.now), add)

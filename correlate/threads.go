@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
@@ -67,7 +68,7 @@ func (c *Correlator) startThread(p *process, id event.TID, s *stack, by act) {
 		if by.pid != p.PID && len(p.threads) == 0 {
 			attribution = table.FromParent
 		}
-		t.counter = p.counter(s, table.ResourceThread, "Thread", attribution, "")
+		t.counter = p.counter(s, resource.Thread.Name, "Thread", attribution, "")
 		c.countOpen(p, t.counter)
 	}
 	p.threads[id] = t

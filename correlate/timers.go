@@ -8,6 +8,7 @@ import (
 
 	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
@@ -45,11 +46,12 @@ func (c *Correlator) timer(p *process, e *clr.Timer) {
 	if t == nil {
 		t = &timer{row: table.Timer{At: at(e.Time), Owner: p.Owner, TimerID: int64(e.ID), Older: e.Fired, PeriodMillis: -1}}
 		ts.byID[e.ID] = t
+		p.witness(resource.Timer.Name, false, false)
 		// Change arms a timer again, so the blame stays with the first arming.
 		if !e.Fired {
 			s := c.stack(p, &e.Header)
 			t.row.Stack = s.ID()
-			c.countUse(p, p.counter(s, table.ResourceTimer, "Timer", table.FromEvent, ""))
+			c.countUse(p, p.counter(s, resource.Timer.Name, "Timer", table.FromEvent, ""))
 		}
 	}
 	if !e.Fired {

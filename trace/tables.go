@@ -20,6 +20,7 @@ var tables = []tableType{
 	recorded[table.GC](), recorded[table.ManagedType](), recorded[table.Allocation](),
 	recorded[table.Finalization](), recorded[table.Timer](), recorded[table.TimerRun](),
 	recorded[table.Snapshot](), recorded[table.HeapObject](), recorded[table.HeapReference](), recorded[table.HeapRoot](),
+	added(recorded[table.Sight]()),
 	derived[table.Frame](), derived[table.Symbol](), derived[table.Finding](),
 }
 
@@ -31,6 +32,8 @@ type Table struct {
 	Name string
 	// Derived is true for a table that analysis writes from the others.
 	Derived bool
+	// Added is true if an older trace may lack the table, which then reads as empty.
+	Added   bool
 	Columns []Column
 }
 
@@ -48,7 +51,7 @@ type Column struct {
 func Tables() []Table {
 	all := make([]Table, len(tables))
 	for i, t := range tables {
-		all[i] = Table{Name: t.name, Derived: t.derived}
+		all[i] = Table{Name: t.name, Derived: t.derived, Added: t.added}
 		for _, c := range pq.Columns(t.row) {
 			all[i].Columns = append(all[i].Columns, Column(c))
 		}
@@ -65,9 +68,9 @@ func tableNamed(name string) *tableType {
 
 // tableType is all that depends on a table's row type.
 type tableType struct {
-	name    string
-	row     reflect.Type
-	derived bool
+	name           string
+	row            reflect.Type
+	derived, added bool
 	// newBatch returns an empty batch of this table's rows.
 	newBatch func() batch
 	// merge writes the rows of the given files as one.
@@ -96,6 +99,11 @@ func recorded[T any, P rowPointer[T]]() tableType {
 		merge:    mergeFiles[T],
 		copy:     func(r *Reader, w *Writer) error { return scan(r, name, func(row *T) { w.Append(P(row)) }) },
 	}
+}
+
+func added(t tableType) tableType {
+	t.added = true
+	return t
 }
 
 func derived[T any, P rowPointer[T]]() tableType {

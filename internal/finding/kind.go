@@ -1,11 +1,11 @@
 package finding
 
-import "leaktrace/internal/table"
+import "leaktrace/internal/resource"
 
-// Kind names what a finding counts. It is the Type, unless that is only a GC handle's "strong" or "pinned".
+// Kind names what a finding counts: its Type, with the resource's noun if the type alone says too little.
 func (f Finding) Kind() string {
-	if f.Resource == table.ResourceGCHandle {
-		return f.Type + " GC handle"
+	if kind := resource.Named(f.Resource); kind.VagueTypes {
+		return kind.Noun(f.Type, 1)
 	}
 	return f.Type
 }

@@ -77,14 +77,15 @@ type Mark struct {
 	Nanos int64  `json:"t_ns"`
 }
 
-// Timeline is one process's totals over time. Handles, GCHandles and Threads count
+// Timeline is one process's totals over time. Totals count, by resource,
 // what the trace saw opened; OSHandles is the system's own count, if it was sampled.
 type Timeline struct {
-	ProcessKey                             table.ProcessKey
-	PID                                    int32
-	Process                                string
-	Handles, GCHandles, Threads, OSHandles []Point
-	GCs                                    []GC
+	ProcessKey table.ProcessKey
+	PID        int32
+	Process    string
+	Totals     map[string][]Point
+	OSHandles  []Point
+	GCs        []GC
 }
 
 // GC is one collection on a Timeline.

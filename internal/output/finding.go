@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 var verdictStyles = map[finding.Verdict]string{finding.Leak: red, finding.Undisposed: yellow, finding.Unclear: cyan}
@@ -56,17 +56,9 @@ func (t *text) elsewhere(f *finding.Finding) string {
 
 // subject reads "900 Event handles in orders.exe (pid 4312)".
 func subject(f *finding.Finding, n int64) string {
-	noun := map[string]string{
-		table.ResourceHandle: f.Type + " handle", table.ResourceGCHandle: f.Type + " GC handle",
-		table.ResourceThread: "thread", table.ResourceTimer: "timer", table.ResourceObject: f.Type + " object",
-	}[f.Resource]
-	if strings.HasSuffix(f.Type, "Handle") || f.Type == "TimerHolder" {
-		noun = f.Type
-	}
-	if n != 1 {
-		noun += "s"
-	}
-	if f.Resource == table.ResourceGCHandle {
+	kind := resource.Named(f.Resource)
+	noun := kind.Noun(f.Type, n)
+	if kind.VagueTypes {
 		noun += prefixed(" to ", f.TargetType)
 	}
 	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, processName(f.Process, f.PID))
@@ -139,11 +131,7 @@ func names(all []finding.Name, most int) string {
 func parts(all []finding.Part) string {
 	var texts []string
 	for _, p := range all {
-		if p.Resource == table.ResourceThread {
-			texts = append(texts, humanize.Comma(p.Count)+" threads")
-		} else {
-			texts = append(texts, fmt.Sprintf("%s %s %ss", humanize.Comma(p.Count), p.Type, p.Resource))
-		}
+		texts = append(texts, humanize.Comma(p.Count)+" "+resource.Named(p.Resource).Noun(p.Type, p.Count))
 	}
 	return strings.Join(texts, ", ")
 }

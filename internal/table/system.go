@@ -53,6 +53,38 @@ type Loss struct {
 	Events  int64  `parquet:"events"`
 	Buffers int64  `parquet:"buffers"`
 	Detail  string `parquet:"detail,dict,optional"`
+	Stream  int32  `parquet:"stream_no,optional" added:"true"`
+}
+
+// Values of process_sights.method.
+const (
+	// SeenByEvents: each open and close is reported.
+	SeenByEvents = "events"
+	// SeenByFinalizers: only what a finalizer closes is reported.
+	SeenByFinalizers = "finalizers"
+	NotSeen          = "off"
+)
+
+// Values of process_sights.stacks.
+const (
+	WholeStacks   = "whole"
+	ManagedStacks = "managed"
+	NoStacks      = "none"
+)
+
+// Sight says how a source could see one kind of resource in one target, from At until Until.
+type Sight struct {
+	InTrace
+	At
+	Owner
+	Resource string `parquet:"resource,dict"`
+	Method   string `parquet:"method,dict"`
+	Stacks   string `parquet:"stacks,dict"`
+	// Types lists the only types that were recorded, with commas, if the recording was narrowed.
+	Types string `parquet:"types,dict,optional"`
+	Until int64  `parquet:"until_ns"`
+	// Stream numbers the file or connection that the process came from. Only its losses can touch the process.
+	Stream int32 `parquet:"stream_no"`
 }
 
 // Finding repeats the report's findings for SQL, every verdict included. It is derived.
@@ -82,4 +114,5 @@ func (*Process) Table() string { return "processes" }
 func (*Thread) Table() string  { return "threads" }
 func (*Mark) Table() string    { return "marks" }
 func (*Loss) Table() string    { return "losses" }
+func (*Sight) Table() string   { return "process_sights" }
 func (*Finding) Table() string { return "findings" }

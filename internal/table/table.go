@@ -46,12 +46,3 @@ const (
 	OpEnd   = "end"
 	OpSeen  = "seen"
 )
-
-// Values of the resource column.
-const (
-	ResourceHandle   = "handle"
-	ResourceGCHandle = "gchandle"
-	ResourceThread   = "thread"
-	ResourceTimer    = "timer"
-	ResourceObject   = "object"
-)

@@ -27,8 +27,8 @@ func findingID(p *process, c *cluster, main *group) string {
 	return hashID(main.Resource, main.label, parts...)
 }
 
-func hashID(resource, typeName string, site ...string) string {
-	sum := sha256.Sum256([]byte(resource + "\x00" + typeName + "\x00" + strings.Join(site, "\x00")))
+func hashID(kind, typeName string, site ...string) string {
+	sum := sha256.Sum256([]byte(kind + "\x00" + typeName + "\x00" + strings.Join(site, "\x00")))
 	return hex.EncodeToString(sum[:6])
 }
 

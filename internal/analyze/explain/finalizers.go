@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -29,7 +30,7 @@ func (p *process) countSafeHandles(w *window) {
 		if short == "" {
 			return nil
 		}
-		g := p.group(table.Group{Owner: p.Owner, Resource: table.ResourceHandle, Type: short, Stack: stack, Attribution: table.FromEvent})
+		g := p.group(table.Group{Owner: p.Owner, Resource: resource.Handle.Name, Type: short, Stack: stack, Attribution: table.FromEvent})
 		g.objects = true
 		return g
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -15,7 +16,7 @@ func fold(p *process, items []*item) []*item {
 	slices.SortStableFunc(items, worseFirst)
 	folded := map[*item]bool{}
 	for _, it := range items {
-		if it.Resource == table.ResourceThread && it.Outstanding >= enoughSurvivors {
+		if it.Resource == resource.Thread.Name && it.Outstanding >= enoughSurvivors {
 			foldThreads(p, it, items, folded)
 		}
 	}
@@ -27,7 +28,7 @@ func fold(p *process, items []*item) []*item {
 	// One call can open handles of several types, as CreateProcess does.
 	byCall := map[call]*item{}
 	for _, it := range items {
-		if folded[it] || it.Resource != table.ResourceHandle || !it.Verdict.NeedsAttention() || it.main.author != byProgram {
+		if folded[it] || it.Resource != resource.Handle.Name || !it.Verdict.NeedsAttention() || it.main.author != byProgram {
 			continue
 		}
 		key := call{it.Verdict, it.main.address, it.Caller}
@@ -71,7 +72,7 @@ func foldThreads(p *process, threads *item, items []*item, folded map[*item]bool
 func threadHandles(threads *item, items []*item, folded map[*item]bool) []finding.Part {
 	byType := map[string][]*item{}
 	for _, it := range items {
-		if !folded[it] && it.Resource == table.ResourceHandle && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding &&
+		if !folded[it] && it.Resource == resource.Handle.Name && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding &&
 			(it.main.author != byProgram || threads.main.author == byProgram && it.main.siteName() == threads.main.siteName()) {
 			byType[it.Type] = append(byType[it.Type], it)
 		}
@@ -90,7 +91,7 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 		for _, it := range byType[name] {
 			folded[it] = true
 		}
-		parts = append(parts, finding.Part{Resource: table.ResourceHandle, Type: name, Count: total})
+		parts = append(parts, finding.Part{Resource: resource.Handle.Name, Type: name, Count: total})
 	}
 	return parts
 }
@@ -98,7 +99,7 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 // timersRunBy finds the leaking timers whose callbacks ran on most of these threads.
 func (p *process) timersRunBy(threads *item, items []*item) *item {
 	for _, timers := range items {
-		if timers.Resource != table.ResourceTimer || !timers.Verdict.NeedsAttention() {
+		if timers.Resource != resource.Timer.Name || !timers.Verdict.NeedsAttention() {
 			continue
 		}
 		runners := map[int64]bool{}

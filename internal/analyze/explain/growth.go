@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -22,7 +23,7 @@ func (p *process) measureActivity(w *window) {
 	p.own, p.all = make(axis, len(p.intervals)), make(axis, len(p.intervals))
 	opens := make([]float64, len(p.intervals))
 	for _, g := range p.groups {
-		if g.author == byNoise && (g.Attribution != table.FromBefore || g.Resource != table.ResourceHandle) {
+		if g.author == byNoise && (g.Attribution != table.FromBefore || g.Resource != resource.Handle.Name) {
 			continue
 		}
 		for _, s := range g.steps {
@@ -31,7 +32,7 @@ func (p *process) measureActivity(w *window) {
 			}
 			opens[s.interval] += float64(s.opened)
 			p.all[s.interval] += float64(s.opened + s.closed)
-			if g.author == byProgram || g.stack == nil && g.Resource == table.ResourceHandle {
+			if g.author == byProgram || g.stack == nil && g.Resource == resource.Handle.Name {
 				p.own[s.interval] += float64(s.opened + s.closed)
 			}
 		}

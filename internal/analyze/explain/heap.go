@@ -7,6 +7,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -51,7 +52,7 @@ func (f *Facts) addHeapFindings(p *process, items []*item) ([]*item, error) {
 		return items, nil
 	}
 	var err error
-	if h.graph == nil && slices.ContainsFunc(items, func(it *item) bool { return it.suspects(table.ResourceGCHandle) || it.suspects(table.ResourceTimer) }) {
+	if h.graph == nil && slices.ContainsFunc(items, func(it *item) bool { return it.suspects(resource.GCHandle.Name) || it.suspects(resource.Timer.Name) }) {
 		if h.graph, err = h.Graph(0); err != nil {
 			return nil, err
 		}

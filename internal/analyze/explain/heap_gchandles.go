@@ -8,6 +8,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -21,18 +22,18 @@ type liveHandle struct {
 
 // explainGCHandles gives GC handle findings their targets and bytes. It returns the finding that covers each handle.
 func (f *Facts) explainGCHandles(p *process, graph *heap.Graph, items []*item) ([]*item, map[table.HandleID]*item, error) {
-	if !slices.ContainsFunc(items, func(it *item) bool { return it.suspects(table.ResourceGCHandle) }) {
+	if !slices.ContainsFunc(items, func(it *item) bool { return it.suspects(resource.GCHandle.Name) }) {
 		return items, nil, nil
 	}
 	targets, live := graph.Targets(), map[*group][]liveHandle{}
 	err := trace.Scan(f.reader, func(row *table.Unclosed) {
-		if g := p.byKey[row.Group]; g != nil && row.Resource == table.ResourceGCHandle && f.window.holds(row.Nanos) {
+		if g := p.byKey[row.Group]; g != nil && row.Resource == resource.GCHandle.Name && f.window.holds(row.Nanos) {
 			live[g] = append(live[g], liveHandle{row.HandleID, row.Nanos, targets[row.HandleID]})
 		}
 	})
 	var all, explained []*item
 	for _, it := range items {
-		if it.suspects(table.ResourceGCHandle) && it.main.stack == nil {
+		if it.suspects(resource.GCHandle.Name) && it.main.stack == nil {
 			all = append(all, f.splitByTarget(it, live, graph.Snapshot)...)
 		} else {
 			all = append(all, it)
@@ -41,7 +42,7 @@ func (f *Facts) explainGCHandles(p *process, graph *heap.Graph, items []*item) (
 	var sets [][]table.HandleID
 	byHandle := map[table.HandleID]*item{}
 	for _, it := range all {
-		if !it.suspects(table.ResourceGCHandle) {
+		if !it.suspects(resource.GCHandle.Name) {
 			continue
 		}
 		handles := it.liveHandles(live)

@@ -11,6 +11,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -20,7 +21,7 @@ var shapeNames = map[heap.Shape]string{
 
 func (f *Facts) objectFinding(p *process, g heap.Growth) *item {
 	it := &item{process: p, Finding: finding.Finding{
-		ID: hashID(table.ResourceObject, g.Type, g.Owner, g.Through), Verdict: g.Verdict, Resource: table.ResourceObject, Type: g.Type,
+		ID: hashID(resource.Object.Name, g.Type, g.Owner, g.Through), Verdict: g.Verdict, Resource: resource.Object.Name, Type: g.Type,
 		PID: p.PID, Process: p.name, ProcessKey: p.Process, Opened: g.Count, Outstanding: g.Count, Peak: g.Count,
 		RetainedBytes: &g.RetainedBytes, RootPath: g.Path, Shape: shapeNames[g.Shape], Parts: g.Parts,
 		Evidence: growthEvidence(g), Advice: growthAdvice(g),

@@ -11,6 +11,7 @@ import (
 
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 	"leaktrace/trace"
@@ -52,8 +53,8 @@ func (a *managedApp) site(typeName, method string) table.StackID {
 	return table.StackID(a.nextID)
 }
 
-func (a *managedApp) opened(resource, typ string, stack table.StackID) table.Group {
-	g := table.Group{Owner: heaptest.Owner, Resource: resource, Type: typ, Stack: stack, Attribution: table.FromEvent}
+func (a *managedApp) opened(kind, typ string, stack table.StackID) table.Group {
+	g := table.Group{Owner: heaptest.Owner, Resource: kind, Type: typ, Stack: stack, Attribution: table.FromEvent}
 	a.nextID++
 	a.open[g]++
 	a.rows = append(a.rows, &table.StackCount{At: a.now(), Group: g, Interval: a.round, Opened: 1, Floor: a.open[g] - 1, Peak: a.open[g], Open: a.open[g]})
@@ -61,13 +62,13 @@ func (a *managedApp) opened(resource, typ string, stack table.StackID) table.Gro
 }
 
 func (a *managedApp) leakHandle(target *heaptest.Object) {
-	g := a.opened(table.ResourceGCHandle, "strong", 0)
+	g := a.opened(resource.GCHandle.Name, "strong", 0)
 	a.rows = append(a.rows, &table.Unclosed{At: a.now(), Group: g, HandleID: table.HandleID(a.nextID)})
 	a.Handle(table.RootStrong, table.HandleID(a.nextID), target)
 }
 
 func (a *managedApp) keepFiring(stack table.StackID) {
-	a.opened(table.ResourceTimer, "Timer", stack)
+	a.opened(resource.Timer.Name, "Timer", stack)
 	a.rows = append(a.rows, &table.Timer{
 		At: a.now(), Owner: heaptest.Owner, TimerID: a.nextID, Stack: stack, PeriodMillis: 10, Firings: 100, FirstFired: a.now().Nanos, LastFired: 4e9,
 	})

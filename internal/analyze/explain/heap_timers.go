@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
 // explainTimers finds the timers of each timer finding in the heap. It returns the finding for each type of target.
 // A timer's id is not its address, so they are matched by where they were made, or failing that by what they call.
 func (f *Facts) explainTimers(graph *heap.Graph, items []*item) map[string]*item {
-	unmatched := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.suspects(table.ResourceTimer) })
+	unmatched := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.suspects(resource.Timer.Name) })
 	if len(unmatched) == 0 {
 		return nil
 	}

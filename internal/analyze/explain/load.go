@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -253,6 +254,6 @@ func (f *Facts) addThread(row *table.Thread) {
 	case started && row.Role == table.RolePool:
 		p.poolStacks[stack] = true
 	case !started && row.Op == table.OpEnd:
-		p.endOlder(kindOf(table.ResourceThread, ""), row.Nanos, 1)
+		p.endOlder(kindOf(resource.Thread.Name, ""), row.Nanos, 1)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 const howToRecord = "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
@@ -60,9 +60,9 @@ func (f *Facts) blindness() string {
 	switch {
 	case f.manifest.Source == "eventpipe" && len(f.processes) == 0:
 		return "No .NET process was recorded."
-	case f.manifest.Source == "nettrace" && !saw[table.ResourceGCHandle]:
+	case f.manifest.Source == "nettrace" && !saw[resource.GCHandle.Name]:
 		return "This trace has no handle events: it was recorded without the runtime's GC handle keyword (0x3). Record one with `leaktrace record`."
-	case f.overEventPipe() || saw[table.ResourceHandle]:
+	case f.overEventPipe() || saw[resource.Handle.Name]:
 		return ""
 	case f.reader.Recording():
 		return "No handle event of the target has been stored yet."

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 // steadyRise returns how far the floor of a series rose, or 0 unless it rose in both of the last two thirds.
@@ -40,8 +40,8 @@ func (f *Facts) descriptorGrowth(p *process, items []*item) *item {
 	}
 	for _, it := range items {
 		switch {
-		case !it.Verdict.NeedsAttention() || it.Resource == table.ResourceGCHandle:
-		case it.Resource != table.ResourceObject:
+		case !it.Verdict.NeedsAttention() || it.Resource == resource.GCHandle.Name:
+		case it.Resource != resource.Object.Name:
 			return nil
 		case it.safeHandles()*2 >= rise:
 			it.Evidence += "; the system's count of handles rose by " + count(rise)
@@ -50,8 +50,8 @@ func (f *Facts) descriptorGrowth(p *process, items []*item) *item {
 		}
 	}
 	it := &item{process: p, Finding: finding.Finding{
-		ID: hashID(table.ResourceHandle, "OS", strings.ToLower(p.name)), Verdict: finding.Unclear,
-		Resource: table.ResourceHandle, Type: "OS", PID: p.PID, Process: p.name, ProcessKey: p.Process,
+		ID: hashID(resource.Handle.Name, "OS", strings.ToLower(p.name)), Verdict: finding.Unclear,
+		Resource: resource.Handle.Name, Type: "OS", PID: p.PID, Process: p.name, ProcessKey: p.Process,
 		Opened: rise, Outstanding: rise, Peak: slices.Max(p.osCounts()), Curve: p.timeline().OSHandles,
 		Evidence: fmt.Sprintf("the system's count rose steadily by %s, and no finalizer has closed them", count(rise)),
 		Advice:   "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest.",
@@ -82,7 +82,7 @@ func (f *Facts) silentTracing(p *process) bool {
 	const stray = 4
 	values := p.osCounts()
 	return !f.overEventPipe() && f.manifest.Settings["types"] == "" && len(values) > 0 && slices.Max(values)-slices.Min(values) > stray &&
-		!slices.ContainsFunc(p.groups, func(g *group) bool { return g.Resource == table.ResourceHandle && len(g.steps) > 0 })
+		!slices.ContainsFunc(p.groups, func(g *group) bool { return g.Resource == resource.Handle.Name && len(g.steps) > 0 })
 }
 
 // bystanderNotes name the processes that were not targets and gained handles all along.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 )
@@ -28,9 +29,11 @@ func (p *process) timeline() finding.Timeline {
 			byResource[g.Resource] = append(byResource[g.Resource], g)
 		}
 	}
-	t := finding.Timeline{
-		ProcessKey: p.Process, PID: p.PID, Process: p.name, Handles: p.points(byResource[table.ResourceHandle]),
-		GCHandles: p.points(byResource[table.ResourceGCHandle]), Threads: p.points(byResource[table.ResourceThread]),
+	t := finding.Timeline{ProcessKey: p.Process, PID: p.PID, Process: p.name, Totals: map[string][]finding.Point{}}
+	for name, groups := range byResource {
+		if resource.Named(name).Chart != "" {
+			t.Totals[name] = p.points(groups)
+		}
 	}
 	const mostSamples = 1000
 	for samples := range slices.Chunk(p.osHandles, len(p.osHandles)/mostSamples+1) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 )
@@ -15,7 +16,7 @@ func sawtooth(collections map[int32]int32, held func(opened int32) bool) *manage
 	site := a.site("App.Poller", "Poll")
 	var waiting []*table.Unclosed
 	for a.round = range 200 {
-		g := a.opened(table.ResourceHandle, "Event", site)
+		g := a.opened(resource.Handle.Name, "Event", site)
 		counts, survivor := a.rows[len(a.rows)-1].(*table.StackCount), &table.Unclosed{At: a.now(), Group: g}
 		if held(a.round) {
 			a.rows = append(a.rows, survivor)

@@ -3,7 +3,7 @@ package explain
 import (
 	"sort"
 
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 const (
@@ -167,7 +167,7 @@ func (g growth) shape(began float64, closes bool) shape {
 // enough is how many survivors or finalized handles a finding in this group needs.
 func (g *group) enough() int64 {
 	// Without stacks, the runtime's own GC handles and SafeHandles have been told apart by other means.
-	sifted := g.stack == nil && (g.Resource == table.ResourceGCHandle || g.objects)
+	sifted := g.stack == nil && (g.Resource == resource.GCHandle.Name || g.objects)
 	if g.author == byProgram || sifted {
 		return enoughSurvivors
 	}

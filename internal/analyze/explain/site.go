@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 )
@@ -61,9 +62,9 @@ func (f *Facts) placeSites(p *process) {
 		switch {
 		case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget:
 			g.author = byNoise
-		case g.Resource == table.ResourceGCHandle:
+		case g.Resource == resource.GCHandle.Name:
 			g.author = g.gcHandleAuthor(inner, f.overEventPipe())
-		case g.Resource == table.ResourceThread && (p.poolStacks[g.Stack] || !allMatch(inner, threadAPI)):
+		case g.Resource == resource.Thread.Name && (p.poolStacks[g.Stack] || !allMatch(inner, threadAPI)):
 			// Whoever happened to queue work is on the stack of a new pool thread, and is not to blame.
 			g.author, g.path = byLibrary, nil
 		}
@@ -185,7 +186,7 @@ func (p *process) sites() []*cluster {
 		if g.author == byNoise || g.opened == 0 {
 			continue
 		}
-		key := siteKey{g.Resource, g.label, g.siteName(), g.author, g.Attribution == table.FromTarget, g.Resource == table.ResourceThread && p.poolStacks[g.Stack]}
+		key := siteKey{g.Resource, g.label, g.siteName(), g.author, g.Attribution == table.FromTarget, g.Resource == resource.Thread.Name && p.poolStacks[g.Stack]}
 		if byKey[key] == nil {
 			byKey[key] = new(cluster)
 			sites = append(sites, byKey[key])

@@ -3,6 +3,7 @@ package explain
 import (
 	"time"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -18,7 +19,7 @@ func (p *process) countTimers(w *window) {
 		} else if !w.holds(t.Nanos) {
 			continue
 		}
-		g := p.group(table.Group{Owner: p.Owner, Resource: table.ResourceTimer, Type: "Timer", Stack: t.Stack, Attribution: attribution})
+		g := p.group(table.Group{Owner: p.Owner, Resource: resource.Timer.Name, Type: "Timer", Stack: t.Stack, Attribution: attribution})
 		if t.Firings < 2 {
 			waiting[g] = append(waiting[g], t.Nanos)
 			continue
@@ -34,11 +35,11 @@ func (p *process) countTimers(w *window) {
 		changes[g] = append(changes[g], change{t.LastFired, -1})
 		g.longest, g.lastClose, g.unsure = max(g.longest, t.LastFired+period-t.Nanos), max(g.lastClose, t.LastFired), max(g.unsure, grace)
 		if t.Older {
-			p.endOlder(kindOf(table.ResourceTimer, ""), t.LastFired, 1)
+			p.endOlder(kindOf(resource.Timer.Name, ""), t.LastFired, 1)
 		}
 	}
 	for _, g := range p.groups {
-		if g.Resource != table.ResourceTimer {
+		if g.Resource != resource.Timer.Name {
 			continue
 		}
 		// The newest timers count as the older ones of their site turned out.

@@ -6,17 +6,18 @@ import (
 	"slices"
 	"sort"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
 // kind is as much as is known of something older than the trace when it ends. Only a kernel handle tells its type.
 type kind struct{ resource, typeName string }
 
-func kindOf(resource, typeName string) kind {
-	if resource != table.ResourceHandle {
+func kindOf(name, typeName string) kind {
+	if !resource.Named(name).TypedAtRelease {
 		typeName = ""
 	}
-	return kind{resource, typeName}
+	return kind{name, typeName}
 }
 
 func (p *process) endOlder(k kind, nanos, n int64) {

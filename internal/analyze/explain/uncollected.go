@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 // doubtUncollected asks whether managed objects would have closed these handles, had they been collected.
@@ -15,7 +15,7 @@ func doubtUncollected(p *process, c *cluster) *ruling {
 	case c.finalized >= g.enough():
 		// Where the finalizer does close them, the rest may be the last tooth, or have been promoted.
 		generation, needed = oldestGeneration, max(needed, c.growth.settled()/4)
-	case g.Resource != table.ResourceHandle || !g.managed:
+	case g.Resource != resource.Handle.Name || !g.managed:
 		return nil
 	}
 	if p.outlived(c, generation) >= needed {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -106,7 +107,7 @@ func doubtPool(p *process, c *cluster) *ruling {
 	if after > max(2*before, realWork) {
 		return &ruling{verdict: finding.Plateau}
 	}
-	if c.groups[0].Resource == table.ResourceThread && (c.last-c.first)*10 < p.end-c.first {
+	if c.groups[0].Resource == resource.Thread.Name && (c.last-c.first)*10 < p.end-c.first {
 		r := unclear("they were all started together, as a pool would be", recordLonger)
 		return &r
 	}

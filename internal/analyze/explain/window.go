@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -86,7 +87,7 @@ func (f *Facts) narrowToWindow() error {
 				}
 			}
 			if key := (source{g.Process, g.Stack, g.Resource, g.Type}); exact && g.Attribution != table.FromBefore &&
-				(g.Resource == table.ResourceHandle || g.Resource == table.ResourceGCHandle) {
+				(g.Resource == resource.Handle.Name || g.Resource == resource.GCHandle.Name) {
 				g.opened, opens[key] = opens[key], 0
 			}
 			g.opened = max(g.opened, g.outstanding+g.finalized)

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -35,8 +36,8 @@ func pace(n, nanos int64) string {
 }
 
 var neverClosed = map[string]string{
-	table.ResourceHandle: "never closed", table.ResourceGCHandle: "never freed",
-	table.ResourceThread: "never ended", table.ResourceTimer: "keep firing",
+	resource.Handle.Name: "never closed", resource.GCHandle.Name: "never freed",
+	resource.Thread.Name: "never ended", resource.Timer.Name: "keep firing",
 }
 
 func (f *Facts) evidence(it *item, c *cluster, r ruling) string {
@@ -105,15 +106,15 @@ func advice(it *item) string {
 		return "Dispose these objects. To learn where they are made, launch the program with `leaktrace record -- COMMAND`."
 	case it.Verdict == finding.Undisposed:
 		return fmt.Sprintf("Dispose the object made %s, with `using` or in its owner's Dispose.", where)
-	case it.Resource == table.ResourceGCHandle && it.Site == "":
+	case it.Resource == resource.GCHandle.Name && it.Site == "":
 		return "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record -- COMMAND`."
-	case it.Resource == table.ResourceGCHandle:
+	case it.Resource == resource.GCHandle.Name:
 		return "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose."
-	case it.Resource == table.ResourceTimer:
+	case it.Resource == resource.Timer.Name:
 		return fmt.Sprintf("Dispose the timer made %s when its owner is done: a running timer is not collected.", where)
-	case it.Resource == table.ResourceThread && it.Site == "":
+	case it.Resource == resource.Thread.Name && it.Site == "":
 		return "The pool adds threads when its work blocks: look for callbacks that sleep or wait."
-	case it.Resource == table.ResourceThread:
+	case it.Resource == resource.Thread.Name:
 		return fmt.Sprintf("Let the threads started %s end, or reuse them.", where)
 	case it.Site == "" && slices.ContainsFunc(it.process.groups, func(g *group) bool { return g.Resource == it.Resource && g.stack != nil }):
 		return "Other handles of this process do have stacks. Fix any site that leaks this type, then record again."
@@ -153,7 +154,7 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 	add(c.afterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.afterCut))
 	add(c.disproved > 0, "%s more were closed without a logged event, and are not counted.", count(c.disproved))
 	fullGC := slices.ContainsFunc(it.process.gcs, func(gc table.GC) bool { return gc.Generation >= oldestGeneration })
-	add(it.Verdict == finding.Leak && it.Resource == table.ResourceHandle && g.managed && !fullGC,
+	add(it.Verdict == finding.Leak && it.Resource == resource.Handle.Name && g.managed && !fullGC,
 		"They outlived young collections, but no full one ran: `leaktrace snapshot` forces one.")
 	add(it.Verdict == finding.Undisposed && c.shape == growing && it.process.outlived(c, 0) >= enoughSurvivors,
 		"Some have outlived a collection, and may be a leak: if `leaktrace snapshot`, which forces a full one, leaves them open, they are.")
@@ -164,7 +165,7 @@ func (f *Facts) caveats(it *item, c *cluster) []string {
 func each(parts []finding.Part, n int64) string {
 	var terms []string
 	for _, part := range parts {
-		if part.Resource == table.ResourceHandle {
+		if part.Resource == resource.Handle.Name {
 			terms = append(terms, fmt.Sprintf("%d %s", (part.Count+n/2)/n, part.Type))
 		}
 	}

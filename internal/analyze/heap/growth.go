@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -132,7 +133,7 @@ func (y *history) growthOf(c cause) Growth {
 		if i := slices.IndexFunc(g.Parts, func(p finding.Part) bool { return p.Type == name }); i >= 0 {
 			g.Parts[i].Count += y.latest(m.id).count
 		} else if len(g.Parts) < maxParts {
-			g.Parts = append(g.Parts, finding.Part{Resource: table.ResourceObject, Type: name, Count: y.latest(m.id).count})
+			g.Parts = append(g.Parts, finding.Part{Resource: resource.Object.Name, Type: name, Count: y.latest(m.id).count})
 		}
 	}
 	return g

@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/table"
+	"leaktrace/internal/resource"
 )
 
 // What the second trace must show before a finding is called fixed.
@@ -53,7 +53,7 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = "The second trace is incomplete, which could hide it. Record again."
 	case second.unplaced(was[0]):
 		change.Reason = "The second trace has a finding of this type without a site, which may be this one. Record both the same way."
-	case change.After == nil && was[0].Resource == table.ResourceObject:
+	case change.After == nil && was[0].Resource == resource.Object.Name:
 		change.Reason = "The second trace does not show these objects being made and then collected. " +
 			"That takes two heap snapshots and `--allocations exact` in both traces."
 	case change.After == nil:

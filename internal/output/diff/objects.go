@@ -7,6 +7,7 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -17,7 +18,7 @@ import (
 func CountObjects(result *analyze.Result, before *finding.Report) error {
 	wanted := map[string]string{} // the id of each type's worst finding
 	for _, f := range slices.Backward(before.Findings) {
-		if f.Resource == table.ResourceObject && f.Verdict.NeedsAttention() {
+		if f.Resource == resource.Object.Name && f.Verdict.NeedsAttention() {
 			wanted[f.Type] = f.ID
 		}
 	}
@@ -62,14 +63,14 @@ func countHeap(result *analyze.Result, h *heap.Heap, wanted map[string]string) e
 	for _, name := range slices.Sorted(maps.Keys(made)) {
 		grows := false
 		for i := range result.Report.Findings {
-			if f := &result.Report.Findings[i]; f.ProcessKey == h.Key && f.Resource == table.ResourceObject && f.Type == name {
+			if f := &result.Report.Findings[i]; f.ProcessKey == h.Key && f.Resource == resource.Object.Name && f.Type == name {
 				grows = true
 				addMade(f, result, made[name], 0)
 			}
 		}
 		if !grows {
 			f := finding.Finding{
-				ID: wanted[name], Verdict: finding.Balanced, Resource: table.ResourceObject, Type: name,
+				ID: wanted[name], Verdict: finding.Balanced, Resource: resource.Object.Name, Type: name,
 				PID: h.PID, Process: h.Name, ProcessKey: h.Key, Outstanding: alive[name],
 			}
 			addMade(&f, result, made[name], alive[name])

@@ -8,6 +8,7 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 )
@@ -41,7 +42,7 @@ func TestObjectsAreFixedOnlyIfMadeAndCollected(t *testing.T) {
 			t.Fatal(err)
 		}
 		after.Report.Trace = report().Trace
-		before := report(finding.Finding{ID: "a", Verdict: finding.Leak, Resource: table.ResourceObject, Type: "Page", Opened: 100, Outstanding: 100})
+		before := report(finding.Finding{ID: "a", Verdict: finding.Leak, Resource: resource.Object.Name, Type: "Page", Opened: 100, Outstanding: 100})
 		if err := CountObjects(after, before); err != nil {
 			t.Fatal(err)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/table"
 )
@@ -32,15 +33,19 @@ type mark struct {
 type process struct {
 	Name string `json:"name"`
 	// First and Last bound the process's activity.
-	First     float64 `json:"first"`
-	Last      float64 `json:"last"`
-	Handles   *series `json:"handles"`
-	OSHandles *series `json:"osHandles"`
-	GCHandles *series `json:"gcHandles"`
-	Threads   *series `json:"threads"`
+	First  float64 `json:"first"`
+	Last   float64 `json:"last"`
+	Totals []total `json:"totals"`
 	// GCs and Snapshots are the times of ordinary collections and of those that a heap snapshot forced.
 	GCs       []float64 `json:"gcs,omitempty"`
 	Snapshots []float64 `json:"snapshots,omitempty"`
+}
+
+// total is one chart of a process's timeline. The system's own count has no resource.
+type total struct {
+	Title    string  `json:"title"`
+	Series   *series `json:"series"`
+	resource string
 }
 
 type curve struct {
@@ -83,10 +88,14 @@ func processName(name string, pid int32) string {
 }
 
 func newProcess(t finding.Timeline) process {
-	p := process{
-		Name:    processName(t.Process, t.PID),
-		Handles: newSeries(t.Handles), OSHandles: newSeries(t.OSHandles),
-		GCHandles: newSeries(t.GCHandles), Threads: newSeries(t.Threads),
+	p := process{Name: processName(t.Process, t.PID), Totals: []total{}}
+	for _, kind := range resource.All {
+		if s := newSeries(t.Totals[kind.Name]); s != nil {
+			p.Totals = append(p.Totals, total{kind.Chart, s, kind.Name})
+		}
+	}
+	if s := newSeries(t.OSHandles); s != nil {
+		p.Totals = append(p.Totals, total{Title: "Handles, as the system counts them", Series: s})
 	}
 	for _, gc := range t.GCs {
 		if gc.Snapshot {
@@ -95,17 +104,16 @@ func newProcess(t finding.Timeline) process {
 			p.GCs = append(p.GCs, seconds(gc.Nanos))
 		}
 	}
-	counts := slices.DeleteFunc([]*series{p.Handles, p.GCHandles, p.Threads, p.OSHandles}, func(s *series) bool { return s == nil })
 	times := slices.Concat(p.GCs, p.Snapshots)
-	for _, s := range counts {
-		times = append(times, s.Time[0], s.Time[len(s.Time)-1])
+	for _, each := range p.Totals {
+		times = append(times, each.Series.Time[0], each.Series.Time[len(each.Series.Time)-1])
 	}
 	if len(times) > 0 {
 		p.First, p.Last = slices.Min(times), slices.Max(times)
 	}
-	for _, s := range counts {
-		if s != p.OSHandles {
-			s.holdUntil(p.Last)
+	for _, each := range p.Totals {
+		if each.resource != "" {
+			each.Series.holdUntil(p.Last)
 		}
 	}
 	return p
@@ -139,6 +147,6 @@ func newData(report *finding.Report, cards []card) data {
 }
 
 // totals is false for timers and objects, and for handles in a trace without the kernel's events.
-func (p process) totals(resource string) bool {
-	return map[string]*series{table.ResourceHandle: p.Handles, table.ResourceGCHandle: p.GCHandles, table.ResourceThread: p.Threads}[resource] != nil
+func (p process) totals(kind string) bool {
+	return slices.ContainsFunc(p.Totals, func(t total) bool { return t.resource == kind })
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/safe/plain"
 )
 
@@ -22,7 +23,8 @@ type flameFrame struct {
 
 type flamePath struct {
 	// Frames indexes flame.Frames, from the process inwards.
-	Frames      []int           `json:"frames"`
+	Frames []int `json:"frames"`
+	// Resource is in words, such as "GC handles".
 	Resource    string          `json:"resource"`
 	Verdict     finding.Verdict `json:"verdict"`
 	Outstanding int64           `json:"outstanding"`
@@ -56,7 +58,7 @@ func newFlame(findings []finding.Finding) flame {
 				}
 			}
 			frames = append(frames, index(flameFrame{Name: f.Type}))
-			graph.Paths = append(graph.Paths, flamePath{frames, f.Resource, f.Verdict, path.Outstanding, path.Finalized})
+			graph.Paths = append(graph.Paths, flamePath{frames, resource.Named(f.Resource).Plural, f.Verdict, path.Outstanding, path.Finalized})
 		}
 	}
 	return graph

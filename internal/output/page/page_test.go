@@ -15,6 +15,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
@@ -47,14 +48,14 @@ func sample(name func(string) string) *finding.Report {
 		Trace: finding.Trace{ID: name("id"), Host: name("host"), Source: name("etl"), Judgeable: true, Complete: true, DurationNanos: int64(100 * time.Second)},
 		Findings: []finding.Finding{
 			{
-				ID: "a1", Verdict: finding.Leak, Resource: table.ResourceHandle, Type: name("File"), TargetType: name("Target"),
+				ID: "a1", Verdict: finding.Leak, Resource: resource.Handle.Name, Type: name("File"), TargetType: name("Target"),
 				Process: name("app.exe"), PID: 7, ProcessKey: 2, Stack: stack("serve"), Caller: name("caller"), Opened: 900, Outstanding: 40, RetainedBytes: new(int64(2048)),
 				Evidence: name("evidence"), Advice: name("advice"), Caveats: []string{name("caveat")}, Source: name("source"), Names: names,
 				RootPath: []string{name("root"), name("holder")}, Parts: []finding.Part{{Type: name("Part"), Count: 4}}, Curve: points,
 				Paths: []finding.Path{{Frames: stack("serve"), Outstanding: 30}, {Frames: stack("retry"), Outstanding: 10}},
 			},
-			{ID: "b2", Verdict: finding.Plateau, Resource: table.ResourceThread, Type: name("Thread"), Outstanding: 8, Curve: points},
-			{ID: "c3", Verdict: finding.Balanced, Resource: table.ResourceHandle, Type: name("Key"), Site: name("site"), Opened: 5},
+			{ID: "b2", Verdict: finding.Plateau, Resource: resource.Thread.Name, Type: name("Thread"), Outstanding: 8, Curve: points},
+			{ID: "c3", Verdict: finding.Balanced, Resource: resource.Handle.Name, Type: name("Key"), Site: name("site"), Opened: 5},
 		},
 		Notes:          []string{name("note")},
 		Older:          []finding.Older{{Process: name("old.exe"), Type: name("Mutant"), Count: 3, Names: names}},
@@ -62,8 +63,8 @@ func sample(name func(string) string) *finding.Report {
 		Allocations:    []finding.AllocationSite{{Site: name("allocator"), Type: name("String"), Count: 1, Bytes: 24}},
 		Marks:          []finding.Mark{{Name: name("mark"), Nanos: 40e9}},
 		Timelines: []finding.Timeline{
-			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Threads: points[:1]},
-			{ProcessKey: 2, PID: 7, Process: name("app.exe"), Handles: points, OSHandles: points, GCHandles: points, Threads: points, GCs: gcs},
+			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Totals: map[string][]finding.Point{"thread": points[:1]}},
+			{ProcessKey: 2, PID: 7, Process: name("app.exe"), OSHandles: points, Totals: map[string][]finding.Point{"handle": points, "gchandle": points, "thread": points}, GCs: gcs},
 		},
 	}
 }
@@ -188,7 +189,7 @@ func TestHeapTypesUnfoldIntoRootPaths(t *testing.T) {
 
 func TestACurveThatNoTotalShowsHeadsTheTimeline(t *testing.T) {
 	report := sample(asIs)
-	report.Findings[0].Site, report.Timelines[1].Handles = "app.exe!open", nil
+	report.Findings[0].Site, report.Timelines[1].Totals["handle"] = "app.exe!open", nil
 	b := open(t, render(t, report))
 	b.expect(`all("#charts b")[0].textContent`, "File from app.exe!open")
 	b.expect(painted("#charts", "leak"), "true")
@@ -197,7 +198,7 @@ func TestACurveThatNoTotalShowsHeadsTheTimeline(t *testing.T) {
 func TestABriefProcessFillsItsCharts(t *testing.T) {
 	report := sample(asIs)
 	report.Trace.DurationNanos = int64(time.Hour)
-	report.Timelines[1].Threads = report.Timelines[1].Threads[:10]
+	report.Timelines[1].Totals["thread"] = report.Timelines[1].Totals["thread"][:10]
 	b := open(t, render(t, report))
 	b.expect(`all("#charts .chart").map(host => plots.get(host)).map(plot => plot.scales.x.max + "/" + plot.data[0].at(-1))`, "99/99,99/99,99/99,99/99")
 }
@@ -216,7 +217,7 @@ func machineWide() *finding.Report {
 	points, gcs := sawtooth()
 	report := &finding.Report{Trace: finding.Trace{Judgeable: true, DurationNanos: 100e9}}
 	for pid := range int32(500) {
-		f := finding.Finding{Verdict: finding.Leak, Resource: table.ResourceHandle, Type: "Event", PID: pid, ProcessKey: table.ProcessKey(pid), Outstanding: 20, Curve: points}
+		f := finding.Finding{Verdict: finding.Leak, Resource: resource.Handle.Name, Type: "Event", PID: pid, ProcessKey: table.ProcessKey(pid), Outstanding: 20, Curve: points}
 		for path := range 20 {
 			f.Stack = nil
 			for depth := range 30 {
@@ -225,7 +226,7 @@ func machineWide() *finding.Report {
 			f.Paths = append(f.Paths, finding.Path{Frames: f.Stack, Outstanding: 1})
 		}
 		report.Findings = append(report.Findings, f)
-		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Handles: points, Threads: points, GCs: gcs})
+		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Totals: map[string][]finding.Point{"handle": points, "thread": points}, GCs: gcs})
 	}
 	return report
 }

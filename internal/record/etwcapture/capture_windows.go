@@ -14,6 +14,8 @@ import (
 	"leaktrace/etw"
 	"leaktrace/event"
 	"leaktrace/internal/record"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 )
 
@@ -56,17 +58,17 @@ func (r *recording) Run(ctx context.Context, host record.Host) (record.Outcome, 
 		return record.Outcome{}, err
 	}
 	r.session.Store(session)
-	source := &source{Source: session, allocations: r.plan.Allocations != record.Off, reading: make(chan struct{})}
+	stream := &liveSource{Source: session, allocations: r.plan.Allocations != record.Off, reading: make(chan struct{})}
 	var consumeErr error
 	consumed := make(chan struct{})
 	go func() {
 		defer close(consumed)
-		consumeErr = host.Consume(context.WithoutCancel(ctx), source, scope)
+		consumeErr = host.Consume(context.WithoutCancel(ctx), stream, scope)
 	}()
 
 	// The command starts only once there is a trace to record it in.
 	select {
-	case <-source.reading:
+	case <-stream.reading:
 		err = t.start()
 	case <-consumed:
 		err = consumeErr
@@ -141,8 +143,8 @@ func (r *recording) Snapshot(ctx context.Context) error {
 	return session.Snapshot(ctx)
 }
 
-// source is the session as the host reads it.
-type source struct {
+// liveSource is the session as the host reads it.
+type liveSource struct {
 	event.Source
 	// allocations is false to drop the samples that the runtime sends along with the events that are needed.
 	allocations bool
@@ -150,8 +152,12 @@ type source struct {
 	reading chan struct{}
 }
 
-func (s *source) Read(ctx context.Context, sink event.Sink) error {
+func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	close(s.reading)
+	sink(&source.Sight{
+		Everywhere: []string{resource.Handle.Name, resource.Thread.Name},
+		Managed:    []string{resource.GCHandle.Name, resource.Timer.Name}, Finalizers: true,
+	})
 	if s.allocations {
 		return s.Source.Read(ctx, sink)
 	}

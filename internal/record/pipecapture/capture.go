@@ -118,7 +118,7 @@ func (r *recorder) consume(ctx context.Context, t *target) error {
 		return nil // the other targets go on
 	}
 	t.stream.Store(stream)
-	source := &source{target: t, Stream: stream, dropAllocations: r.plan.Allocations == record.Off}
+	source := &liveSource{target: t, Stream: stream, dropAllocations: r.plan.Allocations == record.Off}
 	if err := r.host.Consume(context.WithoutCancel(ctx), source, correlate.Scope{}); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ const firstRundown = 2 * time.Second
 
 // takeRundowns names code while the process lives, since a killed process writes no rundown. The
 // stream itself names only what is compiled during it, never the framework's precompiled methods.
-func (s *source) takeRundowns() {
+func (s *liveSource) takeRundowns() {
 	t := s.target
 	precompiled := map[event.Address]bool{}
 	listAll := t.command == nil

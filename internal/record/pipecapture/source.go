@@ -6,14 +6,16 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
 
-// source adds to a target's stream what only a live recording knows: the
+// liveSource adds to a target's stream what only a live recording knows: the
 // process's name from the start, the names of its code, and its exit.
-type source struct {
+type liveSource struct {
 	*eventpipe.Stream
 	target            *target
 	dropAllocations   bool
@@ -25,12 +27,16 @@ type source struct {
 	now  event.Time
 }
 
-func (s *source) Read(ctx context.Context, sink event.Sink) error {
+func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	s.sink = sink
 	t := s.target
 	s.pass(&event.Process{
 		Header: event.Header{PID: t.runtime.PID}, Phase: event.Seen, ID: t.runtime.PID,
 		Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine,
+	})
+	s.pass(&source.Sight{
+		ManagedStacks: true, Finalizers: true,
+		Everywhere: []string{resource.GCHandle.Name, resource.Timer.Name, resource.Thread.Name},
 	})
 	var rundowns sync.WaitGroup
 	rundowns.Go(s.takeRundowns)
@@ -52,7 +58,7 @@ func (s *source) Read(ctx context.Context, sink event.Sink) error {
 	return err
 }
 
-func (s *source) filter(e event.Event) {
+func (s *liveSource) filter(e event.Event) {
 	switch e := e.(type) {
 	case *event.Loss:
 		s.truncated = e.Cause == event.Truncated
@@ -67,7 +73,7 @@ func (s *source) filter(e event.Event) {
 	s.pass(e)
 }
 
-func (s *source) pass(e event.Event) {
+func (s *liveSource) pass(e event.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	header := e.Head()

@@ -104,8 +104,7 @@ func duckDBTables(patterns []string) []string {
 		"CREATE OR REPLACE TEMPORARY VIEW manifests AS\nFROM read_json(trace_files('manifest.json'), hive_partitioning = false, columns = {" + strings.Join(columns, ", ") + "})",
 	}
 	for _, t := range trace.Tables() {
-		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s AS\n"+
-			"FROM read_parquet(trace_files('%[1]s/part-*.parquet'), union_by_name = true, hive_partitioning = false)", t.Name))
+		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s AS\n%s", t.Name, duckDBTable(t)))
 	}
 	return statements
 }
@@ -128,8 +127,7 @@ func sparkTables(patterns []string) []string {
 	statements := []string{fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW manifests (%s)\nUSING json OPTIONS (path %s, multiLine true, mode 'FAILFAST')",
 		strings.Join(manifestColumns, ", "), sparkText(inAny(patterns, "manifest.json")))}
 	for _, t := range trace.Tables() {
-		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s\nUSING parquet OPTIONS (path %s, mergeSchema true)",
-			t.Name, sparkText(inAny(patterns, t.Name+"/part-*.parquet"))))
+		statements = append(statements, sparkTable(t, patterns)...)
 	}
 	return statements
 }

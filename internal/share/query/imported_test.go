@@ -1,9 +1,11 @@
 package query
 
 import (
+	"archive/zip"
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -122,4 +124,23 @@ func TestKnownCountsOfAScriptedTrace(t *testing.T) {
 	expect(t, e, []string{all}, closedEvents, "90")
 	expect(t, e, []string{survivors}, closedEvents, "0")
 	expect(t, e, foldersOf(t, file, file, all), "SELECT traces, outstanding FROM leaking_sites WHERE site = 'app.exe+0x1010'", "2,180")
+}
+
+// version1 unpacks a trace that lacks every table and column that came later.
+func version1(t *testing.T) string {
+	archive, err := zip.OpenReader(filepath.Join(testenv.Root(), "trace", "testdata", "v1-scripted.zip"))
+	check(t, err)
+	defer archive.Close()
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, archive))
+	return dir
+}
+
+const additionsSQL = "SELECT (SELECT count(*) FROM process_sights WHERE method = 'events') > 0 AS sights, (SELECT count(stream_no) FROM losses) AS streams"
+
+func TestLaterTablesAndColumnsReadAsEmptyInAnOlderTrace(t *testing.T) {
+	engine, old := defaultEngine(t), version1(t)
+	expect(t, engine, foldersOf(t, old), additionsSQL, "false,0")
+	expect(t, engine, foldersOf(t, old), "SELECT count(*) FROM process_sights", "0")
+	expect(t, engine, foldersOf(t, old, scriptedETL(t)), additionsSQL, "true,0")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -22,7 +23,7 @@ func at(seconds int64) table.At { return table.At{Nanos: seconds * int64(time.Se
 func scriptedRows(leaked int64) []trace.Row {
 	orders, later := table.Owner{Process: 1, PID: 40}, table.Owner{Process: 2, PID: 40}
 	handle := func(second int64, op, kind string, id table.HandleID, stack table.StackID, closedBy string) trace.Row {
-		return &table.HandleEvent{At: at(second), Owner: orders, Op: op, Resource: table.ResourceHandle, Type: kind,
+		return &table.HandleEvent{At: at(second), Owner: orders, Op: op, Resource: resource.Handle.Name, Type: kind,
 			HandleID: id, Handle: 4, Object: -16, ActorPID: 40, TID: 7, Stack: stack, ClosedBy: closedBy}
 	}
 	count := func(second int64, resource, kind string, stack table.StackID, c table.StackCount) trace.Row {
@@ -47,13 +48,13 @@ func scriptedRows(leaked int64) []trace.Row {
 		&table.Unclosed{Group: table.Group{Owner: orders}, HandleID: 2, Name: `\Device\Afd\Endpoint`},
 
 		// These have no handle events, as under --keep survivors.
-		count(1, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 10, ClosedCode: 4, Open: 6}),
-		count(1, table.ResourceHandle, "Event", 2, table.StackCount{Opened: leaked, Open: leaked}),
-		count(3, table.ResourceHandle, "Event", 1, table.StackCount{Opened: 3, ClosedFinalizer: 6, Open: 3}),
-		count(6, table.ResourceHandle, "Event", 1, table.StackCount{ClosedFinalizer: 1, ClosedOther: 1, ClosedLost: 1}),
-		count(8, table.ResourceHandle, "Event", 2, table.StackCount{ClosedExit: leaked, Open: leaked}),
-		count(1, table.ResourceThread, "Thread", 3, table.StackCount{Opened: 5, ClosedCode: 2, Open: 3}),
-		&table.StackCount{Group: table.Group{Owner: orders, Resource: table.ResourceHandle, Type: "Event", Attribution: table.FromBefore}, ClosedCode: 150},
+		count(1, resource.Handle.Name, "Event", 1, table.StackCount{Opened: 10, ClosedCode: 4, Open: 6}),
+		count(1, resource.Handle.Name, "Event", 2, table.StackCount{Opened: leaked, Open: leaked}),
+		count(3, resource.Handle.Name, "Event", 1, table.StackCount{Opened: 3, ClosedFinalizer: 6, Open: 3}),
+		count(6, resource.Handle.Name, "Event", 1, table.StackCount{ClosedFinalizer: 1, ClosedOther: 1, ClosedLost: 1}),
+		count(8, resource.Handle.Name, "Event", 2, table.StackCount{ClosedExit: leaked, Open: leaked}),
+		count(1, resource.Thread.Name, "Thread", 3, table.StackCount{Opened: 5, ClosedCode: 2, Open: 3}),
+		&table.StackCount{Group: table.Group{Owner: orders, Resource: resource.Handle.Name, Type: "Event", Attribution: table.FromBefore}, ClosedCode: 150},
 
 		&table.GC{At: at(2), Owner: orders, Number: 1}, &table.GC{At: at(4), Owner: orders, Number: 2},
 		&table.GC{At: at(5), Owner: orders, Number: 3, Generation: 2},

@@ -66,7 +66,7 @@ func TestSparkGivesTheSameRowsAsDuckDB(t *testing.T) {
 		t.Skip("Spark needs Hadoop's native helpers on Windows")
 	}
 	engine, recording := defaultEngine(t), filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
-	folders := foldersOf(t, append(scriptedFleet(t), crashedTrace(t), scriptedETL(t), recording)...)
+	folders := foldersOf(t, append(scriptedFleet(t), crashedTrace(t), scriptedETL(t), recording, version1(t))...)
 	var views []struct{ Name string }
 	decode(t, []byte(output(t, engine, folders, "json", "SELECT view_name AS name FROM duckdb_views() WHERE NOT internal")), &views)
 	if len(views) <= len(trace.Tables()) {

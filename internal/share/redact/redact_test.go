@@ -18,7 +18,6 @@ import (
 
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
-	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
 
@@ -38,7 +37,7 @@ var planted = []table.Row{
 	&table.Module{Name: "orders.exe", Path: `\\secret-host\secret-share\orders.exe`, PDBPath: "/home/secret-user/orders.pdb"},
 	&table.Frame{Function: "run<`lambda at C:\\secret dir\\a.cpp:3:9'>", File: `C:\Users\secret-user\a.cpp`},
 	&table.Symbol{Function: "run<`lambda at /secret/a.cpp:3:9'>", File: `/home/secret-user/a.cpp`},
-	&table.GC{}, &table.ManagedType{}, &table.Allocation{}, &table.Finalization{}, &table.Timer{}, &table.TimerRun{},
+	&table.Sight{}, &table.GC{}, &table.ManagedType{}, &table.Allocation{}, &table.Finalization{}, &table.Timer{}, &table.TimerRun{},
 	&table.Snapshot{}, &table.HeapObject{}, &table.HeapReference{}, &table.HeapRoot{},
 	&table.Finding{
 		Host: "secret-host", File: `D:\secret-project\a.cpp`, Site: "a.exe!run<`lambda at /secret/a.cpp:3:9'>",
@@ -72,15 +71,8 @@ func redactPart(t *testing.T, name string, part []byte) []byte {
 
 func TestEveryTextColumnHasADecision(t *testing.T) {
 	undecided := map[string]bool{}
-	sources, _ := filepath.Glob(filepath.Join(testenv.Root(), "internal", "table", "*.go"))
-	for _, source := range sources {
-		text, _ := os.ReadFile(source)
-		for _, match := range regexp.MustCompile(`\) Table\(\) string\s*{\s*return "(\w+)"`).FindAllSubmatch(text, -1) {
-			undecided[string(match[1])] = true
-		}
-	}
-	if len(undecided) < len(planted) {
-		t.Fatalf("found only %d tables in %v", len(undecided), sources)
+	for _, each := range trace.Tables() {
+		undecided[each.Name] = true
 	}
 	for _, row := range planted {
 		delete(undecided, row.Table())

@@ -137,10 +137,7 @@ function showProcess(index) {
   charts.replaceChildren();
   const counts = [
     [worst?.title, worst?.series, worst?.verdict],
-    ["Open handles, not counting those older than the trace", process.handles],
-    ["GC handles", process.gcHandles],
-    ["Handles, as the system counts them", process.osHandles],
-    ["Threads", process.threads],
+    ...process.totals.map(({ title, series }) => [title, series]),
   ].filter(([, series]) => series);
   counts.forEach(([title, series, tone = "count"], i) => addChart(charts, series, { title, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
   const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];

@@ -1,6 +1,5 @@
 // The flame graph: callers on top, the type left open at the bottom, coloured by the worst verdict below each box.
 const verdictOrder = ["leak", "undisposed", "unclear", "plateau", "balanced"];
-const resourceNames = { handle: "handles", gchandle: "GC handles", thread: "threads", timer: "timers", object: "objects" };
 const flameRowHeight = 24;
 const narrowestBox = 0.001; // of the graph's width; narrower boxes appear on zooming
 const maxBoxes = 1500; // beyond it, only wide boxes are followed down
@@ -85,7 +84,7 @@ if (data.flame.paths) {
   const measures = new Map();
   for (const path of data.flame.paths) {
     for (const count of ["outstanding", "finalized"]) {
-      if (path[count]) measures.set(`${count} ${resourceNames[path.resource]}`, { resource: path.resource, count });
+      if (path[count]) measures.set(`${count} ${path.resource}`, { resource: path.resource, count });
     }
   }
   const select = document.getElementById("flame-measure");

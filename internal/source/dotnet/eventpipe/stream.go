@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"leaktrace/event"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 )
 
@@ -76,6 +77,7 @@ func (s *Stream) Info() event.Info {
 func (s *Stream) Read(ctx context.Context, sink event.Sink) error {
 	s.sink = sink
 	s.announceProcess()
+	sink(&source.Sight{Header: s.here(), ManagedStacks: true})
 	for ctx.Err() == nil {
 		offset := s.objects.offset.Load()
 		err := s.readBlock()

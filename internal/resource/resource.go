@@ -1,0 +1,92 @@
+// Package resource describes each kind of thing that can leak. Analysis and output take their words and rules from here.
+package resource
+
+import (
+	"slices"
+	"strings"
+)
+
+// Kind is one value of the resource column.
+type Kind struct {
+	Name string
+	// Plural names the kind as a whole. One and Many name those of one type, which stands in for TYPE.
+	Plural, One, Many string
+	// Kept says of one that it was not released.
+	Kept string
+	// VagueTypes is true if a type's name means nothing without the kind's, as with "strong".
+	VagueTypes bool
+
+	// Managed is true if only a .NET process has them.
+	Managed bool
+	// Finalizable is true if managed code leaves them to objects whose finalizers release them.
+	Finalizable bool
+	// Logged is true if handle_events has each open, and TypedAtRelease if a release tells the type.
+	Logged, TypedAtRelease bool
+	// Chart is the title of the chart of a process's total, if that is worth one.
+	Chart string
+
+	// Fix is the advice for a leak, in which WHERE stands for the place to change. FixUnplaced is for one with no site.
+	Fix, FixUnplaced string
+}
+
+// The kinds.
+var (
+	Handle = &Kind{
+		Name: "handle", Plural: "handles", One: "TYPE handle", Many: "TYPE handles", Kept: "never closed",
+		Finalizable: true, Logged: true, TypedAtRelease: true, Chart: "Open handles, not counting those older than the trace",
+		Fix:         "Close the handle opened WHERE once it is no longer needed.",
+		FixUnplaced: "Record with stacks, as `leaktrace record` does, to learn the call site.",
+	}
+	GCHandle = &Kind{
+		Name: "gchandle", Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
+		Managed: true, Logged: true, Chart: "GC handles",
+		Fix:         "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose.",
+		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record -- COMMAND`.",
+	}
+	Thread = &Kind{
+		Name: "thread", Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Chart: "Threads",
+		Fix:         "Let the threads started WHERE end, or reuse them.",
+		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
+	}
+	Timer = &Kind{
+		Name: "timer", Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true,
+		Fix:         "Dispose the timer made WHERE when its owner is done: a running timer is not collected.",
+		FixUnplaced: "Dispose each timer when its owner is done: a running timer is not collected.",
+	}
+	Object = &Kind{
+		Name: "object", Plural: "managed objects", One: "TYPE object", Many: "TYPE objects", Kept: "never collected", Managed: true,
+		Fix:         "Clear the reference when each is done with: `leaktrace heap roots` shows every path.",
+		FixUnplaced: "Compare heap snapshots to learn which objects pile up.",
+	}
+	Assembly = &Kind{
+		Name: "assembly", Plural: "assemblies", One: "assembly", Many: "assemblies", Kept: "never unloaded", Managed: true,
+		Fix:         "Build what is generated WHERE once, and reuse it.",
+		FixUnplaced: "Look for code that generates or loads an assembly on each use, such as a serializer, and keep its result.",
+	}
+)
+
+// All lists the kinds in the order of a report.
+var All = []*Kind{Handle, GCHandle, Thread, Timer, Object, Assembly}
+
+// Named finds a kind. One that a later release recorded gets plain words.
+func Named(name string) *Kind {
+	if i := slices.IndexFunc(All, func(k *Kind) bool { return k.Name == name }); i >= 0 {
+		return All[i]
+	}
+	return &Kind{
+		Name: name, Plural: name + "s", One: "TYPE " + name, Many: "TYPE " + name + "s", Kept: "never released",
+		Fix: "Release what is made WHERE once it is no longer needed.", FixUnplaced: Handle.FixUnplaced,
+	}
+}
+
+// Noun names n things of a type. A type such as SafeFileHandle says what it is by itself.
+func (k *Kind) Noun(typeName string, n int64) string {
+	one, many := k.One, k.Many
+	if strings.HasSuffix(typeName, "Handle") || typeName == "TimerHolder" {
+		one, many = "TYPE", "TYPEs"
+	}
+	if n == 1 {
+		many = one
+	}
+	return strings.Replace(many, "TYPE", typeName, 1)
+}

@@ -1,0 +1,16 @@
+// Package source holds what every source of events shares. The sources themselves are in its folders.
+package source
+
+import "leaktrace/event"
+
+// Sight is a source's statement of what it would report from now on, even if nothing happens.
+// A kind of resource that it leaves out counts as seen in a process once an event of that kind arrives.
+type Sight struct {
+	event.Header
+	// ManagedStacks is true if the stream's stacks lack native frames.
+	ManagedStacks bool
+	// Everywhere names the resources that are seen in every process, and Managed those seen in a .NET process.
+	Everywhere, Managed []string
+	// Finalizers is true if each object that a finalizer reaches is reported.
+	Finalizers bool
+}
