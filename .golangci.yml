@@ -22,46 +22,65 @@ linters:
       # Text goes to a terminal or to a buffer whose flush is checked.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     depguard:
-      # Imports run one way: event, sources, correlate, trace, diagnose, report, agent.
+      # Each folder may import only the folders listed for it, so imports run one way.
       rules:
-        event:
-          files: ["${base-path}/event/**"]
-          deny:
-            - { pkg: leaktrace/, desc: the vocabulary depends on nothing }
+        leaves:
+          files: ["${base-path}/event/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/judge/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+        finding:
+          files: ["${base-path}/internal/finding/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/analyze/judge]
         sources:
-          files: ["${base-path}/etw/**", "${base-path}/internal/source/dotnet/clr/**", "${base-path}/internal/source/dotnet/eventpipe/**", "!$test"]
-          deny:
-            - { pkg: leaktrace/correlate, desc: sources only emit events }
-            - { pkg: leaktrace/trace, desc: sources only emit events }
-            - { pkg: leaktrace/internal/table, desc: sources only emit events }
-            - { pkg: leaktrace/internal/analyze/explain, desc: sources only emit events }
-            - { pkg: leaktrace/agent, desc: sources only emit events }
+          files: ["${base-path}/etw/**", "${base-path}/internal/source/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource]
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict
-          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event, leaktrace/internal/source/dotnet/clr, leaktrace/internal/table]
+          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event,
+            leaktrace/internal/resource, leaktrace/internal/source$, leaktrace/internal/source/dotnet/clr, leaktrace/internal/table]
+        record:
+          files: ["${base-path}/internal/record/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/event, leaktrace/etw, leaktrace/correlate, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/safe]
         trace:
           files: ["${base-path}/trace/**", "!$test"]
-          deny:
-            - { pkg: leaktrace/etw, desc: the stored format knows no source }
-            - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: the stored format knows no source }
-            - { pkg: leaktrace/internal/analyze/explain, desc: diagnosis comes after storage }
-            - { pkg: leaktrace/agent, desc: the agent wires the stages }
-        diagnose:
-          files: ["${base-path}/internal/analyze/explain/**", "${base-path}/internal/analyze/heap/**", "${base-path}/internal/symbolize/stacks/**", "!$test"]
-          deny:
-            - { pkg: leaktrace/etw, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/event, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/correlate, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/internal/source/dotnet/eventpipe, desc: diagnosis reads only the stored trace }
-            - { pkg: leaktrace/internal/output, desc: reports come after diagnosis }
-            - { pkg: leaktrace/agent, desc: the agent wires the stages }
-        report:
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/trace, leaktrace/internal/table, leaktrace/internal/safe]
+        symbolize:
+          files: ["${base-path}/internal/symbolize/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/trace, leaktrace/internal/symbolize, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+        analyze:
+          files: ["${base-path}/internal/analyze/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/trace, leaktrace/internal/symbolize/stacks, leaktrace/internal/analyze, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+        output:
           files: ["${base-path}/internal/output/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/trace, leaktrace/internal/analyze, leaktrace/internal/output, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+        share:
+          files: ["${base-path}/internal/share/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/trace, leaktrace/internal/analyze$, leaktrace/internal/share, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+        agent:
+          files: ["${base-path}/agent/**", "!$test"]
           deny:
-            - { pkg: leaktrace/etw, desc: reports only render }
-            - { pkg: leaktrace/correlate, desc: reports only render }
-            - { pkg: leaktrace/agent, desc: reports only render }
+            - { pkg: leaktrace/internal/output, desc: the agent wires the stages up to analysis }
+            - { pkg: leaktrace/internal/share, desc: the agent wires the stages up to analysis }
+        product:
+          files: ["!${base-path}/internal/testkit/**", "!${base-path}/bench/**", "!$test"]
+          deny: [{ pkg: leaktrace/internal/testkit, desc: only tests use the test kit }]
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -2,7 +2,9 @@ package agent
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,5 +66,32 @@ func TestSignaturesAreBlanked(t *testing.T) {
 	got := withoutSignatures(`leaktrace record --upload "https://a.example/c?sv=1&sig=abc%2B&se=2" -- app`)
 	if want := `leaktrace record --upload "https://a.example/c?sv=1&sig=...&se=2" -- app`; got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnalyzeNamesWhatIsWrong(t *testing.T) {
+	file := filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
+	for want, c := range map[string]struct {
+		path    string
+		options AnalyzeOptions
+	}{
+		"does not exist": {path: "nowhere"},
+		"is not a trace": {path: t.TempDir()},
+		"neither a mark": {file, AnalyzeOptions{From: "nope"}},
+		`symbols "gone"`: {file, AnalyzeOptions{Symbols: []string{"gone"}}},
+	} {
+		if _, err := Analyze(t.Context(), c.path, c.options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+// Were the variable read before main, the child would print nothing.
+func TestImportingAgentTakesNoProgramOver(t *testing.T) {
+	cmd := exec.Command(os.Args[0], "-test.list", "TestImportingAgent")
+	cmd.Env = append(os.Environ(), "LEAKTRACE_KEEP_PORT="+filepath.Join(t.TempDir(), "port"))
+	cmd.Stdin = strings.NewReader("0\n")
+	if got := testenv.Run(t, cmd).Stdout; !strings.Contains(got, t.Name()) {
+		t.Errorf("the program printed %q", got)
 	}
 }

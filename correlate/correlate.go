@@ -88,6 +88,7 @@ func (c *Correlator) Consume(e event.Event) {
 	case *event.Process:
 		c.processEvent(e)
 	case *event.Thread:
+		c.stated.threads = true
 		c.kernelThread(e)
 	case *event.Module:
 		c.module(e)

@@ -151,7 +151,7 @@ func (c *Correlator) retire(p *process) {
 // remainder passes on the rows for what is in progress in p, without changing it.
 func (c *Correlator) remainder(p *process, add func(Row)) {
 	c.countRows(p, add)
-	if p.target {
+	if p.target && p.PID != 0 {
 		c.sightRows(p, add)
 	}
 	p.others.rows(p.Owner, add)

@@ -13,8 +13,8 @@ import (
 // stated is what the source has said that it can see.
 type stated struct {
 	managedStacks, finalizers bool
-	// handles is true once any kernel handle event has come, since those are logged for all processes or none.
-	handles             bool
+	// These are set by the first kernel event of their kind, since the kernel logs all processes or none.
+	handles, threads    bool
 	everywhere, managed []string
 }
 
@@ -42,7 +42,7 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 	if c.stated.handles {
 		seen = append(seen, resource.Handle.Name)
 	}
-	if len(p.threads) > 0 && c.options.Kernel {
+	if c.stated.threads {
 		seen = append(seen, resource.Thread.Name)
 	}
 	for _, kind := range slices.Compact(slices.Sorted(slices.Values(append(seen, resource.Handle.Name)))) {

@@ -141,6 +141,7 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 			row.Op, row.CreatorPID, row.CreatorTID, row.Stack = table.OpStart, p.PID, int64(start.by.tid), start.stack
 		}
 	case clr.WorkerStart:
+		p.witness(resource.Thread.Name, false, false)
 		row.TID, row.Role = int64(e.TID), table.RolePool
 	case clr.WorkerStop:
 		c.endManagedThread(p, e.TID)

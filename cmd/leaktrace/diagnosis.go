@@ -56,7 +56,7 @@ func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *tra
 // fails reports whether --fail-on matches a verdict.
 func (d *diagnosisFlags) fails(v finding.Verdict) bool {
 	return slices.ContainsFunc(d.failOn, func(threshold string) bool {
-		return slices.Index(finding.Verdicts, v) <= slices.Index(finding.Verdicts, finding.Verdict(strings.ToLower(threshold)))
+		return v.Severity() >= finding.Verdict(strings.ToLower(threshold)).Severity()
 	})
 }
 

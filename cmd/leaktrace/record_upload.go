@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/record"
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/share/upload"
 )
 
@@ -75,7 +76,7 @@ func (u *recordUpload) finish(cmd *cobra.Command) error {
 	result, err := u.follower.Finish(ctx)
 	if err != nil {
 		return fmt.Errorf("the upload did not finish: %w\nThe trace is safe. To resume, with the same URL:\n  leaktrace upload %s URL%s",
-			interruptedError(ctx, err), shellQuote(u.dir), u.resumeFlags())
+			interruptedError(ctx, err), plain.Quote(u.dir), u.resumeFlags())
 	}
 	u.line.say(fmt.Sprintf("Sent %s to %s", transferred(result), result.Path))
 	return nil

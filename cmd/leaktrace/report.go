@@ -67,6 +67,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	defer opened.Close()
 	chosen := formats[slices.IndexFunc(formats, func(f format) bool { return f.name == r.format })]
 	options := r.window
+	options.Path = args[0]
 	if options.Detail = chosen.detail; r.text.All {
 		options.Detail = explain.Everything
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -63,18 +61,6 @@ func (s *storing) conclude(cmd *cobra.Command) error {
 	if err := output.Text(out, s.report, output.TextOptions{Colour: wantsColour(out)}); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "\nThe trace is in %s. Next:\n  leaktrace report %s --format html -o report.html\n", plain.Text(s.dir), plain.Text(shellQuote(s.dir)))
+	fmt.Fprintf(out, "\nThe trace is in %s. Next:\n  leaktrace report %s --format html -o report.html\n", plain.Text(s.dir), plain.Text(plain.Quote(s.dir)))
 	return nil
-}
-
-var shellSafe = regexp.MustCompile(`^[\pL\pN_./:+-]+$`)
-
-func shellQuote(word string) string {
-	switch windows := runtime.GOOS == "windows"; {
-	case shellSafe.MatchString(word), windows && shellSafe.MatchString(strings.ReplaceAll(word, `\`, "/")):
-		return word
-	case windows:
-		return `"` + word + `"`
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

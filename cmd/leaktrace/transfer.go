@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/share/redact"
 	"leaktrace/internal/share/upload"
 )
@@ -59,7 +60,7 @@ func (f *redactFlags) redactor() (*redact.Redactor, error) {
 func (f *redactFlags) resumeFlags() string {
 	switch {
 	case f.saltFile != "":
-		return " --redact --salt-file " + shellQuote(f.saltFile)
+		return " --redact --salt-file " + plain.Quote(f.saltFile)
 	case f.redact:
 		return " --redact"
 	}

@@ -41,7 +41,7 @@ func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Trace: r, Stacks: facts.Stacks(), Owners: options.Owners}
+	result := &Result{Trace: r, Stacks: facts.Stacks, Owners: options.Owners}
 	if result.Report, err = facts.Diagnose(); err != nil || options.Symbols == nil {
 		return result, err
 	}

@@ -5,26 +5,24 @@ import (
 	"fmt"
 	"strings"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/table"
 )
 
 // Verdict is the judgement on one call site.
-type Verdict string
+type Verdict = judge.Verdict
 
 // The verdicts.
 const (
-	Leak       Verdict = "leak"
-	Undisposed Verdict = "undisposed"
-	Unclear    Verdict = "unclear"
-	Plateau    Verdict = "plateau"
-	Balanced   Verdict = "balanced"
+	Leak       = judge.Leak
+	Undisposed = judge.Undisposed
+	Unclear    = judge.Unclear
+	Plateau    = judge.Plateau
+	Balanced   = judge.Balanced
 )
 
 // Verdicts lists every verdict, worst first.
-var Verdicts = []Verdict{Leak, Undisposed, Unclear, Plateau, Balanced}
-
-// NeedsAttention is true for the verdicts that a report lists without --all.
-func (v Verdict) NeedsAttention() bool { return v == Leak || v == Undisposed || v == Unclear }
+var Verdicts = judge.Verdicts
 
 // Finding is one cause and everything that follows from it.
 type Finding struct {
@@ -73,8 +71,7 @@ type Finding struct {
 
 // Noteworthy is true for a finding that needs attention, or a plateau large enough to be a repro done once.
 func (f *Finding) Noteworthy() bool {
-	const largePlateau = 8
-	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= largePlateau
+	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= judge.Some
 }
 
 // Frame is one function on a stack. Offset is the return address less the module's

@@ -9,3 +9,6 @@ func (f Finding) Kind() string {
 	}
 	return f.Type
 }
+
+// WholeHeap is the Type of a finding about the managed heap's size, which counts no objects.
+const WholeHeap = "managed heap"

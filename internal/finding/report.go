@@ -11,6 +11,8 @@ type Report struct {
 	Trace Trace `json:"trace"`
 	// Findings holds every verdict, worst first.
 	Findings []Finding `json:"findings"`
+	// Coverage says, for each target, what was checked and what was not. The busiest comes first.
+	Coverage []Coverage `json:"coverage"`
 	// Older sums the open handles that predate the trace, and so have no site.
 	Older []Older `json:"older_handles,omitempty"`
 	// Notes say what limits the whole report, such as lost events.
@@ -38,6 +40,8 @@ type Trace struct {
 	Host          string    `json:"host,omitempty"`
 	Start         time.Time `json:"start"`
 	DurationNanos int64     `json:"duration_ns"`
+	// Window words the time that the report keeps to, as in "between 0s and 90s".
+	Window string `json:"window,omitempty"`
 	// Judgeable is false if the trace lacks the events that could show a leak.
 	// Notes then says why, and no output may claim that no leak was found.
 	Judgeable bool `json:"judgeable"`

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,8 +37,8 @@ func (t *text) finding(f *finding.Finding) {
 }
 
 func amount(f *finding.Finding) int64 {
-	if f.Verdict == finding.Undisposed {
-		return f.Finalized + f.Outstanding
+	if f.Verdict == finding.Undisposed || f.Outstanding == 0 {
+		return cmp.Or(f.Finalized+f.Outstanding, f.Peak)
 	}
 	return f.Outstanding
 }
@@ -56,19 +57,15 @@ func (t *text) elsewhere(f *finding.Finding) string {
 
 // subject reads "900 Event handles in orders.exe (pid 4312)".
 func subject(f *finding.Finding, n int64) string {
+	if f.Type == finding.WholeHeap {
+		return "the managed heap of " + finding.ProcessName(f.Process, f.PID)
+	}
 	kind := resource.Named(f.Resource)
 	noun := kind.Noun(f.Type, n)
 	if kind.VagueTypes {
 		noun += prefixed(" to ", f.TargetType)
 	}
-	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, processName(f.Process, f.PID))
-}
-
-func processName(name string, pid int32) string {
-	if name == "" {
-		return fmt.Sprint("pid ", pid)
-	}
-	return fmt.Sprintf("%s (pid %d)", name, pid)
+	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, finding.ProcessName(f.Process, f.PID))
 }
 
 // place reads "from new_event (orders.c:9), called by begin_session".

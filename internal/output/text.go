@@ -126,7 +126,7 @@ func (t *text) headline(r *finding.Report, attention []*finding.Finding) {
 			tally = append(tally, english.Plural(len(others), kind.noun, ""))
 		}
 	}
-	scope := fmt.Sprintf("(%s, %s records)", finding.Span(r.Trace.DurationNanos), humanize.Comma(r.Trace.Records))
+	scope := fmt.Sprintf("(%s, %s records)", r.Scope(), humanize.Comma(r.Trace.Records))
 	switch {
 	case len(tally) > 0:
 		t.line(bold, "Found %s %s", english.WordSeries(tally, "and"), scope)
@@ -135,7 +135,7 @@ func (t *text) headline(r *finding.Report, attention []*finding.Finding) {
 	case r.Suppressed > 0:
 		t.line(green, "Nothing found but what is suppressed %s", scope)
 	default:
-		t.line(green, "Result: no leak found %s", scope)
+		t.line(green, "Result: no leak found in what was checked %s", scope)
 	}
 }
 
@@ -166,7 +166,7 @@ func (t *text) older(older []finding.Older) {
 	t.line(bold, "Open since before the trace, so with no site. A large count may be the leak so far.")
 	shown := t.limit(len(older), shownOlder)
 	for _, o := range older[:shown] {
-		t.line("", "  %s %s in %s%s", humanize.Comma(o.Count), o.Type, processName(o.Process, o.PID), prefixed(": ", names(o.Names, 2)))
+		t.line("", "  %s %s in %s%s", humanize.Comma(o.Count), o.Type, finding.ProcessName(o.Process, o.PID), prefixed(": ", names(o.Names, 2)))
 	}
 	if shown < len(older) {
 		t.line(dim, "  and %d smaller groups (--all)", len(older)-shown)
@@ -193,7 +193,14 @@ func (t *text) allocations(sites []finding.AllocationSite) {
 }
 
 func (t *text) notes(r *finding.Report) {
-	notes := slices.Clone(r.Notes)
+	notes := finding.CoverageLines(r.Coverage...)
+	if t.All {
+		notes = nil
+		for _, c := range r.Coverage {
+			notes = append(notes, finding.CoverageLines(c)...)
+		}
+	}
+	notes = append(notes, r.Notes...)
 	if r.Suppressed > 0 {
 		notes = append(notes, fmt.Sprintf("Suppressions hid %s.", english.Plural(r.Suppressed, "finding", "")))
 	}

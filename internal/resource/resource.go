@@ -20,6 +20,10 @@ type Kind struct {
 	Managed bool
 	// Finalizable is true if managed code leaves them to objects whose finalizers release them.
 	Finalizable bool
+	// KeepsObjects is true if each can keep any amount of the managed heap alive.
+	KeepsObjects bool
+	// Pooled is true if programs start many at once and leave them waiting for work.
+	Pooled bool
 	// Logged is true if handle_events has each open, and TypedAtRelease if a release tells the type.
 	Logged, TypedAtRelease bool
 	// Chart is the title of the chart of a process's total, if that is worth one.
@@ -39,17 +43,17 @@ var (
 	}
 	GCHandle = &Kind{
 		Name: "gchandle", Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
-		Managed: true, Logged: true, Chart: "GC handles",
+		Managed: true, KeepsObjects: true, Logged: true, Chart: "GC handles",
 		Fix:         "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose.",
 		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record -- COMMAND`.",
 	}
 	Thread = &Kind{
-		Name: "thread", Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Chart: "Threads",
+		Name: "thread", Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",
 		Fix:         "Let the threads started WHERE end, or reuse them.",
 		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
 	}
 	Timer = &Kind{
-		Name: "timer", Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true,
+		Name: "timer", Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, KeepsObjects: true,
 		Fix:         "Dispose the timer made WHERE when its owner is done: a running timer is not collected.",
 		FixUnplaced: "Dispose each timer when its owner is done: a running timer is not collected.",
 	}

@@ -2,35 +2,14 @@ package explain
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"sort"
 
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 )
-
-// findingID hashes names only, never a pid, an address with a name, or a line.
-func findingID(p *process, c *cluster, main *group) string {
-	parts := []string{main.siteName()}
-	for depth := 1; depth <= c.blame && depth < len(main.path); depth++ {
-		parts = append(parts, identity(main.path[depth]))
-	}
-	if c.rest {
-		parts = append(parts, "other callers")
-	}
-	if main.siteName() == "" || !main.path[0].Own {
-		parts = append(parts, strings.ToLower(p.name))
-	}
-	return hashID(main.Resource, main.label, parts...)
-}
-
-func hashID(kind, typeName string, site ...string) string {
-	sum := sha256.Sum256([]byte(kind + "\x00" + typeName + "\x00" + strings.Join(site, "\x00")))
-	return hex.EncodeToString(sum[:6])
-}
 
 // describe fills in the stack and the paths, and with whole set their frames and the curve.
 func (it *item) describe(whole bool) {
@@ -38,20 +17,16 @@ func (it *item) describe(whole bool) {
 		it.Stack = append([]finding.Frame{}, it.Stack...)
 		return
 	}
-	shown := it.main.path
-	if !whole {
-		shown = shown[:min(1, len(shown))]
-	}
-	it.Stack = copyFrames(shown)
-	for _, g := range it.groups {
-		path := finding.Path{Stack: g.Stack, Opened: g.opened, Outstanding: g.outstanding, Finalized: g.finalized}
+	it.Stack = copyFrames(it.main.Path[:min(1, len(it.main.Path))])
+	for _, g := range it.cluster.Groups {
+		path := finding.Path{Stack: g.Stack, Opened: g.Opened, Outstanding: g.Outstanding, Finalized: g.Finalized}
 		if whole {
-			path.Frames = copyFrames(g.path)
+			path.Frames = copyFrames(g.Path)
 		}
 		it.Paths = append(it.Paths, path)
 	}
-	if whole && it.Curve == nil {
-		it.Curve = it.points()
+	if whole {
+		it.Stack, it.Curve = copyFrames(it.main.Path), it.points()
 	}
 }
 
@@ -63,45 +38,69 @@ func copyFrames(path []*finding.Frame) []finding.Frame {
 	return frames
 }
 
+// points draws the count. Within a window it draws only the survivors from there.
 func (it *item) points() []finding.Point {
-	if it.main.objects {
-		return it.process.finalizerTeeth(it.groups)
+	p, groups := it.process, it.cluster.Groups
+	if it.main.Objects {
+		return it.finalizerTeeth()
+	} else if p.Window != nil {
+		var born []int64
+		for _, g := range groups {
+			born = append(born, g.Born...)
+		}
+		groups = []*site.Group{p.Survivors(it.main, born)}
 	}
-	return it.process.points(it.groups)
+	return points(p.Spans(groups))
 }
 
-func (it *item) peak() int64 {
-	var peak int64
-	for _, point := range it.points() {
-		peak = max(peak, point.Peak)
+func points(spans []judge.Span) []finding.Point {
+	points := make([]finding.Point, len(spans))
+	for i, s := range spans {
+		points[i] = finding.Point{Nanos: s.End, Floor: s.Floor, Peak: s.Peak, Value: s.Open}
 	}
-	return peak
+	return points
 }
 
-const shownNames = 5
+// releasedByGC counts what the finalizer closed after each of the process's collections.
+func (it *item) releasedByGC() map[int]int64 {
+	released := map[int]int64{}
+	for _, g := range it.cluster.Groups {
+		for _, pass := range g.Passes {
+			if i := sort.Search(len(it.process.GCs), func(i int) bool { return it.process.GCs[i].Nanos > pass.Nanos }); i > 0 {
+				released[i-1] += int64(pass.By)
+			}
+		}
+	}
+	return released
+}
 
-// topNames lists the commonest names among survivors. A Process handle is named after the process that it keeps.
-func topNames(groups []*group) []finding.Name {
+// finalizerTeeth draws the sawtooth of SafeHandles from what each collection released.
+func (it *item) finalizerTeeth() (points []finding.Point) {
+	const slope = 8
+	released, from := it.releasedByGC(), it.process.Sights[it.Resource].Nanos
+	for _, index := range slices.Sorted(maps.Keys(released)) {
+		gc, n := it.process.GCs[index], released[index]
+		for i := int64(1); i <= slope; i++ {
+			points = append(points, finding.Point{Nanos: from + (gc.Nanos-from)*i/slope, Floor: n * (i - 1) / slope, Peak: n * i / slope, Value: n * i / slope})
+		}
+		from = gc.Nanos + gc.DurationNanos
+		points = append(points, finding.Point{Nanos: from, Peak: n})
+	}
+	return points
+}
+
+// topNames lists the commonest names among survivors.
+func topNames(groups []*site.Group) (names []finding.Name) {
+	const shown = 5
 	counts := map[string]int64{}
 	for _, g := range groups {
-		for name, n := range g.names {
+		for name, n := range g.Names {
 			counts[name] += n
 		}
-		for _, kept := range g.keeps {
-			name := cmp.Or(kept.name, fmt.Sprint("pid ", kept.PID))
-			if kept.exited {
-				name += " (exited)"
-			}
-			counts[name]++
-		}
 	}
-	var names []finding.Name
-	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
-		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
-	}) {
-		if names = append(names, finding.Name{Name: name, Count: counts[name]}); len(names) == shownNames {
-			break
-		}
+	for name, n := range counts {
+		names = append(names, finding.Name{Name: name, Count: n})
 	}
-	return names
+	slices.SortFunc(names, func(a, b finding.Name) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name)) })
+	return slices.Clone(names[:min(len(names), shown)])
 }

@@ -6,17 +6,19 @@ import (
 	"maps"
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
 // fold makes one finding of those that have one cause.
-func fold(p *process, items []*item) []*item {
+func fold(p *site.Process, items []*item) []*item {
 	slices.SortStableFunc(items, worseFirst)
 	folded := map[*item]bool{}
 	for _, it := range items {
-		if it.Resource == resource.Thread.Name && it.Outstanding >= enoughSurvivors {
+		if it.Resource == resource.Thread.Name && it.Outstanding >= judge.Some {
 			foldThreads(p, it, items, folded)
 		}
 	}
@@ -28,10 +30,10 @@ func fold(p *process, items []*item) []*item {
 	// One call can open handles of several types, as CreateProcess does.
 	byCall := map[call]*item{}
 	for _, it := range items {
-		if folded[it] || it.Resource != resource.Handle.Name || !it.Verdict.NeedsAttention() || it.main.author != byProgram {
+		if folded[it] || !it.suspects(resource.Handle.Name) || it.main.Author != site.ByProgram {
 			continue
 		}
-		key := call{it.Verdict, it.main.address, it.Caller}
+		key := call{it.Verdict, it.main.Address, it.Caller}
 		if whole := byCall[key]; whole != nil && whole.Type != it.Type && similar(whole.Opened, it.Opened) {
 			whole.Parts = append(whole.Parts, it.asPart())
 			folded[it] = true
@@ -49,10 +51,10 @@ func (it *item) asPart() finding.Part {
 func similar(a, b int64) bool { return max(a-b, b-a) <= max(a, b)/8+1 }
 
 // foldThreads gives a growing set of threads their handles, and gives both to the timers that keep them busy.
-func foldThreads(p *process, threads *item, items []*item, folded map[*item]bool) {
+func foldThreads(p *site.Process, threads *item, items []*item, folded map[*item]bool) {
 	cause := threads
-	if threads.main.author != byProgram {
-		cause = cmp.Or(p.timersRunBy(threads, items), threads)
+	if threads.main.Author != site.ByProgram {
+		cause = cmp.Or(timersRunBy(p, threads, items), threads)
 	}
 	if !cause.Verdict.NeedsAttention() {
 		return
@@ -72,8 +74,9 @@ func foldThreads(p *process, threads *item, items []*item, folded map[*item]bool
 func threadHandles(threads *item, items []*item, folded map[*item]bool) []finding.Part {
 	byType := map[string][]*item{}
 	for _, it := range items {
-		if !folded[it] && it.Resource == resource.Handle.Name && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding &&
-			(it.main.author != byProgram || threads.main.author == byProgram && it.main.siteName() == threads.main.siteName()) {
+		kept := it.Resource == resource.Handle.Name && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding
+		related := it.main.Author != site.ByProgram || threads.main.Author == site.ByProgram && it.main.SiteName() == threads.main.SiteName()
+		if kept && related && !folded[it] {
 			byType[it.Type] = append(byType[it.Type], it)
 		}
 	}
@@ -97,14 +100,14 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 }
 
 // timersRunBy finds the leaking timers whose callbacks ran on most of these threads.
-func (p *process) timersRunBy(threads *item, items []*item) *item {
+func timersRunBy(p *site.Process, threads *item, items []*item) *item {
 	for _, timers := range items {
-		if timers.Resource != resource.Timer.Name || !timers.Verdict.NeedsAttention() {
+		if !timers.suspects(resource.Timer.Name) {
 			continue
 		}
 		runners := map[int64]bool{}
-		for _, run := range p.timerRuns {
-			if stack, started := p.threadStacks[run.TID]; started && timers.covers(run.Stack) && threads.covers(stack) {
+		for _, run := range p.TimerRuns {
+			if stack, started := p.ThreadStacks[run.TID]; started && timers.covers(run.Stack) && threads.covers(stack) {
 				runners[run.TID] = true
 			}
 		}
@@ -116,5 +119,5 @@ func (p *process) timersRunBy(threads *item, items []*item) *item {
 }
 
 func (it *item) covers(stack table.StackID) bool {
-	return slices.ContainsFunc(it.groups, func(g *group) bool { return g.Stack == stack })
+	return slices.ContainsFunc(it.cluster.Groups, func(g *site.Group) bool { return g.Stack == stack })
 }

@@ -1,19 +1,18 @@
 package explain
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
-// heapFacts is what the trace's heap snapshots say. It is read on first use, and kept for a second diagnosis.
-type heapFacts map[table.ProcessKey]*processHeap
-
+// processHeap is what one process's snapshots say.
 type processHeap struct {
 	*heap.Heap
 	growths []heap.Growth
@@ -22,13 +21,13 @@ type processHeap struct {
 }
 
 func (f *Facts) loadHeaps() error {
-	heaps, err := heap.Open(f.reader, f.options.Owners)
+	heaps, err := heap.Open(f.Reader, f.options.Owners)
 	if err != nil {
 		return err
 	}
-	f.heaps = heapFacts{}
+	f.heaps = map[table.ProcessKey]*processHeap{}
 	for _, h := range heaps {
-		growths, graph, err := h.Growths(f.window.holds)
+		growths, graph, err := h.Growths(f.Window.Holds)
 		if err != nil {
 			return err
 		}
@@ -41,13 +40,8 @@ func (f *Facts) loadHeaps() error {
 }
 
 // addHeapFindings completes one process's findings from its snapshots, and adds those that only the heap shows.
-func (f *Facts) addHeapFindings(p *process, items []*item) ([]*item, error) {
-	if f.heaps == nil {
-		if err := f.loadHeaps(); err != nil {
-			return nil, err
-		}
-	}
-	h := f.heaps[p.Process]
+func (f *Facts) addHeapFindings(p *site.Process, items []*item) ([]*item, error) {
+	h := f.heaps[p.Process.Process]
 	if h == nil || !h.Latest().Complete {
 		return items, nil
 	}
@@ -66,16 +60,16 @@ func (f *Facts) addHeapFindings(p *process, items []*item) ([]*item, error) {
 		switch same := sameCause(g, byHandle, byTarget); {
 		case same == nil:
 			items = append(items, f.objectFinding(p, g))
-		case g.Verdict == finding.Leak && same.Verdict != finding.Leak:
+		case g.Verdict() == finding.Leak && same.Verdict != finding.Leak:
 			same.Verdict, same.Evidence = finding.Leak, growthEvidence(g)
-			same.Advice = advice(same)
+			same.Advice = same.advice()
 		}
 	}
 	return items, nil
 }
 
-func (it *item) suspects(resource string) bool {
-	return it.Resource == resource && it.main != nil && it.Verdict.NeedsAttention()
+func (it *item) suspects(kind string) bool {
+	return it.Resource == kind && it.main != nil && it.Verdict.NeedsAttention()
 }
 
 // sameCause returns the GC handle or timer finding that a growth only repeats, if there is one.
@@ -94,27 +88,10 @@ func sameCause(g heap.Growth, byHandle map[table.HandleID]*item, byTarget map[st
 	shares := map[*item]int{}
 	for _, id := range g.Handles {
 		if it := byHandle[id]; it != nil {
-			if shares[it]++; 2*int64(shares[it]) >= g.Count-g.Counts[0] || shares[it] >= enoughSurvivors {
+			if shares[it]++; 2*int64(shares[it]) >= g.Count-g.Counts[0] || shares[it] >= judge.Some {
 				return it
 			}
 		}
 	}
 	return nil
-}
-
-// heapNotes says what the snapshots could not show.
-func (f *Facts) heapNotes(p *process) []string {
-	h := f.heaps[p.Process]
-	if h == nil {
-		return nil
-	}
-	all, whole := len(h.Snapshots), len(h.Whole())
-	var notes []string
-	if lost := all - whole; lost > 0 {
-		notes = append(notes, fmt.Sprintf("Heap snapshots of %s that lost pieces, and are not used: %d of %d.", p, lost, all))
-	}
-	if whole < 2 {
-		notes = append(notes, fmt.Sprintf("It takes two complete heap snapshots to show growing objects, and %s has %d: record with --snapshot-every.", p, whole))
-	}
-	return notes
 }

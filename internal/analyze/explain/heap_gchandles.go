@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -21,20 +23,25 @@ type liveHandle struct {
 }
 
 // explainGCHandles gives GC handle findings their targets and bytes. It returns the finding that covers each handle.
-func (f *Facts) explainGCHandles(p *process, graph *heap.Graph, items []*item) ([]*item, map[table.HandleID]*item, error) {
+func (f *Facts) explainGCHandles(p *site.Process, graph *heap.Graph, items []*item) ([]*item, map[table.HandleID]*item, error) {
 	if !slices.ContainsFunc(items, func(it *item) bool { return it.suspects(resource.GCHandle.Name) }) {
 		return items, nil, nil
 	}
-	targets, live := graph.Targets(), map[*group][]liveHandle{}
-	err := trace.Scan(f.reader, func(row *table.Unclosed) {
-		if g := p.byKey[row.Group]; g != nil && row.Resource == resource.GCHandle.Name && f.window.holds(row.Nanos) {
-			live[g] = append(live[g], liveHandle{row.HandleID, row.Nanos, targets[row.HandleID]})
+	targets, live := graph.Targets(), map[table.Group][]liveHandle{}
+	err := trace.Scan(f.Reader, func(row *table.Unclosed) {
+		if row.Owner == p.Owner && row.Resource == resource.GCHandle.Name && f.Window.Holds(row.Nanos) {
+			live[row.Group] = append(live[row.Group], liveHandle{row.HandleID, row.Nanos, targets[row.HandleID]})
 		}
 	})
 	var all, explained []*item
 	for _, it := range items {
-		if it.suspects(resource.GCHandle.Name) && it.main.stack == nil {
-			all = append(all, f.splitByTarget(it, live, graph.Snapshot)...)
+		if it.suspects(resource.GCHandle.Name) {
+			for _, g := range it.cluster.Groups {
+				it.handles = append(it.handles, live[g.Group.Group]...)
+			}
+		}
+		if it.handles != nil && it.main.Calls == nil {
+			all = append(all, f.splitByTarget(it, graph.Snapshot)...)
 		} else {
 			all = append(all, it)
 		}
@@ -42,15 +49,11 @@ func (f *Facts) explainGCHandles(p *process, graph *heap.Graph, items []*item) (
 	var sets [][]table.HandleID
 	byHandle := map[table.HandleID]*item{}
 	for _, it := range all {
-		if !it.suspects(resource.GCHandle.Name) {
+		if !it.suspects(resource.GCHandle.Name) || !it.nameTarget(graph.Snapshot) {
 			continue
 		}
-		handles := it.liveHandles(live)
-		if !it.nameTarget(handles, graph.Snapshot) {
-			continue
-		}
-		ids := make([]table.HandleID, len(handles))
-		for i, h := range handles {
+		ids := make([]table.HandleID, len(it.handles))
+		for i, h := range it.handles {
 			ids[i], byHandle[h.id] = h.id, it
 		}
 		sets, explained = append(sets, ids), append(explained, it)
@@ -59,13 +62,6 @@ func (f *Facts) explainGCHandles(p *process, graph *heap.Graph, items []*item) (
 		explained[i].RetainedBytes = &bytes
 	}
 	return all, byHandle, err
-}
-
-func (it *item) liveHandles(live map[*group][]liveHandle) (handles []liveHandle) {
-	for _, g := range it.groups {
-		handles = append(handles, live[g]...)
-	}
-	return handles
 }
 
 // byTarget sorts handles by their targets' type, the commonest first, and sets apart those without a target.
@@ -84,33 +80,24 @@ func byTarget(handles []liveHandle) (sorted [][]liveHandle, unknown []liveHandle
 }
 
 // nameTarget reports whether the handles keep their targets alive.
-func (it *item) nameTarget(handles []liveHandle, snapshot heap.Snapshot) bool {
-	sorted, unknown := byTarget(handles)
+func (it *item) nameTarget(snapshot heap.Snapshot) bool {
+	sorted, unknown := byTarget(it.handles)
 	if len(sorted) == 0 {
 		return false
 	}
 	target := sorted[0][0].target
 	it.TargetType, it.RootPath = cmp.Or(it.TargetType, target.Type), target.Path
-	if later := bornAfter(unknown, snapshot); later > 0 && target.Path != nil {
+	if later := int64(len(filter(unknown, func(h liveHandle) bool { return h.born > snapshot.Nanos }))); later > 0 && target.Path != nil {
 		it.Caveats = append(it.Caveats, fmt.Sprintf("The retained bytes leave out the %s made after the last snapshot.", count(later)))
 	}
 	return target.Path != nil
 }
 
-func bornAfter(handles []liveHandle, snapshot heap.Snapshot) (n int64) {
-	for _, h := range handles {
-		if h.born > snapshot.Nanos {
-			n++
-		}
-	}
-	return n
-}
-
 // splitByTarget judges apart, for want of a site, the handles to each common type of target.
-func (f *Facts) splitByTarget(whole *item, live map[*group][]liveHandle, snapshot heap.Snapshot) []*item {
-	sorted, rest := byTarget(whole.liveHandles(live))
+func (f *Facts) splitByTarget(whole *item, snapshot heap.Snapshot) []*item {
+	sorted, rest := byTarget(whole.handles)
 	common := 0
-	for common < len(sorted) && len(sorted[common]) >= enoughSurvivors {
+	for common < len(sorted) && len(sorted[common]) >= judge.Some {
 		common++
 	}
 	if common == 0 {
@@ -128,7 +115,7 @@ func (f *Facts) splitByTarget(whole *item, live map[*group][]liveHandle, snapsho
 		if len(handles) == 0 {
 			continue
 		}
-		part := f.judgeSurvivors(whole, handles, live)
+		part := f.judgeSurvivors(whole, handles)
 		if n < common {
 			part.TargetType = handles[0].target.Type
 			part.Caveats = append(part.Caveats, "They are told apart by their targets in a snapshot, so handles that were freed are not counted.")
@@ -145,16 +132,13 @@ func (f *Facts) splitByTarget(whole *item, live map[*group][]liveHandle, snapsho
 }
 
 // judgeSurvivors makes a finding of some of another's handles. It is never worse than the whole, which knows the closes too.
-func (f *Facts) judgeSurvivors(whole *item, handles []liveHandle, live map[*group][]liveHandle) *item {
-	p := whole.process
-	g := &group{Group: whole.main.Group, placement: whole.main.placement, opened: int64(len(handles))}
-	changes := make([]change, len(handles))
+func (f *Facts) judgeSurvivors(whole *item, handles []liveHandle) *item {
+	p, born := whole.process, make([]int64, len(handles))
 	for i, h := range handles {
-		g.add(h.born)
-		changes[i] = change{h.born, 1}
+		born[i] = h.born
 	}
-	g.steps, live[g] = p.stepsOf(changes), handles
-	part := f.conclude(p, p.measure(&cluster{groups: []*group{g}}))
+	part := f.conclude(p, p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(whole.main, born)}}))
+	part.handles = handles
 	if part.Verdict == finding.Leak {
 		part.Verdict, part.Advice = whole.Verdict, whole.Advice
 	}

@@ -10,22 +10,18 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
-var shapeNames = map[heap.Shape]string{
-	heap.Event: "event", heap.Collection: "collection", heap.Chain: "chain", heap.Timer: "timer", heap.GCHandle: "gchandle", heap.Buffer: "buffer",
-}
-
-func (f *Facts) objectFinding(p *process, g heap.Growth) *item {
-	it := &item{process: p, Finding: finding.Finding{
-		ID: hashID(resource.Object.Name, g.Type, g.Owner, g.Through), Verdict: g.Verdict, Resource: resource.Object.Name, Type: g.Type,
-		PID: p.PID, Process: p.name, ProcessKey: p.Process, Opened: g.Count, Outstanding: g.Count, Peak: g.Count,
-		RetainedBytes: &g.RetainedBytes, RootPath: g.Path, Shape: shapeNames[g.Shape], Parts: g.Parts,
-		Evidence: growthEvidence(g), Advice: growthAdvice(g),
-	}}
+func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
+	it := newItem(p, g.Verdict(), resource.Object.Name, g.Type)
+	it.ID, it.Opened, it.Outstanding, it.Peak = hashID(it.Resource, g.Type, g.Owner, g.Through), g.Count, g.Count, g.Count
+	it.RetainedBytes, it.RootPath, it.Shape, it.Parts = &g.RetainedBytes, g.Path, string(g.Shape), g.Parts
+	it.Evidence, it.Advice = growthEvidence(g), growthAdvice(g)
 	if g.Shape != heap.Buffer {
 		it.Peak = slices.Max(g.Counts)
 		for i, n := range g.Counts {
@@ -37,27 +33,13 @@ func (f *Facts) objectFinding(p *process, g heap.Growth) *item {
 	case f.placeAllocations(it, g.PartStacks):
 		it.Inferred, it.Paths = true, nil
 		it.Caveats = append(it.Caveats, "The site is inferred: it is where objects that grow with these were allocated.")
-	case g.Verdict.NeedsAttention():
+	case g.Verdict().NeedsAttention():
 		it.Caveats = append(it.Caveats, "Their allocation was not recorded: `leaktrace record --allocations exact -- COMMAND` names the site.")
 	}
-	if g.Verdict == finding.Leak && len(g.Snapshots) == 2 && g.Shape != heap.Event {
+	if g.Verdict() == finding.Leak && len(g.Snapshots) == 2 && g.Shape != heap.Event {
 		it.Caveats = append(it.Caveats, "There are only two snapshots, between which a cache that is still filling looks the same.")
 	}
 	return it
-}
-
-// siteOf places an allocation stack in the code.
-func (f *Facts) siteOf(id table.StackID) *group {
-	g := &group{placement: placement{stack: f.stacks.Stack(id), author: byLibrary}}
-	g.findSite()
-	return g
-}
-
-func (g *group) site() string {
-	if len(g.path) == 0 {
-		return ""
-	}
-	return g.path[0].String()
 }
 
 // placeAllocations gives a finding the site that allocated the most of its objects, if any has one.
@@ -65,9 +47,9 @@ func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool 
 	var paths []finding.Path
 	bySite := map[string]int64{}
 	for _, id := range slices.Sorted(maps.Keys(stacks)) {
-		if g := f.siteOf(id); len(g.path) > 0 {
-			paths = append(paths, finding.Path{Stack: id, Frames: copyFrames(g.path), Opened: stacks[id], Outstanding: stacks[id]})
-			bySite[g.site()] += stacks[id]
+		if g := site.Of(f.Stacks.Stack(id)); len(g.Path) > 0 {
+			paths = append(paths, finding.Path{Stack: id, Frames: copyFrames(g.Path), Opened: stacks[id], Outstanding: stacks[id]})
+			bySite[g.Site()] += stacks[id]
 		}
 	}
 	if paths == nil {
@@ -78,14 +60,6 @@ func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool 
 	})
 	it.Site, it.Stack, it.Paths = main.Frames[0].String(), main.Frames, paths
 	return true
-}
-
-var growthReasons = map[heap.Reason]string{
-	heap.Outpaced:   "; some go, but more come",
-	heap.Once:       "; they came all at once, as they would at start-up or on first use",
-	heap.Unfollowed: "; the trace cannot say whether the old ones stay, as they would not in a cache",
-	heap.Stopped:    ", but the count stopped growing while the program worked on",
-	heap.Replaced:   ", but new ones replace the old, as in a bounded cache",
 }
 
 func growthEvidence(g heap.Growth) string {
@@ -100,7 +74,7 @@ func growthEvidence(g heap.Growth) string {
 		figures = slices.Replace(figures, 2, len(figures)-2, "…")
 	}
 	text := fmt.Sprintf("%s over snapshots %d to %d", strings.Join(figures, " → "), g.Snapshots[0].Number, g.Snapshots[len(g.Snapshots)-1].Number)
-	return text + growthPlace(g) + growthReasons[g.Reason]
+	return text + growthPlace(g) + reasons[g.Reason].because
 }
 
 func growthPlace(g heap.Growth) string {
@@ -122,9 +96,9 @@ func growthPlace(g heap.Growth) string {
 func growthAdvice(g heap.Growth) string {
 	name := heap.ShortName(g.Type)
 	switch {
-	case g.Verdict == finding.Plateau:
+	case g.Verdict() == finding.Plateau:
 		return "If the repro ran only once, repeat it with a snapshot after each time: a leak then keeps growing."
-	case g.Verdict == finding.Unclear && g.Shape != heap.Buffer:
+	case g.Verdict() == finding.Unclear && g.Shape != heap.Buffer:
 		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
 	case g.Shape == heap.Event:
 		return fmt.Sprintf("Unsubscribe with -= when each %s is done: an event keeps its subscribers alive for as long as its publisher lives.", name)
@@ -132,7 +106,7 @@ func growthAdvice(g heap.Growth) string {
 		return "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."
 	case g.Shape == heap.GCHandle:
 		return "Call Free on the GCHandles that hold these."
-	case g.Reason == heap.Outpaced:
+	case g.Reason == judge.Outpaced:
 		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up; bound its size.", g.Through)
 	case g.Shape == heap.Collection || g.Shape == heap.Buffer:
 		return fmt.Sprintf("Remove entries from the %s when they are done with, or bound its size.", g.Through)

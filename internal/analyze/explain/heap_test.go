@@ -74,7 +74,7 @@ func (a *managedApp) keepFiring(stack table.StackID) {
 	})
 }
 
-func (a *managedApp) expect(t *testing.T, options explain.Options, want ...string) *finding.Report {
+func (a *managedApp) diagnose(t *testing.T, options explain.Options) *finding.Report {
 	t.Helper()
 	facts, err := explain.Load(a.Store(t, a.rows...), options)
 	if err != nil {
@@ -84,6 +84,12 @@ func (a *managedApp) expect(t *testing.T, options explain.Options, want ...strin
 	if err != nil {
 		t.Fatal(err)
 	}
+	return report
+}
+
+func (a *managedApp) expect(t *testing.T, options explain.Options, want ...string) *finding.Report {
+	t.Helper()
+	report := a.diagnose(t, options)
 	var got []string
 	ids := map[string]bool{}
 	for _, f := range report.Findings {
@@ -174,7 +180,7 @@ func TestAnObjectFindingNamesItsShapeSiteAndFix(t *testing.T) {
 }
 
 func TestAWindowChoosesTheSnapshots(t *testing.T) {
-	subscribers(120, 60).expect(t, explain.Options{})
+	subscribers(120, 60).expect(t, explain.Options{}, "unclear 60 object event @App.Site.Serve 6000 B of Page")
 	subscribers(120, 60).expect(t, explain.Options{To: "3.5s"}, "leak 60 object event @App.Site.Serve 6000 B of Page")
 }
 

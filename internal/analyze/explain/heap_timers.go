@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
@@ -21,14 +23,16 @@ func (f *Facts) explainTimers(graph *heap.Graph, items []*item) map[string]*item
 	// With one finding left, and one large group of timers, they are the same if the snapshot came late enough to hold its timers.
 	sole := func(large func(heap.Timers) bool) func(*item, heap.Timers) bool {
 		return func(it *item, t heap.Timers) bool {
-			return len(unmatched) == 1 && large(t) && len(filter(armed, large)) == 1 && it.armedBefore(graph.Snapshot.Nanos) >= enoughSurvivors
+			return len(unmatched) == 1 && large(t) && len(filter(armed, large)) == 1 && it.armedBefore(graph.Snapshot.Nanos) >= judge.Some
 		}
 	}
 	for _, matches := range []func(*item, heap.Timers) bool{
-		func(it *item, t heap.Timers) bool { return it.Site != "" && f.siteOf(t.Stack).site() == it.Site },
+		func(it *item, t heap.Timers) bool {
+			return it.Site != "" && site.Of(f.Stacks.Stack(t.Stack)).Site() == it.Site
+		},
 		func(it *item, t heap.Timers) bool { return t.Stack == 0 && it.runsIn(t.Target) },
-		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= enoughSurvivors && t.Target != "" }),
-		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= enoughSurvivors }),
+		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= judge.Some && t.Target != "" }),
+		sole(func(t heap.Timers) bool { return t.Stack == 0 && t.Count >= judge.Some }),
 	} {
 		var left []*item
 		for _, it := range unmatched {
@@ -63,13 +67,13 @@ func filter[T any](all []T, keep func(T) bool) (kept []T) {
 }
 
 func (it *item) armedBefore(nanos int64) int {
-	return len(filter(it.process.timers, func(t table.Timer) bool { return t.Nanos < nanos && t.Firings > 1 && it.covers(t.Stack) }))
+	return len(filter(it.process.Timers, func(t table.Timer) bool { return t.Nanos < nanos && t.Firings > 1 && it.covers(t.Stack) }))
 }
 
 // runsIn is true if the finding's site is a method of a type. A nested type's name lacks what encloses it.
 func (it *item) runsIn(typeName string) bool {
 	typeName, _, _ = strings.Cut(typeName, "`")
-	return typeName != "" && len(it.main.path) > 0 && strings.Contains("."+it.main.path[0].Function, "."+typeName+".")
+	return typeName != "" && len(it.main.Path) > 0 && strings.Contains("."+it.main.Path[0].Function, "."+typeName+".")
 }
 
 func (it *item) confirmTimers(graph *heap.Graph, timers []heap.Timers) {

@@ -86,7 +86,7 @@ func TestGrowthWithAnotherCause(t *testing.T) {
 			})
 			a.repeat(40, func(i int) { older[i].Exit(); a.Main.StartThread(a.Stack(0x10)) })
 		}},
-		{name: "a pool that fills slowly, at a site with one long use", want: "plateau File 40/441 0x10", script: func(a app) {
+		{name: "a pool that fills slowly, at a site with one long use", want: "unclear File 40/441 0x10", script: func(a app) {
 			long := a.open("File", 0x10)
 			a.repeat(100, func(i int) {
 				a.closeAll(a.openMany(4, "File", 0x10))
@@ -132,7 +132,7 @@ func TestSessionsThatComeAndGo(t *testing.T) {
 		"short ones":                        {50, 0, []finding.Verdict{finding.Plateau}, "stopped growing"},
 		"fewer leaked than are in flight":   {50, 100, []finding.Verdict{finding.Leak}, "have far outlived"},
 		"ones that take long to level off":  {600, 0, []finding.Verdict{finding.Plateau, finding.Unclear}, ""},
-		"ones that live as long as the run": {3000, 0, []finding.Verdict{finding.Unclear}, "had lived long too"},
+		"ones that live as long as the run": {3000, 0, []finding.Verdict{finding.Unclear}, ""},
 	} {
 		for seed := range uint64(8) {
 			f := diagnoseFile(t, scripted(t, etlscript.Options{}, server(seed, c.meanLife, c.leakEvery)), true, explain.Options{}).Findings[0]

@@ -2,9 +2,13 @@ package explain
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
 )
 
 const howToRecord = "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
@@ -18,13 +22,13 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 	if blind := f.blindness(); blind != "" {
 		notes = append(notes, blind)
 	}
-	for _, p := range f.inOrder() {
-		if f.silentTracing(p) {
+	for _, p := range f.Processes {
+		if silentTracing(p) {
 			notes = append(notes, fmt.Sprintf("Tracing is not working: the handle count of %s moved, but no handle event arrived. Run `leaktrace doctor`.", p))
 		}
 	}
-	m := &f.manifest
-	judgeable = len(notes) == 0 && f.lostEstimate()*tolerableLoss < m.Records
+	m := f.Manifest()
+	judgeable = len(notes) == 0 && f.Lost(0)*tolerableLoss < m.Records
 	if m.LostEvents+m.LostBuffers > 0 {
 		lost := plural(m.LostEvents, "event")
 		if m.LostBuffers > 0 {
@@ -32,59 +36,85 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 		}
 		notes = append(notes, fmt.Sprintf("Lost %s, against %s kept. Loss can hide a leak as well as fake one.", lost, count(m.Records)))
 	}
-	notes = append(notes, f.incompleteness()...)
-	notes = append(notes, m.Warnings...)
-	for _, p := range f.inOrder() {
-		notes = append(notes, p.bystanderNotes()...)
-		if f.overEventPipe() && judgeable {
-			notes = append(notes, p.uncollectedNotes()...)
+	notes = slices.Concat(notes, f.incompleteness(), m.Warnings)
+	for _, p := range f.Processes {
+		notes = append(notes, bystanderNotes(p)...)
+		if h := f.heaps[p.Process]; h != nil && len(h.Whole()) < len(h.Snapshots) {
+			notes = append(notes, fmt.Sprintf("Heap snapshots of %s that lost pieces, and are not used: %d of %d.", p, len(h.Snapshots)-len(h.Whole()), len(h.Snapshots)))
 		}
-		notes = append(notes, f.heapNotes(p)...)
-	}
-	if f.overEventPipe() && judgeable {
-		notes = append(notes, "EventPipe shows GC handles, timers, threads and finalizers. It sees a system handle only when a finalizer closes it.")
 	}
 	return notes, judgeable
 }
 
+func sawHandles(p *load.Process) bool {
+	return slices.ContainsFunc(p.Groups, func(g *load.Group) bool { return g.Resource == resource.Handle.Name && len(g.Steps) > 0 })
+}
+
 // blindness explains a trace that holds none of the events that could show a leak.
 func (f *Facts) blindness() string {
-	saw := map[string]bool{}
-	bystanders := false
-	for _, p := range f.processes {
-		bystanders = bystanders || len(p.typeCounts) > 0
-		for _, g := range p.groups {
-			saw[g.Resource] = saw[g.Resource] || len(g.steps) > 0 || f.window != nil && !g.objects
+	some := func(test func(*load.Process) bool) bool { return slices.ContainsFunc(f.Processes, test) }
+	const none = "This trace has no handle events"
+	switch sighted := some(func(p *load.Process) bool { return sawHandles(p) || p.ManagedOnly() && p.Sees(resource.GCHandle) }); {
+	case f.interrupted():
+		return "The import did not finish: it was stopped, or ran out of disk. Run it again: `" + f.importCommand() + "`."
+	case sighted && f.Window != nil && !some(f.actedInWindow):
+		return "Nothing was opened " + f.Window.Label + "."
+	case sighted:
+		return ""
+	case f.Recording():
+		return "No handle event of the target has been stored yet."
+	case !f.Manifest().Complete:
+		return none + " in the part that was stored. " + howToRecord
+	case some(func(p *load.Process) bool { return len(p.TypeCounts) > 0 }):
+		return none + " of its target: it did not run, or opened nothing. Run the repro while recording."
+	case some((*load.Process).ManagedOnly):
+		return none + ": it was recorded without the runtime's GC handle keyword (0x3). Record one with `leaktrace record`."
+	case f.Manifest().HandleTracing:
+		return none + ", although they were switched on. `leaktrace doctor` checks that they arrive."
+	}
+	return none + ": it was recorded without them. " + howToRecord
+}
+
+func (f *Facts) actedInWindow(p *load.Process) bool {
+	return f.comparedHeap(p) || slices.ContainsFunc(p.Groups, func(g *load.Group) bool { return g.Opened > 0 && g.Attribution != table.FromBefore })
+}
+
+// silentTracing is true if the system's count of a target's handles moved while no handle event came.
+func silentTracing(p *load.Process) bool {
+	moved := func(s table.HandleCount) bool {
+		return max(s.Handles-p.OSHandles[0].Handles, p.OSHandles[0].Handles-s.Handles) > judge.Few
+	}
+	promised := p.Sees(resource.Handle) && p.Sights[resource.Handle.Name].Types == ""
+	return promised && !sawHandles(p) && slices.ContainsFunc(p.OSHandles, moved)
+}
+
+// bystanderNotes name a process that was not a target and gained handles all along.
+func bystanderNotes(p *load.Process) (notes []string) {
+	net, byType := map[string]int64{}, map[string][]judge.Span{}
+	for _, row := range p.TypeCounts {
+		net[row.Type] += row.Opened - row.Closed
+		byType[row.Type] = append(byType[row.Type], sample(row.Nanos, net[row.Type]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(net)) {
+		if keepsRising(byType[name], p.Window) >= judge.Many && !p.Exited {
+			notes = append(notes, fmt.Sprintf("%s was not a target, but gained %s %s handles: record it with --pid %d.", p, count(net[name]), name, p.PID))
 		}
 	}
-	switch {
-	case f.manifest.Source == "eventpipe" && len(f.processes) == 0:
-		return "No .NET process was recorded."
-	case f.manifest.Source == "nettrace" && !saw[resource.GCHandle.Name]:
-		return "This trace has no handle events: it was recorded without the runtime's GC handle keyword (0x3). Record one with `leaktrace record`."
-	case f.overEventPipe() || saw[resource.Handle.Name]:
-		return ""
-	case f.reader.Recording():
-		return "No handle event of the target has been stored yet."
-	case bystanders:
-		return "This trace has no handle events of its target: it did not run, or opened nothing. Run the repro while recording."
-	case f.manifest.HandleTracing:
-		return "This trace has no handle events, although they were switched on. `leaktrace doctor` checks that they arrive."
-	}
-	return "This trace has no handle events: it was recorded without them. " + howToRecord
+	return notes
 }
 
 func (f *Facts) incompleteness() []string {
 	const mostDetails = 3
 	var notes []string
 	switch {
-	case f.reader.Recording():
+	case f.Recording():
 		notes = append(notes, "The recording is still running: this is its state a few seconds ago.")
-	case !f.manifest.Complete:
+	case !f.Manifest().Complete:
 		notes = append(notes, "The trace is incomplete: it was cut short or damaged, and the report covers what could be read.")
 	}
-	for _, l := range f.losses {
-		if l.Detail != "" && l.Cause != "dropped" && len(notes) <= mostDetails && !slices.Contains(notes, l.Detail) {
+	for _, l := range f.Losses {
+		fresh := l.Detail != "" && !slices.Contains(notes, l.Detail)
+		if fresh && l.Cause != "dropped" && len(notes) <= mostDetails {
 			notes = append(notes, l.Detail)
 		}
 	}

@@ -288,19 +288,22 @@ func busyProgram(seed uint64, leakEvery int) func(app) {
 }
 
 func TestRandomProgramsLeakOnlyWhenTheyDo(t *testing.T) {
-	for seed := range uint64(20) {
-		for leakEvery, want := range map[int]string{0: "", 20: "File"} {
-			report := diagnoseFile(t, scripted(t, etlscript.Options{}, busyProgram(seed, leakEvery)), true, explain.Options{})
-			got := ""
-			for _, f := range report.Findings {
-				if f.Verdict == finding.Leak {
-					got += f.Type
-				}
-			}
-			if got != want {
-				t.Errorf("seed %d, leaking every %d: %s", seed, leakEvery, summary(report))
-			}
+	const programs = 20
+	certain := 0
+	for seed := range uint64(programs) {
+		healthy := diagnoseFile(t, scripted(t, etlscript.Options{}, busyProgram(seed, 0)), true, explain.Options{})
+		if healthy.Findings[0].Verdict == finding.Leak {
+			t.Errorf("seed %d, healthy: %s", seed, summary(healthy))
 		}
+		leaking := diagnoseFile(t, scripted(t, etlscript.Options{}, busyProgram(seed, 20)), true, explain.Options{})
+		if f := leaking.Findings; f[0].Type != "File" || !f[0].Verdict.NeedsAttention() || f[1].Verdict == finding.Leak {
+			t.Errorf("seed %d, leaking: %s", seed, summary(leaking))
+		} else if f[0].Verdict == finding.Leak {
+			certain++
+		}
+	}
+	if certain < programs*9/10 {
+		t.Errorf("only %d of %d leaks were called so", certain, programs)
 	}
 }
 

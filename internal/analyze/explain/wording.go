@@ -2,13 +2,14 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -18,12 +19,10 @@ func count(n int64) string { return humanize.Comma(n) }
 
 func plural(n int64, noun string) string { return english.Plural(int(n), noun, "") }
 
-func span(nanos int64) string { return finding.Span(nanos) }
-
 // pace says how fast n things came over a time, in the unit that gives a readable number.
 func pace(n, nanos int64) string {
 	if d := time.Duration(nanos); d < 5*time.Second || n < 2 {
-		return "within " + span(nanos)
+		return "within " + finding.Span(nanos)
 	}
 	perSecond := float64(n-1) / time.Duration(nanos).Seconds()
 	switch {
@@ -35,128 +34,139 @@ func pace(n, nanos int64) string {
 	return fmt.Sprintf("about %.0f an hour", max(1, perSecond*3600))
 }
 
-var neverClosed = map[string]string{
-	resource.Handle.Name: "never closed", resource.GCHandle.Name: "never freed",
-	resource.Thread.Name: "never ended", resource.Timer.Name: "keep firing",
+// words explain a reason where the counts do not speak for themselves. Without a next step, the resource's own advice stands.
+type words struct{ because, next string }
+
+const (
+	recordLonger = "Record for longer, and repeat the repro several times."
+	repeatRepro  = "If the repro ran only once, repeat it several times in one recording: a leak then keeps growing."
+)
+
+var oneWindow = words{"; one window cannot tell a leak from first use", "Repeat the repro between two more marks: a leak shows up each time."}
+
+var reasons = map[judge.Reason]words{
+	judge.Once:          {", but they came at start-up or in one stretch, and the count stopped growing", repeatRepro},
+	judge.Turnover:      {", but the count stopped growing, or only follows the load: new ones replace the old", repeatRepro},
+	judge.SeldomDropped: {", too few to matter", ""},
+	judge.OftenDropped:  {"; so few may be start-up", recordLonger},
+	judge.TooFew:        {"; the count grows throughout, but these are too few to be sure", recordLonger},
+	judge.Late:          {"; they came in one stretch near the end, as a pool, a single repro or work in flight would", recordLonger},
+	judge.Slowing:       {"; the count still grows, but ever more slowly against the work, as a cache or a pool would", recordLonger},
+	judge.Stopped:       {"; they came again and again, then stopped while the program worked on", "If they stopped when your repro did, they leak. A cache that has filled looks the same: record again with the repro running to the end."},
+	judge.AtShutdown:    {"; they piled up for as long as the program worked, and were released only at its end", "Release each when it is done with, unless all are needed until the end."},
+	judge.LongLives:     {"; those that were closed had lived long too, so these may still be in use", "Record for several times as long as one of them should live."},
+	judge.Unfollowed:    {"; the trace cannot say whether the old ones stay, as they would not in a cache", recordLonger},
+	judge.Widespread:    {"; much else grew at the same time, as when a job starts up or gathers its results", "Warm the program up, then repeat one action with a snapshot after each time: only a leak keeps growing."},
+	judge.MaybeLost:     {"; lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations."},
+	judge.MaybeDropped:  {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
+	judge.MaybeRenewed:  {"; some that were older than the trace went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
+	judge.Unaccounted:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},
+	judge.Outpaced:      {"; some go, but more come", "Look for a consumer that cannot keep up, or a path that skips the removal; bound their number."},
 }
 
-func (f *Facts) evidence(it *item, c *cluster, r ruling) string {
+func (it *item) evidence() string {
+	c, of := it.cluster, " of "+count(it.Opened)
 	switch {
-	case it.Verdict == finding.Undisposed:
+	case c.Finalized > 0 && (c.Dropped() || it.main.Objects):
 		return it.finalizerEvidence()
-	case it.main.objects:
-		return fmt.Sprintf("%s of %s were left to the finalizer", count(c.finalized), count(c.opened))
-	case it.Verdict == finding.Balanced && c.outstanding == 0:
-		return fmt.Sprintf("none of %s left", count(c.opened))
+	case it.main.Objects:
+		return "none" + of + " was left to the finalizer"
+	case c.Outstanding == 0 && it.Verdict == finding.Balanced:
+		return "none" + of + " left"
+	case c.Outstanding == 0:
+		return "up to " + count(it.Peak) + of + " were open at once"
 	case it.Verdict == finding.Balanced:
-		return fmt.Sprintf("%s of %s in flight at the end", count(c.outstanding), count(c.opened))
+		return count(c.Outstanding) + of + " in flight at the end"
 	}
-	text := fmt.Sprintf("%s of %s %s", count(c.outstanding), count(c.opened), neverClosed[it.Resource])
-	switch {
-	case f.window != nil:
-		text += ", of those opened " + f.window.label
-	case it.Verdict == finding.Plateau && c.shape != stopped:
-		return text + ", which is taken for start-up or a pool"
+	text := count(c.Outstanding) + of + " " + resource.Named(it.Resource).Kept
+	switch overdue := int64(c.Excess); {
+	case it.process.Window != nil:
+		text += ", of those opened " + it.process.Window.Label
 	case it.Verdict == finding.Plateau:
-		return text + ", but the count stopped growing while the program worked on"
-	case c.partlyInUse():
-		text += fmt.Sprintf("; %s of them, %s, have far outlived any that were closed, and the rest may be in use",
-			count(c.overdue), pace(c.overdue, c.overdueBefore()-c.first))
-	case c.outstanding > 0:
-		text += ", " + pace(c.outstanding, c.last-c.first)
-		if it.process.exited {
-			text += ", up to the exit"
-		}
+	case c.Overdue && overdue*5 < c.Outstanding*4:
+		text += fmt.Sprintf("; %s of them, %s, have far outlived those that were closed, and the rest may be in use", count(overdue), pace(overdue, c.Horizon-c.First))
+	case it.process.Exited && c.Growing:
+		text += ", " + pace(c.Outstanding, c.Last-c.First) + ", up to the exit"
+	default:
+		text += ", " + pace(c.Outstanding, c.Last-c.First)
 	}
-	if c.finalized > 0 {
-		text += "; the finalizer closed " + count(c.finalized)
-	}
-	if r.reason != "" {
-		text += "; " + r.reason
+	if c.Finalized > 0 {
+		text += "; the finalizer closed " + count(c.Finalized)
 	}
 	return text
 }
 
 func (it *item) finalizerEvidence() string {
-	text := fmt.Sprintf("the finalizer closed %s of %s", count(it.Finalized), count(it.Opened))
-	if it.main.objects && it.main.stack == nil {
-		text = "the finalizer closed " + count(it.Finalized)
+	text := "the finalizer closed " + count(it.Finalized)
+	if !it.main.Objects || it.main.Calls != nil {
+		text += " of " + count(it.Opened)
 	}
-	if gcs := it.releasingGCs(); gcs > 0 {
-		text += " after " + plural(gcs, "collection")
+	if gcs := len(it.releasedByGC()); gcs > 0 {
+		text += " after " + plural(int64(gcs), "collection")
 	}
-	text += fmt.Sprintf("; up to %s were open at once", count(it.Peak))
+	if it.Verdict == finding.Undisposed {
+		text += fmt.Sprintf("; up to %s were open at once", count(it.Peak))
+	}
 	if it.Outstanding > 0 {
 		text += fmt.Sprintf(", and %s still wait for one", count(it.Outstanding))
 	}
 	return text
 }
 
-func advice(it *item) string {
-	where := "here"
+func (it *item) advice() string {
+	kind, where := resource.Named(it.Resource), "here"
 	if it.Caller != "" {
 		where = "in " + it.Caller
 	}
-	switch {
-	case it.Verdict == finding.Plateau:
-		return "If the repro ran only once, repeat it several times in one recording: a leak then keeps growing."
+	switch dropped := it.cluster.Dropped(); {
 	case it.Verdict == finding.Balanced:
 		return ""
-	case it.Verdict == finding.Undisposed && it.Site == "":
+	case dropped && it.Site == "":
 		return "Dispose these objects. To learn where they are made, launch the program with `leaktrace record -- COMMAND`."
-	case it.Verdict == finding.Undisposed:
+	case dropped:
 		return fmt.Sprintf("Dispose the object made %s, with `using` or in its owner's Dispose.", where)
-	case it.Resource == resource.GCHandle.Name && it.Site == "":
-		return "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record -- COMMAND`."
-	case it.Resource == resource.GCHandle.Name:
-		return "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose."
-	case it.Resource == resource.Timer.Name:
-		return fmt.Sprintf("Dispose the timer made %s when its owner is done: a running timer is not collected.", where)
-	case it.Resource == resource.Thread.Name && it.Site == "":
-		return "The pool adds threads when its work blocks: look for callbacks that sleep or wait."
-	case it.Resource == resource.Thread.Name:
-		return fmt.Sprintf("Let the threads started %s end, or reuse them.", where)
-	case it.Site == "" && slices.ContainsFunc(it.process.groups, func(g *group) bool { return g.Resource == it.Resource && g.stack != nil }):
-		return "Other handles of this process do have stacks. Fix any site that leaks this type, then record again."
+	case it.Site == "" && it.process.Sights[it.Resource].Stacks == table.WholeStacks && kind.Finalizable:
+		return "Others in this process do have stacks. Fix any site that leaks this type, then record again."
 	case it.Site == "":
-		return "Record with stacks, as `leaktrace record` does, to learn the call site."
-	case it.main.stack.Owner.Process != it.ProcessKey:
-		return fmt.Sprintf("Have %s close each handle that it is given, or stop sending them.", it.process)
-	case it.Caller != "":
-		return fmt.Sprintf("Close the handle %s: the other callers of %s do close theirs.", where, it.Site)
-	case it.Outstanding*2 < it.Opened:
-		return "Most are closed, so look for an early return or an error path that skips the close."
+		return kind.FixUnplaced
+	case it.main.Calls.Owner.Process != it.ProcessKey:
+		return fmt.Sprintf("Have %s close each one that it is given, or stop sending them.", it.process)
 	}
-	return "Close the handle opened here once it is no longer needed."
+	text := strings.Replace(kind.Fix, "WHERE", where, 1)
+	if it.Caller != "" {
+		return text + fmt.Sprintf(" The other callers of %s release theirs.", it.Site)
+	} else if it.Outstanding*2 < it.Opened {
+		return text + " Most are released, so look for an early return or an error path that skips that."
+	}
+	return text
 }
 
 // caveats state what a finding had to do without.
-func (f *Facts) caveats(it *item, c *cluster) []string {
-	var caveats []string
+func (f *Facts) caveats(it *item) (caveats []string) {
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			caveats = append(caveats, fmt.Sprintf(format, args...))
 		}
 	}
-	g := it.main
-	if g.stack != nil && g.stack.Owner.Process != it.ProcessKey {
-		add(true, "Put there by %s, whose stack this is.", f.process(g.stack.Owner))
+	p, c, g := it.process, it.cluster, it.main
+	if g.Calls != nil {
+		add(g.Calls.Owner.Process != it.ProcessKey, "Put there by %s, whose stack this is.", f.Process(g.Calls.Owner))
+		add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
 	}
 	add(it.Inferred, "The site is inferred: it is where the target (%s) was allocated.", g.TargetType)
-	add(g.stack == nil, "No stack was recorded for these, so there is no call site.")
-	add(len(g.path) > 0 && !g.path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
-	add(g.unnamed && !f.overEventPipe(), "Some managed frames have no name, so the true site may be further in.")
-	add(g.stack != nil && g.stack.Borrowed, "The stack's user half was logged for a later event on the same thread.")
-	if lost := f.lostEstimate(); lost > 0 && c.outstanding > 0 {
-		add(c.confirmed < c.outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(lost, c.outstanding-c.confirmed)))
-		add(c.confirmed == c.outstanding, "Events were lost, but the system still listed every one of these as open.")
+	add(g.Calls == nil, "No stack was recorded for these, so there is no call site.")
+	add(len(g.Path) > 0 && !g.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
+	add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
+	if p.Lost > 0 && c.Outstanding > 0 {
+		add(c.Confirmed < c.Outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(p.Lost, c.Outstanding-c.Confirmed)))
+		add(c.Confirmed == c.Outstanding, "Events were lost, but the system still listed every one of these as open.")
 	}
-	add(c.afterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.afterCut))
-	add(c.disproved > 0, "%s more were closed without a logged event, and are not counted.", count(c.disproved))
-	fullGC := slices.ContainsFunc(it.process.gcs, func(gc table.GC) bool { return gc.Generation >= oldestGeneration })
-	add(it.Verdict == finding.Leak && it.Resource == resource.Handle.Name && g.managed && !fullGC,
+	add(c.AfterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.AfterCut))
+	add(c.Disproved > 0, "%s more were closed without a logged event, and are not counted.", count(c.Disproved))
+	owned := g.Managed && resource.Named(it.Resource).Finalizable
+	add(it.Verdict == finding.Leak && owned && p.Outlived(c, site.OldestGeneration) == 0,
 		"They outlived young collections, but no full one ran: `leaktrace snapshot` forces one.")
-	add(it.Verdict == finding.Undisposed && c.shape == growing && it.process.outlived(c, 0) >= enoughSurvivors,
+	add(it.Verdict == finding.Undisposed && c.Growing && p.Outlived(c, 0) >= judge.Some,
 		"Some have outlived a collection, and may be a leak: if `leaktrace snapshot`, which forces a full one, leaves them open, they are.")
 	return caveats
 }

@@ -5,28 +5,28 @@ import (
 	"regexp"
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
 )
 
-// The least growth that gets a verdict. The framework's types come and go in larger numbers.
+// The least growth that is reported. The framework's types come and go in larger numbers.
 const (
-	leastOwn       = 4
+	leastOwn       = judge.Few
 	leastFramework = 32
 	leastBuffer    = 1 << 20
 )
 
-// growing is a class with a verdict.
+// growing is a class with a ruling.
 type growing struct {
 	id int32
 	series
-	verdict finding.Verdict
-	reason  Reason
+	judge.Reason
 	// top is the highest class on its path that explains its growth.
 	top int32
 }
 
-func severity(v finding.Verdict) int { return -slices.Index(finding.Verdicts, v) }
+func (g *growing) severity() int { return g.Verdict().Severity() }
 
 // judgeClasses returns the classes that grew, each after those above it.
 func (y *history) judgeClasses() []*growing {
@@ -38,7 +38,10 @@ func (y *history) judgeClasses() []*growing {
 			continue
 		}
 		g := &growing{id: id, series: y.series(id)}
-		if g.verdict, g.reason = g.judge(leastOwn); g.verdict == "" || y.moved(id, g.growth()) {
+		if g.growth() < leastOwn || y.moved(id, g.growth()) {
+			continue
+		}
+		if g.Reason = y.judge(g.series, leastOwn).Reason; g.Reason == judge.NoExcess {
 			continue
 		}
 		g.top = y.topOf(g, byID)
@@ -56,7 +59,8 @@ func (y *history) topOf(g *growing, judged map[int32]*growing) int32 {
 		if growth <= 0 {
 			break
 		}
-		if a != nil && severity(a.verdict) >= severity(g.verdict) || !y.typeOf(above).own && growth >= max(leastOwn, g.growth()/2) {
+		wraps := !y.typeOf(above).own && growth >= max(leastOwn, g.growth()/2)
+		if wraps || a != nil && a.severity() >= g.severity() {
 			top = above
 		}
 	}
@@ -65,7 +69,8 @@ func (y *history) topOf(g *growing, judged map[int32]*growing) int32 {
 
 // holderOf names what a class piles up in: its collection, so that keys and values go together, or else itself.
 func (y *history) holderOf(top int32) int32 {
-	if parent := y.all[top].parent; !y.isRoot(parent) && (y.typeOf(parent).collection || y.internal(parent) || y.typeOf(parent).array) {
+	container := func(id int32) bool { return y.typeOf(id).collection || y.internal(id) || y.typeOf(id).array }
+	if parent := y.all[top].parent; !y.isRoot(parent) && container(parent) {
 		return y.owner(parent)
 	}
 	return top
@@ -94,8 +99,8 @@ type cause struct {
 // causes picks the subject among classes that grow in one holder. An event or the timer queue
 // serves unrelated parts of a program, so there each type of target is a cause of its own.
 func (y *history) causes(members []*growing) []cause {
-	worst := slices.MaxFunc(members, func(a, b *growing) int { return severity(a.verdict) - severity(b.verdict) }).verdict
-	members = slices.DeleteFunc(members, func(g *growing) bool { return g.verdict != worst })
+	worst := slices.MaxFunc(members, func(a, b *growing) int { return a.severity() - b.severity() }).Verdict()
+	members = slices.DeleteFunc(members, func(g *growing) bool { return g.Verdict() != worst })
 	shape := y.shapeOf(members[0].top)
 	var subjects []*growing
 	for _, suits := range []func(int32) bool{
@@ -161,15 +166,15 @@ func (y *history) buffers(explained [][]*growing) (causes []cause) {
 		if y.latest(id).bytes < leastBuffer || !y.typeOf(id).array || slices.ContainsFunc(y.lineage(id), func(above int32) bool { return holders[above] }) {
 			continue
 		}
-		g, rises, latest := &growing{id: id, top: id, verdict: finding.Unclear, reason: Accumulates}, 0, 0
-		for i, c := range y.censuses {
-			g.counts, g.kept = append(g.counts, figuresAt(c.byClass, id).bytes), append(g.kept, none)
-			if i > 0 && g.counts[i-1] > 0 && g.counts[i] > g.counts[i-1] {
-				rises, latest = rises+1, i
-			}
+		g := &growing{id: id, top: id, Reason: judge.TooFew}
+		var sizes series
+		for _, c := range y.censuses {
+			bytes := figuresAt(c.byClass, id).bytes
+			g.counts, sizes.counts = append(g.counts, bytes), append(sizes.counts, bytes*leastOwn/leastBuffer)
 		}
-		// An array that doubles under steady growth was last replaced in the second half of the work.
-		if rises >= 2 && slices.IsSorted(g.counts) && g.growth() >= leastBuffer && y.shareOfWork(g.counts)[latest] >= 0.5 {
+		// An array doubles too seldom for certainty, and one that was replaced only once says nothing.
+		resized := len(slices.Compact(slices.Clone(g.counts))) > 2 && g.growth() >= leastBuffer
+		if resized && y.judge(sizes, leastOwn).Verdict().NeedsAttention() {
 			causes = append(causes, cause{g, []*growing{g}, Buffer})
 		}
 	}
@@ -184,29 +189,30 @@ func (y *history) harmless(c cause) bool {
 	g := c.subject
 	root, top := y.all[g.id].root, y.latest(g.top)
 	// What waits for its finalizer is dead already, and a local in each of many threads follows from the threads.
-	if root.Kind == table.RootFinalizer || root.Kind == table.RootStack && top.rooted >= leastOwn && 8*top.rooted > top.count {
-		return true
-	}
+	perThread := root.Kind == table.RootStack && top.rooted >= leastOwn && judge.Some*top.rooted > top.count
 	// A start makes a few of many things, a step at a time.
-	if g.counts[0] == 0 && g.growth() < 2*leastOwn && c.shape != Event {
+	starting := g.counts[0] == 0 && g.growth() < judge.Some && c.shape != Event
+	if root.Kind == table.RootFinalizer || perThread || starting {
 		return true
 	}
 	anyOwn, plain, runtime := false, true, false
 	for _, id := range y.lineage(g.id) {
 		t := y.typeOf(id)
-		anyOwn = anyOwn || t.own
-		plain = plain && (t.own || t.delegate || t.collection || t.array || t.timer || y.internal(id) || id == g.id || t.name == timerQueueType)
-		runtime = runtime || runtimeState.MatchString(t.name)
+		holds, schedules := t.delegate || t.collection || t.array, t.timer || t.name == timerQueueType
+		explained := t.own || y.internal(id) || id == g.id
+		anyOwn, runtime = anyOwn || t.own, runtime || runtimeState.MatchString(t.name)
+		plain = plain && (holds || schedules || explained)
 	}
-	if g.reason == Once && !plain {
+	switch late := g.Reason == judge.Late; {
+	case late && (!plain || g.growth() < judge.Some):
 		return true
-	}
-	if y.typeOf(g.id).own {
+	case y.typeOf(g.id).own:
 		return false
-	}
-	if runtime || g.growth() < leastFramework || !anyOwn && (g.reason == Once || g.verdict == finding.Plateau) {
+	case runtime || g.growth() < leastFramework:
 		return true
 	}
 	// The framework warms caches of its own, so growth wholly inside it takes longer to believe.
-	return !anyOwn && !plain && len(g.counts) < 4
+	brief := !plain && len(g.counts) < judge.Few
+	ended := g.Verdict() == finding.Plateau || g.Reason == judge.Late || g.Reason == judge.Stopped
+	return !anyOwn && (brief || ended)
 }

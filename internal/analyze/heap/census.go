@@ -1,6 +1,10 @@
 package heap
 
-import "slices"
+import (
+	"slices"
+
+	"leaktrace/internal/analyze/judge"
+)
 
 // maxCompared bounds the snapshots whose graphs are loaded to look for growth.
 const maxCompared = 8
@@ -22,9 +26,10 @@ type census struct {
 
 type figures struct {
 	count, bytes int64
-	// kept counts the objects that the previous snapshot had, rooted those that a root holds
-	// directly, and linked those that another of their class holds.
-	kept, rooted, linked int64
+	// rooted counts the objects that a root holds directly, and linked those that another of their class holds.
+	rooted, linked int64
+	// born counts them by the first of the compared snapshots that had them.
+	born [maxCompared]int32
 }
 
 // history returns nil if there are not two snapshots to compare.
@@ -34,10 +39,9 @@ func (h *Heap) history(whole []Snapshot) (*history, error) {
 	}
 	y, c := &history{snapshots: spreadOut(whole)}, newClasses(h.types)
 	y.activity = h.activity(y.snapshots)
-	previous := int32(0)
 	err := h.eachGraph(y.snapshots, func(g *Graph) {
 		w := g.walkFromRoots(c)
-		y.censuses, previous = append(y.censuses, w.census(previous)), g.Snapshot.Number
+		y.censuses = append(y.censuses, w.census(y.snapshots[:len(y.censuses)]))
 		if len(y.censuses) == len(y.snapshots) {
 			g.paths, y.walk = w, w
 		}
@@ -74,23 +78,7 @@ func (h *Heap) activity(compared []Snapshot) []int64 {
 	return bytes
 }
 
-// shareOfWork runs from 0 to 1. An interval in which a count rose was not idle, however little it allocated.
-func (y *history) shareOfWork(counts []int64) []float64 {
-	work := make([]float64, len(counts))
-	for i := 1; i < len(counts); i++ {
-		bytes := y.activity[i]
-		if counts[i] > counts[i-1] {
-			bytes = max(bytes, tracingBytes)
-		}
-		work[i] = work[i-1] + float64(bytes)
-	}
-	for i := range work {
-		work[i] /= max(1, work[len(work)-1])
-	}
-	return work
-}
-
-func (w *walk) census(previous int32) census {
+func (w *walk) census(earlier []Snapshot) census {
 	g := w.graph
 	c := census{byClass: make([]figures, len(w.all)), byType: make([]figures, len(w.types.all))}
 	for _, o := range w.order {
@@ -100,10 +88,11 @@ func (w *walk) census(previous int32) census {
 		f := &c.byClass[w.class[o]]
 		f.count++
 		f.bytes += g.size[o]
-		if first := g.firstSnapshot.at(o); first != 0 && first <= previous {
-			f.kept++
-			c.followed = true
+		born, first := len(earlier), g.firstSnapshot.at(o)
+		for first != 0 && born > 0 && first <= earlier[born-1].Number {
+			born, c.followed = born-1, true
 		}
+		f.born[born]++
 		if holder := w.holder[o]; holder == none {
 			f.rooted++
 		} else if w.class[holder] >= w.class[o] {
@@ -113,7 +102,10 @@ func (w *walk) census(previous int32) census {
 	for id, f := range c.byClass {
 		if f.count > 0 {
 			sum := &c.byType[w.all[id].typ]
-			sum.count, sum.bytes, sum.kept = sum.count+f.count, sum.bytes+f.bytes, sum.kept+f.kept
+			sum.count, sum.bytes = sum.count+f.count, sum.bytes+f.bytes
+			for i, n := range f.born {
+				sum.born[i] += n
+			}
 		}
 	}
 	return c
@@ -137,17 +129,48 @@ func (y *history) series(id int32) series {
 	for _, c := range y.censuses {
 		f := figuresAt(c.byClass, id)
 		if f.count == 0 {
-			total := figuresAt(c.byType, typ)
-			f.count = max(0, total.count-elsewhere)
-			f.kept = min(f.count, total.kept)
+			f = figuresAt(c.byType, typ)
+			f.count = max(0, f.count-elsewhere)
 		}
-		if !c.followed {
-			f.kept = none
-		}
-		s.counts, s.kept = append(s.counts, f.count), append(s.kept, f.kept)
+		s.counts, s.born = append(s.counts, f.count), append(s.born, f.born)
 	}
-	s.work = y.shareOfWork(s.counts)
 	return s
+}
+
+// series follows one class through the snapshots that are compared. born is nil if only the counts are known.
+type series struct {
+	counts []int64
+	born   [][maxCompared]int32
+}
+
+func (s series) growth() int64 { return s.counts[len(s.counts)-1] - s.counts[0] }
+
+// judge takes each interval between snapshots for a span.
+func (y *history) judge(s series, least float64) judge.Ruling {
+	last := len(s.counts) - 1
+	h := judge.History{Least: least, LevelsOnly: s.born == nil || !y.censuses[last].followed}
+	for i, n := range s.counts {
+		before := s.counts[max(0, i-1)]
+		span := judge.Span{End: y.snapshots[i].Nanos, Work: float64(y.activity[i]), Floor: min(before, n), Peak: max(before, n), Open: n}
+		// An interval in which a count rose was not idle, however little it allocated.
+		if n > before {
+			span.Work = max(span.Work, tracingBytes)
+		}
+		if !h.LevelsOnly {
+			span.Opened, span.Kept = min(n, int64(s.born[i][i])), min(n, int64(s.born[last][i]))
+			for j := i - 1; j >= 0; j-- {
+				if s.born[i][j] < s.born[i-1][j] {
+					span.Longest = y.snapshots[i-1].Nanos - y.snapshots[j].Nanos
+				}
+			}
+			if i > 0 {
+				span.Floor = min(before, n-span.Opened)
+				span.Closed = before - span.Floor
+			}
+		}
+		h.Spans = append(h.Spans, span)
+	}
+	return judge.Judge(h)
 }
 
 // moved is true if a class's type did not grow with it, so that its objects only came from elsewhere.

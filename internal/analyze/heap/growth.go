@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -11,16 +13,15 @@ import (
 
 // Growth is one cause of growth across snapshots, named for the type at the top of what grows.
 type Growth struct {
-	Type    string
-	Own     bool
-	Verdict finding.Verdict
-	Reason  Reason
-	Shape   Shape
+	Type string
+	Own  bool
+	judge.Reason
+	Shape Shape
 	// Counts has one entry for each of Snapshots. For a Buffer it is in bytes.
 	Snapshots []Snapshot
 	Counts    []int64
-	// Count is the objects in the last snapshot, and Kept those among them that the one before had, if that is known.
-	Count, Kept   int64
+	// Count is the objects in the last snapshot.
+	Count         int64
 	RetainedBytes int64
 	// Path runs from the root to Type. Through is the collection or delegate type in which
 	// the objects pile up, if any, and Owner is the type or root that holds that.
@@ -34,25 +35,18 @@ type Growth struct {
 	Parts []finding.Part
 }
 
-// Shape is a usual way to keep objects alive.
-type Shape uint8
+// Shape is a usual way to keep objects alive, as a finding names it.
+type Shape string
 
 // The shapes.
 const (
-	// Other is any path that is none of the rest.
-	Other Shape = iota
-	// Event is a delegate list whose subscriptions are never removed.
-	Event
-	// Collection is a list, dictionary, queue or array that is only added to.
-	Collection
-	// Chain is objects that link to one another.
-	Chain
-	// Timer is timers that stay in the runtime's queue.
-	Timer
-	// GCHandle is a GC handle for each object.
-	GCHandle
-	// Buffer is one array that is replaced by ever larger ones.
-	Buffer
+	Other      Shape = ""
+	Event      Shape = "event"      // a delegate list whose subscriptions are never removed
+	Collection Shape = "collection" // a list, dictionary, queue or array that is only added to
+	Chain      Shape = "chain"      // objects that link to one another
+	Timer      Shape = "timer"      // timers that stay in the runtime's queue
+	GCHandle   Shape = "gchandle"   // a GC handle for each object
+	Buffer     Shape = "buffer"     // one array that is replaced by ever larger ones
 )
 
 // Growths compares the complete snapshots whose time is wanted, and returns the graph of the last. Without two it returns neither.
@@ -80,8 +74,9 @@ func (y *history) describe(causes []cause) []Growth {
 	g := y.graph
 	growths := make([]Growth, len(causes))
 	memberOf := slices.Repeat([]int32{none}, len(y.all))
+	listed := len(slices.DeleteFunc(slices.Clone(causes), func(c cause) bool { return !c.subject.Verdict().NeedsAttention() }))
 	for n, c := range causes {
-		growths[n] = y.growthOf(c)
+		growths[n] = y.growthOf(c, listed)
 		for _, member := range c.members {
 			memberOf[member.id] = int32(n)
 		}
@@ -112,16 +107,18 @@ func (y *history) describe(causes []cause) []Growth {
 	return growths
 }
 
-func (y *history) growthOf(c cause) Growth {
+func (y *history) growthOf(c cause, listed int) Growth {
 	s := c.subject
 	g := Growth{
-		Type: y.typeOf(s.id).name, Own: y.typeOf(s.id).own, Verdict: s.verdict, Reason: s.reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
-		Count: y.latest(s.id).count, Kept: s.kept[len(s.kept)-1], Path: y.summary(s.id),
+		Type: y.typeOf(s.id).name, Own: y.typeOf(s.id).own, Reason: s.Reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
+		Count: y.latest(s.id).count, Path: y.summary(s.id),
 		Stacks: map[table.StackID]int64{}, PartStacks: map[table.StackID]int64{},
 	}
-	// No cache is made of subscriptions or timers.
-	if g.Reason == Unfollowed && (c.shape == Event || c.shape == Timer) {
-		g.Verdict = finding.Leak
+	// No cache and no result is made of subscriptions or timers.
+	if c.shape != Event && c.shape != Timer {
+		g.Reason = g.Among(listed)
+	} else if g.Reason == judge.Unfollowed {
+		g.Reason = judge.Steady
 	}
 	through := y.holderOf(s.top)
 	owner := y.text(through)
@@ -132,7 +129,7 @@ func (y *history) growthOf(c cause) Growth {
 		name := y.typeOf(m.id).name
 		if i := slices.IndexFunc(g.Parts, func(p finding.Part) bool { return p.Type == name }); i >= 0 {
 			g.Parts[i].Count += y.latest(m.id).count
-		} else if len(g.Parts) < maxParts {
+		} else if len(g.Parts) < maxParts || load.HandleWrapper.MatchString(name) {
 			g.Parts = append(g.Parts, finding.Part{Resource: resource.Object.Name, Type: name, Count: y.latest(m.id).count})
 		}
 	}

@@ -2,6 +2,7 @@ package heap_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +24,7 @@ func growths(t *testing.T, p *heaptest.Program) (found []string) {
 		t.Fatal(err)
 	}
 	for _, g := range all {
-		found = append(found, fmt.Sprintf("%s %s %v: %s", g.Verdict, shapes[g.Shape], g.Counts, strings.Join(g.Path, " > ")))
+		found = append(found, fmt.Sprintf("%s %s %v: %s", g.Verdict(), shapes[g.Shape], g.Counts, strings.Join(g.Path, " > ")))
 	}
 	return found
 }
@@ -174,16 +175,17 @@ func TestVerdicts(t *testing.T) {
 		"then idle":                       {intervals: append(add(10, 10, 10), interval{idle: true}, interval{idle: true}), want: "leak"},
 		"over more snapshots than loaded": {intervals: add(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1), want: "leak"},
 		"with one in flight":              {intervals: []interval{turn(100, 0), turn(100, 1), turn(100, 1)}, want: "leak"},
-		"a backlog":                       {intervals: []interval{turn(30, 10), turn(30, 10), turn(30, 10), turn(30, 10)}, want: "leak"},
+		"a backlog":                       {intervals: slices.Repeat([]interval{turn(30, 15)}, 8), want: "leak"},
 		"a backlog, briefly":              {intervals: []interval{turn(30, 10), turn(30, 10), turn(30, 10)}, want: "unclear"},
+		"in two steps of many":            {intervals: add(0, 0, 0, 0, 0, 20, 20), want: "unclear"},
 		"once":                            {intervals: add(0, 50), want: "unclear"},
 		"only at the end":                 {intervals: add(5, 0, 0, 50), want: "unclear"},
 		"unfollowed":                      {intervals: add(0, 85, 115), unfollowed: true, want: "unclear"},
 		"unfollowed, for longer":          {intervals: add(50, 50, 50, 50), unfollowed: true, want: "leak"},
 		"a pool that fills":               {intervals: add(50, 50, 0), want: "plateau"},
-		"ever more slowly":                {intervals: add(100, 60, 20, 6, 2, 1), want: "plateau"},
+		"ever more slowly":                {intervals: add(100, 60, 20, 6, 2, 1), want: "unclear"},
 		"a cache that has just filled":    {intervals: []interval{turn(0, 0), turn(85, 0), turn(200, 85)}, want: "plateau"},
-		"a cache that has begun to evict": {intervals: []interval{turn(25, 0), turn(25, 0), turn(25, 0), turn(30, 5)}, want: "plateau"},
+		"a cache that has begun to evict": {intervals: []interval{turn(25, 0), turn(25, 0), turn(25, 0), turn(30, 5)}, want: "unclear"},
 		"a noisy count in flight":         {intervals: []interval{turn(40, 0), turn(45, 40), turn(55, 45), turn(70, 55)}, want: "plateau"},
 		"a full cache":                    {intervals: []interval{turn(100, 0), turn(40, 40), turn(40, 40)}},
 		"a burst":                         {intervals: []interval{turn(10, 0), turn(500, 0), turn(0, 500)}},
@@ -249,5 +251,30 @@ func TestGrowthIsFollowedAsItsPathChanges(t *testing.T) {
 	want := []string{"leak collection [20 40 60]: local variable > Frame > async Program.Main > List<Order> > Order"}
 	if diff := cmp.Diff(want, growths(t, p)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+// A build tool gathers results in dozens of places until it exits.
+func TestWhereEverythingGrowsOnlySubscriptionsAreALeak(t *testing.T) {
+	for lists, want := range map[int]string{3: "leak collection", 12: "unclear collection"} {
+		p := heaptest.New()
+		event, subscribe := p.Event("System.Action")
+		p.Static("Click", event)
+		var all []*heaptest.Object
+		for n := range lists {
+			all = append(all, staticList(p, fmt.Sprint("results", n), fmt.Sprint("App.Result", n)))
+		}
+		for range 4 {
+			for range 20 {
+				subscribe(p.New("App.Dialog", 24))
+				for n, items := range all {
+					items.Add(p.New(fmt.Sprint("App.Result", n), 24))
+				}
+			}
+			p.Snapshot()
+		}
+		if got := strings.Join(growths(t, p), "\n"); strings.Count(got, want) != lists || !strings.Contains(got, "leak event") {
+			t.Errorf("with %d lists:\n%s", lists, got)
+		}
 	}
 }

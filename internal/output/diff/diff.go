@@ -30,9 +30,11 @@ type Result struct {
 	Before finding.Trace `json:"before"`
 	After  finding.Trace `json:"after"`
 	// Changes are in the order new, unchanged, unverified, fixed.
-	Changes    []Change `json:"changes"`
-	Notes      []string `json:"notes,omitempty"`
-	Suppressed int      `json:"suppressed,omitempty"`
+	Changes []Change `json:"changes"`
+	// Coverage is that of the second trace: nothing is known to be new outside it.
+	Coverage   []finding.Coverage `json:"coverage"`
+	Notes      []string           `json:"notes,omitempty"`
+	Suppressed int                `json:"suppressed,omitempty"`
 }
 
 // Change is the fate of one finding id, in all the processes that have it.
@@ -67,7 +69,7 @@ const noSymbols = "Its frames have no symbols, so its id does not survive a rebu
 // Compare matches the findings that need attention in either report. It takes the reports whole and
 // asks hidden afterwards, since a finding that was only taken out of the second must not look fixed.
 func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) Result {
-	result := Result{Before: before.Trace, After: after.Trace, Changes: []Change{}, Notes: notes(before, after)}
+	result := Result{Before: before.Trace, After: after.Trace, Changes: []Change{}, Coverage: after.Coverage, Notes: notes(before, after)}
 	add := func(subject group, change Change) {
 		if !slices.ContainsFunc(subject, func(f *finding.Finding) bool { return !hidden(*f) }) {
 			result.Suppressed++

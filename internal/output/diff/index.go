@@ -34,14 +34,12 @@ type usage struct{ opened, left int64 }
 // group is a set of findings of one trace.
 type group []*finding.Finding
 
-func severity(v finding.Verdict) int { return -slices.Index(finding.Verdicts, v) }
-
 // worst keeps the findings with the group's worst verdict.
 func (g group) worst() group {
 	var kept group
 	for _, f := range g {
 		switch {
-		case len(kept) == 0 || severity(f.Verdict) > severity(kept[0].Verdict):
+		case len(kept) == 0 || f.Verdict.Severity() > kept[0].Verdict.Severity():
 			kept = group{f}
 		case f.Verdict == kept[0].Verdict:
 			kept = append(kept, f)

@@ -26,7 +26,7 @@ func judgePresent(first *index, now group) Change {
 	switch before, after := change.Before, change.After; {
 	case before == nil:
 		change.Reason = "The first trace does not have this site."
-	case severity(after.Verdict) > severity(before.Verdict):
+	case after.Verdict.Severity() > before.Verdict.Severity():
 		change.Reason = fmt.Sprintf("Its verdict went from %s to %s.", before.Verdict, after.Verdict)
 	case after.Verdict == finding.Unclear && before.Verdict != finding.Unclear:
 		change.Status, change.Reason = Unverified, "The second trace cannot judge this site. `leaktrace report` on it says what to record next."

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"leaktrace/internal/finding"
 	"leaktrace/internal/safe/plain"
 )
 
@@ -22,10 +23,11 @@ func (r Result) WriteText(w io.Writer) error {
 			fmt.Fprintf(out, "%12s%s\n", "", plain.Text(line))
 		}
 	}
-	if len(r.Notes) > 0 {
+	notes := append(finding.CoverageLines(r.Coverage...), r.Notes...)
+	if len(notes) > 0 {
 		fmt.Fprintln(out)
 	}
-	for _, note := range r.Notes {
+	for _, note := range notes {
 		fmt.Fprintln(out, plain.Text(note))
 	}
 	return out.Flush()

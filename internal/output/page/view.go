@@ -30,6 +30,7 @@ var functions = template.FuncMap{
 	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"duration": finding.Span,
 	"process":  processName,
+	"coverage": finding.CoverageLines,
 	"plural":   english.Plural,
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
@@ -74,9 +75,13 @@ type view struct {
 	Cards     capped[card]
 	Quiet     capped[finding.Finding]
 	OlderRows capped[finding.Older]
+	Covered   capped[finding.Coverage]
 	Heaps     []heapView
 	Data      data
 }
+
+// CoverageLines sums up the coverage of every process.
+func (v view) CoverageLines() []string { return finding.CoverageLines(v.Coverage...) }
 
 // HasPlateau is true if a plateau is shown in full.
 func (v view) HasPlateau() bool {
@@ -102,6 +107,7 @@ func newView(report *finding.Report) view {
 		Summary:   capAt(maxSummary, suspects),
 		Cards:     capAt(maxCards, cards),
 		Quiet:     capAt(maxRows, quiet),
+		Covered:   capAt(maxRows, report.Coverage),
 		OlderRows: capAt(maxRows, report.Older),
 	}
 	v.Headline, v.Tone = headline(report, suspects)
@@ -118,7 +124,7 @@ func headline(report *finding.Report, suspects []card) (string, finding.Verdict)
 	case report.Suppressed > 0:
 		return "Nothing found beyond what is suppressed", finding.Plateau
 	}
-	return "No leak found", finding.Balanced
+	return "No leak found in what was checked", finding.Balanced
 }
 
 func tally(suspects []card) string {

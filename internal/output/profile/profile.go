@@ -32,7 +32,11 @@ func Write(w io.Writer, report *finding.Report) error {
 	if !report.Trace.Start.IsZero() {
 		b.TimeNanos = report.Trace.Start.UnixNano()
 	}
-	for _, note := range report.Notes {
+	var coverage []string
+	for _, c := range report.Coverage {
+		coverage = append(coverage, finding.CoverageLines(c)...)
+	}
+	for _, note := range append(coverage, report.Notes...) {
 		b.Comments = append(b.Comments, plain.Text(note))
 	}
 	for _, f := range report.Findings {

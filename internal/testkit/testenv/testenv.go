@@ -4,6 +4,7 @@ package testenv
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,29 +19,42 @@ func Root() string {
 }
 
 // Shared returns the path of a file in the folder of outside test data that
-// lies beside the repository. Without that folder the test is skipped.
+// lies beside the repository. Without that folder the test is skipped, or under .ci/run fails.
 func Shared(t testing.TB, path string) string {
 	t.Helper()
 	folder := filepath.Join(Root(), "..", "shared")
 	if _, err := os.Stat(folder); err != nil {
-		t.Skip("no shared test data beside the repository")
+		missing(t, "the folder shared, beside the repository,", err)
 	}
 	return filepath.Join(folder, filepath.FromSlash(path))
 }
 
 // Tool returns the path of a program on PATH. If it is missing, the test is
-// skipped; under .ci/run, which installs every tool, it fails instead.
+// skipped; under .ci/run, which installs every tool, it fails instead. -short skips it in any case.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	Slow(t)
 	path, err := exec.LookPath(name)
-	if err == nil {
-		return path
+	if err != nil {
+		missing(t, name, err)
 	}
+	return path
+}
+
+func missing(t testing.TB, what string, err error) {
+	t.Helper()
 	if os.Getenv("LEAKTRACE_REQUIRE_TOOLS") != "" {
-		t.Fatalf("%s is required: %v", name, err)
+		t.Fatalf("%s is required: %v", what, err)
 	}
-	t.Skipf("%s is not installed", name)
-	return ""
+	t.Skipf("%s is missing: %v", what, err)
+}
+
+// Slow skips a test under -short.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 }
 
 // Build compiles leaktrace into dir, without cgo unless env says otherwise, and returns its path.
@@ -56,6 +70,13 @@ func Build(dir string, env ...string) (string, error) {
 		path += ".exe"
 	}
 	return path, nil
+}
+
+// SlowMain is Main for a package that -short leaves out, which saves linking the executable once more.
+func SlowMain(m *testing.M, executable *string) {
+	if flag.Parse(); !testing.Short() {
+		Main(m, executable)
+	}
 }
 
 // Main builds leaktrace, stores its path in executable, and runs a package's tests.

@@ -59,7 +59,7 @@ func TestKnownDetails(t *testing.T) {
 	contains(t, report("dotnet/timers.nettrace").Findings[0].Evidence, "29 pool threads")
 	contains(t, report("handles/sawtooth.etl.zip").Findings[0].Evidence, "after 6 collections", "up to 400")
 
-	contains(t, fmt.Sprint(report("dotnet/inlined.nettrace").Notes), "No garbage collection ran")
+	contains(t, fmt.Sprint(report("dotnet/inlined.nettrace").Coverage[0].NotChecked), "no garbage collection ran")
 	if lost := report("dotnet/dropped.nettrace").Trace.LostEvents; lost != 985884 {
 		t.Errorf("lost events = %d", lost)
 	}

@@ -17,7 +17,7 @@ import (
 
 var leaktrace string
 
-func TestMain(m *testing.M) { testenv.Main(m, &leaktrace) }
+func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
 type report struct {
 	Trace struct {

@@ -16,7 +16,7 @@ import (
 
 var leaktrace string
 
-func TestMain(m *testing.M) { testenv.Main(m, &leaktrace) }
+func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
 func command(args ...string) *exec.Cmd {
 	cmd := exec.Command(leaktrace, args...)

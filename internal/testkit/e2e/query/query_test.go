@@ -21,7 +21,7 @@ import (
 // leaktrace is built without cgo, as releases are, so it runs the duckdb program.
 var leaktrace string
 
-func TestMain(m *testing.M) { testenv.Main(m, &leaktrace) }
+func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
 func check(t *testing.T, err error) {
 	t.Helper()

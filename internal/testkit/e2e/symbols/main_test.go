@@ -20,7 +20,7 @@ import (
 
 var executable string
 
-func TestMain(m *testing.M) { testenv.Main(m, &executable) }
+func TestMain(m *testing.M) { testenv.SlowMain(m, &executable) }
 
 func run(t *testing.T, args ...string) string {
 	t.Helper()

@@ -32,7 +32,7 @@ var (
 	example    = filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
 )
 
-func TestMain(m *testing.M) { testenv.Main(m, &executable) }
+func TestMain(m *testing.M) { testenv.SlowMain(m, &executable) }
 
 // user runs commands in a folder of their own, which also holds their salt.
 type user struct {

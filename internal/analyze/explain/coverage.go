@@ -1,0 +1,120 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/table"
+)
+
+// coverage says what was looked at in a target, and how to look at the rest.
+func (f *Facts) coverage(p *load.Process) finding.Coverage {
+	handles := p.Sights[resource.Handle.Name]
+	c := finding.Coverage{
+		PID: p.PID, Process: p.Name, ProcessKey: p.Process, FromNanos: handles.Nanos, ToNanos: p.End,
+		Checked: []finding.Check{}, NotChecked: []finding.Check{},
+	}
+	check := func(kind *resource.Kind, what string, done bool, reason, flags string) {
+		if done {
+			c.Checked = append(c.Checked, finding.Check{Resource: kind.Name, What: what})
+		} else {
+			c.NotChecked = append(c.NotChecked, finding.Check{Resource: kind.Name, What: what, Reason: reason, Command: f.command(p, flags)})
+		}
+	}
+	const unrecorded = "no such events were recorded"
+	switch {
+	case handles.Types != "":
+		check(resource.Handle, strings.ReplaceAll(handles.Types, ",", ", ")+" handles", true, "", "")
+		check(resource.Handle, "other handles", false, "--types left them out", "")
+	case handles.Method != table.SeenByFinalizers:
+		check(resource.Handle, resource.Handle.Plural, p.Sees(resource.Handle), unrecorded, "")
+	default:
+		collected := slices.ContainsFunc(p.GCs, func(gc table.GC) bool { return p.Window.Holds(gc.Nanos) })
+		check(resource.Handle, "undisposed handles", collected, "no garbage collection ran", f.snapshotFlag(p))
+		check(resource.Handle, "the count of open handles", len(p.OSHandles) > judge.Few, "it was not sampled", "")
+	}
+	for _, kind := range resource.All {
+		switch {
+		case kind == resource.Handle || kind.Managed && !p.Managed:
+		case kind == resource.Object:
+			check(kind, kind.Plural, f.comparedHeap(p), "that takes two whole heap snapshots", f.snapshotFlag(p))
+		case kind == resource.Assembly:
+			check(kind, kind.Plural, p.SawAssemblies, unrecorded, "")
+		default:
+			check(kind, kind.Plural, p.Sees(kind), unrecorded, "")
+		}
+	}
+	if p.Lost*tolerableLoss > p.Events {
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the lost events", Reason: "they are enough to hide a leak", Command: f.command(p, "--allocations off ")})
+	}
+	if w := f.Window; w != nil {
+		c.FromNanos, c.ToNanos = max(c.FromNanos, w.From), min(c.ToNanos, w.To)
+		again := "leaktrace report " + plain.Quote(cmp.Or(f.options.Path, f.Dir()))
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the trace", Reason: "the report keeps to the time " + w.Label, Command: again})
+	}
+	if f.interrupted() {
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the input", Reason: "the import did not finish", Command: f.importCommand()})
+	}
+	return c
+}
+
+func (f *Facts) comparedHeap(p *load.Process) bool {
+	h := f.heaps[p.Process]
+	return h != nil && len(filter(h.Whole(), func(s heap.Snapshot) bool { return f.Window.Holds(s.Nanos) })) > 1
+}
+
+// snapshotFlag asks for about five snapshots in a run as long as this one.
+func (f *Facts) snapshotFlag(p *load.Process) string {
+	lasted := time.Duration(p.End - p.Sights[resource.Handle.Name].Nanos)
+	return fmt.Sprint("--snapshot-every ", max(time.Second, (lasted/5).Truncate(time.Second)), " ")
+}
+
+var (
+	argument = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
+	// inertText means nothing to any shell once it is quoted.
+	inertText = regexp.MustCompile(`^[\pL\pN _./\\:+=,@"-]{1,300}$`)
+)
+
+// command records a process again: launched if it ran within the recording, and otherwise found by its pid or name.
+func (f *Facts) command(p *load.Process, flags string) string {
+	m, target := f.Manifest(), fmt.Sprint("--pid ", p.PID)
+	attached := m.Settings["pid"]+m.Settings["name"]+m.Settings["all"] != ""
+	relaunch := p.Exited && !attached || len(m.Inputs) == 0 && !attached
+	switch {
+	case relaunch && !m.Redacted && inertText.MatchString(p.CommandLine):
+		target = "--"
+		for _, word := range argument.FindAllString(p.CommandLine, -1) {
+			target += " " + plain.Quote(strings.ReplaceAll(word, `"`, ""))
+		}
+	case m.Settings["pid"] != "" && !p.Exited:
+	case inertText.MatchString(p.Name):
+		target = "--name " + plain.Quote(strings.ReplaceAll(p.Name, `"`, ""))
+	}
+	return "leaktrace record " + flags + target
+}
+
+// interrupted is true of an import that ended early through no fault of its input.
+func (f *Facts) interrupted() bool {
+	m := f.Manifest()
+	damaged := len(m.Warnings) > 0 || slices.ContainsFunc(f.Losses, func(l table.Loss) bool { return l.Cause == "damaged" || l.Cause == "truncated" })
+	running := m.Complete || f.Recording()
+	return len(m.Inputs) > 0 && !running && !damaged
+}
+
+func (f *Facts) importCommand() string {
+	command := "leaktrace import"
+	for _, input := range f.Manifest().Inputs {
+		command += " " + plain.Quote(input)
+	}
+	return command
+}

@@ -1,0 +1,135 @@
+// Package explain turns the judge's rulings into findings, audits them, and says what was not checked.
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/analyze/site"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// Detail says which findings get their whole stack, their paths' frames and their curve.
+// The rest carry only their site, which matters with 100,000 of them.
+type Detail int
+
+// The levels of detail.
+const (
+	Listed     Detail = iota // every finding that is not balanced
+	Brief                    // only the first findings, which is all that a short text shows
+	Everything               // all
+)
+
+const briefFindings, topAllocations = 100, 20
+
+// Options changes the question that is asked of a trace.
+type Options struct {
+	Owners stacks.Ownership
+	// From and To, each a mark's name or a time since the start, keep only what was opened between them.
+	From, To string
+	Detail   Detail
+	// Path is the trace as the user named it, if that is not its folder.
+	Path string
+}
+
+// Facts is what a diagnosis needs of a trace. It can be diagnosed again once its stacks have more names.
+type Facts struct {
+	*load.Trace
+	options Options
+	heaps   map[table.ProcessKey]*processHeap
+}
+
+// item is a finding in the making. One that has no site's history behind it has no cluster and no main.
+type item struct {
+	finding.Finding
+	process *site.Process
+	cluster *site.Cluster
+	// main is the group whose stack the finding shows.
+	main *site.Group
+	// handles are its GC handles, once a snapshot has been searched for them.
+	handles []liveHandle
+}
+
+// Load reads a trace, and compares its heap snapshots.
+func Load(r *trace.Reader, options Options) (*Facts, error) {
+	loaded, err := load.Read(r, options.From, options.To)
+	if err != nil {
+		return nil, err
+	}
+	f := &Facts{Trace: loaded, options: options}
+	return f, f.loadHeaps()
+}
+
+// Diagnose labels the stacks with the names now known, and judges every site.
+func (f *Facts) Diagnose() (*finding.Report, error) {
+	f.Stacks.Label(f.options.Owners)
+	report := &finding.Report{Trace: f.summary(), Marks: f.Marks, Coverage: []finding.Coverage{}}
+	var items []*item
+	busiestFirst := slices.SortedStableFunc(slices.Values(f.Processes), func(a, b *load.Process) int { return cmp.Compare(b.Events, a.Events) })
+	for _, loaded := range busiestFirst {
+		p := site.Place(loaded, f.Stacks)
+		found, err := f.diagnoseProcess(p)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, found...)
+		report.Older = append(report.Older, older(p)...)
+		report.Allocations = append(report.Allocations, allocationSites(p)...)
+		if len(p.Intervals)+len(p.GCs)+len(p.OSHandles) > 0 {
+			report.Timelines = append(report.Timelines, timeline(p))
+		}
+		if len(p.Sights) > 0 {
+			report.Coverage = append(report.Coverage, f.coverage(loaded))
+		}
+	}
+	slices.SortStableFunc(items, worseFirst)
+	report.Findings = make([]finding.Finding, len(items))
+	for rank, it := range items {
+		listed := it.Verdict != finding.Balanced && (f.options.Detail == Listed || rank < briefFindings)
+		it.describe(listed || f.options.Detail == Everything)
+		report.Findings[rank] = it.Finding
+	}
+	slices.SortStableFunc(report.Older, func(a, b finding.Older) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(report.Allocations, func(a, b finding.AllocationSite) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	report.Allocations = report.Allocations[:min(len(report.Allocations), topAllocations)]
+	report.Notes, report.Trace.Judgeable = f.notes()
+	return report, nil
+}
+
+func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
+	var items []*item
+	for _, c := range p.Clusters() {
+		// With no collection since, objects that nobody disposed look like those that somebody did.
+		if g := c.Groups[0]; !g.Objects || c.Finalized > 0 || len(p.GCs) > 0 && p.GCs[len(p.GCs)-1].Nanos > g.FirstMade {
+			items = append(items, f.conclude(p, c))
+		}
+	}
+	unlisted := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Verdict.NeedsAttention() })
+	items, err := f.addHeapFindings(p, fold(p, items))
+	return append(items, f.audit(p, items, unlisted)...), err
+}
+
+func worseFirst(a, b *item) int {
+	// A kibibyte of retained memory weighs as much as one handle.
+	weight := func(it *item) int64 { return it.Outstanding + it.Finalized + *cmp.Or(it.RetainedBytes, new(int64))>>10 }
+	if a.Verdict != b.Verdict {
+		return b.Verdict.Severity() - a.Verdict.Severity()
+	}
+	return cmp.Or(cmp.Compare(weight(b), weight(a)), cmp.Compare(b.Opened, a.Opened), cmp.Compare(a.ProcessKey, b.ProcessKey))
+}
+
+func (f *Facts) summary() finding.Trace {
+	m := f.Manifest()
+	t := finding.Trace{
+		ID: m.ID, Records: m.Records, LostEvents: m.LostEvents, Complete: m.Complete, Recording: f.Recording(),
+		Source: m.Source, Host: m.Host, Start: m.Start, DurationNanos: m.DurationNanos,
+	}
+	if f.Window != nil {
+		t.Window = f.Window.Label
+	}
+	return t
+}

@@ -1,0 +1,184 @@
+package judge
+
+import (
+	"math"
+	"slices"
+	"sort"
+)
+
+// classify asks when an excess arrived.
+func (h *History) classify(spans []Span, excess curve) Ruling {
+	first, last, pause, rises := excess.extent()
+	r := Ruling{Excess: excess.total[len(spans)-1], Horizon: spans[len(spans)-1].End, Until: last}
+	baseline := excess.by(0)
+	if r.Excess < 1 {
+		return r
+	} else if r.Excess-baseline < h.Least*nearly {
+		return r.because(Once)
+	}
+	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause {
+		lasted := last > startShare && last-first > lastingShare && rises > 1
+		if r.Reason = Once; lasted && h.paceOf(excess, first, last).Reason != Once {
+			r.Reason = Stopped
+		}
+	} else {
+		p := h.paceOf(excess, first, 1)
+		if p.Reason == Steady && 1-first < lastingShare {
+			p.Reason = Late
+		}
+		p = h.askTheClock(spans, excess, p)
+		r.Reason, r.later = p.Reason, p.later
+	}
+	// Fewer rises are enough only where there were no more spans to rise in.
+	switch throughout := first == 0 && last == 1 && pause == 0; {
+	case r.Reason == Once && r.Excess >= h.Least && h.inLikeSteps(r.Horizon):
+		r.Reason = Stopped
+	case r.Reason == Once && r.Excess-excess.by(1-endShare) >= min(h.Least, max(Some, h.Least*nearly)):
+		r.Reason = Late
+	case r.Reason != Steady || rises >= leastRises:
+	case !throughout || rises == 1 && baseline == 0:
+		r.Reason = Late
+	case h.LevelsOnly:
+		r.Reason = Unfollowed
+	}
+	return r
+}
+
+// askTheClock gives a second opinion where the work is a poor measure.
+func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
+	clock, work := excess.byClock(spans), accumulate(spans, func(i int) float64 { return spans[i].Work }).byClock(spans)
+	first, last, _, _ := clock.extent()
+	if byWork.Reason == Steady {
+		// With next to no other work, an excess is bound to keep pace.
+		alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare
+		// The last span may end with a long wait.
+		if until := before(clock.at, sort.SearchFloat64s(clock.at, last)); alone && until > first && h.paceOf(clock, first, until).Reason == Slowing {
+			byWork.Reason = Slowing
+		}
+		return byWork
+	}
+	// One great spell of activity squeezes all else into a corner of the work. A rising load is no such spell: a pool follows it.
+	load := work.bins(first, 1, binCount)
+	spell := slices.Max(work.bins(0, 1, binCount)) > work.by(1)*spellShare
+	level := median(load[binCount*2/3:]) <= slowerBy*median(load[:binCount/3])
+	switch byClock := h.paceOf(clock, first, 1); {
+	case byClock.Reason != Steady || 1-first < startShare || 1-last > restShare:
+	case spell && level:
+		return byClock
+	case byWork.Reason == Once:
+		byWork.Reason = Slowing
+	}
+	return byWork
+}
+
+// pace is how the rate of arrivals behaved, and how many came after any warm-up.
+type pace struct {
+	Reason
+	later float64
+}
+
+func (h *History) paceOf(excess curve, from, to float64) pace {
+	bins := excess.bins(from, to, binCount)
+	spread, warmUp := burstiness(bins), warmUpBins(bins)
+	later, steady := bins[warmUp:], keepsRate(bins, spread)
+	p := pace{Steady, sum(later)}
+	n := sum(bins)
+	if !steady && warmUp > 0 {
+		n, steady = p.later, keepsRate(later, spread) && !fitsFillingCache(bins, warmUp, spread)
+	}
+	switch n = math.Round(n); {
+	case !steady && sum(bins[binCount/3:]) >= min(h.Least, max(h.Least*nearly, sum(bins)*recurringShare)):
+		p.Reason = Slowing
+	case !steady || n < h.Least*nearly || outsideTwoBursts(later) < p.later*recurringShare:
+		p.Reason = Once
+	case n < h.Least:
+		p.Reason = TooFew
+	}
+	return p
+}
+
+// burstiness is the bins' variance over their mean: 1 if things arrive one by one, and more if in bursts.
+// It is taken between neighbours and after any warm-up, so that a trend does not add to it.
+func burstiness(bins []float64) float64 {
+	bins = bins[binCount/4:]
+	var squares float64
+	for i := 1; i < len(bins); i++ {
+		squares += math.Pow(bins[i]-bins[i-1], 2) / 2
+	}
+	return max(1, squares/max(1, sum(bins)))
+}
+
+// drift is how far before the middle the arrivals' centre lies, as a share of the whole, and what chance adds to that.
+func drift(bins []float64, spread float64) (early, deviation float64) {
+	n := max(1, sum(bins))
+	for i, count := range bins {
+		early += count / n * (0.5 - (float64(i)+0.5)/float64(len(bins)))
+	}
+	return early, math.Sqrt(spread / (12 * n))
+}
+
+func keepsRate(bins []float64, spread float64) bool {
+	early, deviation := drift(bins, spread)
+	return early <= max(mostDrift, chance*deviation)
+}
+
+// warmUpBins counts the first bins, in which the rate was far above that of the rest.
+func warmUpBins(bins []float64) (n int) {
+	for i := range int(math.Round(startShare * binCount)) {
+		if rest := bins[i+1:]; exceeds(bins[i], warmUpRate*sum(rest)/float64(len(rest))) {
+			n = i + 1
+		}
+	}
+	return n
+}
+
+// fitsFillingCache asks whether one smooth curve explains both the warm-up and what followed. A cache of popular and
+// rare keys grows as a power of the work, which is the slowest way to level off, and the warm-up's size gives the power.
+func fitsFillingCache(bins []float64, warmUp int, spread float64) bool {
+	power := math.Log(sum(bins[:warmUp])/(sum(bins)+1)) / math.Log(float64(warmUp)/binCount)
+	var cache []float64
+	for i := warmUp; i < binCount; i++ {
+		cache = append(cache, binCount/power*(math.Pow(float64(i+1), power)-math.Pow(float64(i), power)))
+	}
+	expected, _ := drift(cache, spread)
+	early, deviation := drift(bins[warmUp:], spread)
+	return early > expected-chance*nearly*deviation
+}
+
+// outsideTwoBursts is what is left without the two fullest stretches. Twice is not yet again and again.
+func outsideTwoBursts(bins []float64) float64 {
+	bins = slices.Clone(bins)
+	for range 2 {
+		i := slices.Index(bins, slices.Max(bins))
+		clear(bins[max(0, i-1):min(len(bins), i+2)])
+	}
+	return sum(bins)
+}
+
+// inLikeSteps is true if the survivors came in three or more bursts of about one size, as from a repro that was repeated.
+func (h *History) inLikeSteps(horizon int64) bool {
+	born := slices.DeleteFunc(slices.Sorted(slices.Values(h.Born)), func(t int64) bool { return t > horizon })
+	var gaps []float64
+	for i := 1; i < len(born); i++ {
+		gaps = append(gaps, float64(born[i]-born[i-1]+1))
+	}
+	longest := slices.Sorted(slices.Values(gaps))
+	slices.Reverse(longest)
+	for pauses := 2; pauses < min(len(born)/2, binCount); pauses++ {
+		if longest[pauses-1] < pauseContrast*longest[pauses] {
+			continue
+		}
+		sizes := []float64{1}
+		for _, gap := range gaps {
+			if gap >= longest[pauses-1] {
+				sizes = append(sizes, 0)
+			}
+			sizes[len(sizes)-1]++
+		}
+		// The first may hold start-up as well.
+		if later := sizes[1:]; slices.Min(sizes) > slices.Max(later)*nearly {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,191 @@
+package judge
+
+import (
+	"math"
+	"slices"
+)
+
+// weigh takes the worse of two kinds of evidence: survivors that are too old, and a count that rises.
+func (h *History) weigh() Ruling {
+	if len(h.Spans) == 0 {
+		return Ruling{}
+	}
+	if h.LevelsOnly {
+		return h.byCount(h.Spans, 0)
+	}
+	working, released := h.beforeShutdown()
+	lives := livesIn(working)
+	r, horizon := h.byAge(working, lives)
+	if lives.closed == 0 && !released {
+		return r
+	}
+	other := h.byCount(working, lives.closed)
+	if other.Verdict().NeedsAttention() {
+		other.Reason = explainRise(working, other.Reason, horizon, released)
+	}
+	if other.worseThan(r) && (other.Reason > Turnover || !released) {
+		return other
+	}
+	return r
+}
+
+// workEnd is the number of spans up to the one in which the work all but ended.
+func (h *History) workEnd() int {
+	work := accumulate(h.Spans, func(int) float64 { return 0 })
+	return slices.IndexFunc(work.at, func(share float64) bool { return share >= 1-shutdownShare }) + 1
+}
+
+// beforeShutdown winds the history back to before a release at the end of the work, which closes leaks and all.
+func (h *History) beforeShutdown() (spans []Span, released bool) {
+	end := max(1, h.workEnd())
+	var usual int64
+	for _, s := range h.Spans[:end-1] {
+		usual = max(usual, s.Peak-s.Open)
+	}
+	peak := h.Spans[end-1].Peak
+	fall := float64(peak - h.Spans[len(h.Spans)-1].Open)
+	if h.Finalized > 0 || fall < max(h.Least, min(float64(peak)*nearly, noiseMargin*float64(usual))) {
+		return h.Spans, false
+	}
+	spans = slices.Clone(h.Spans[:end])
+	last := &spans[end-1]
+	last.Closed, last.Floor, last.Open = 0, last.Peak, last.Peak
+	return spans, true
+}
+
+// lives estimates how long the closed ones lived, from each span's longest life and the area under the count.
+type lives struct {
+	spans     []Span
+	closed    float64
+	lastClose int64
+	// skew is 0 if all in a span lived as long as its longest, and large if that one was an exception.
+	skew float64
+}
+
+func livesIn(spans []Span) lives {
+	var l lives
+	var area, ifAllLongest, kept float64
+	for i, s := range spans {
+		if kept += float64(s.Kept); i+1 < len(spans) {
+			area += (float64(s.Open) - kept) * float64(spans[i+1].End-s.End)
+		}
+		if s.Closed > 0 {
+			l.spans, l.closed, l.lastClose = append(l.spans, s), l.closed+float64(s.Closed), s.End
+			ifAllLongest += float64(s.Closed) * float64(s.Longest)
+		}
+	}
+	l.skew = max(0, ifAllLongest/max(1, area)-1)
+	return l
+}
+
+// over is about how many lived for at least an age before they were closed.
+func (l lives) over(age float64) (n float64) {
+	for _, s := range l.spans {
+		if longest := float64(s.Longest); age <= 0 {
+			n += float64(s.Closed)
+		} else if longest >= age {
+			n += 1 + float64(s.Closed-1)*(1-math.Pow(age/longest, 1/l.skew))
+		}
+	}
+	return n
+}
+
+// byAge judges the survivors that outlived nearly all that the site closed. The horizon is the share of the work that they come from.
+func (h *History) byAge(spans []Span, l lives) (_ Ruling, horizon float64) {
+	kept := accumulate(spans, func(i int) float64 { return float64(spans[i].Kept) })
+	last := len(spans) - 1
+	// Age is counted up to the site's last close, since a site that waits for more work closes nothing.
+	for ; last >= 0; last-- {
+		age := float64(l.lastClose - h.Lag - spans[last].End)
+		if l.over(age/lifeMargin) <= min(mostStrays, kept.total[last]/survivorsPerStray) {
+			break
+		}
+	}
+	if last < 0 {
+		return Ruling{}, 0
+	}
+	horizon = kept.at[last]
+	r := h.classify(spans[:last+1], accumulate(spans[:last+1], func(i int) float64 { return float64(spans[i].Kept) }))
+	r.Overdue, r.Until = true, r.Until*horizon
+	// A leak goes on past the horizon, where it is only not yet overdue.
+	ahead := (1 - horizon) / 2
+	switch expected := r.later / horizon * ahead; {
+	case r.Verdict() != Leak:
+	case horizon < startShare:
+		r.Reason = LongLives
+	case exceeds(expected*nearly, kept.by(horizon+ahead)-r.Excess+1):
+		r.Reason = Stopped
+	}
+	return r, horizon
+}
+
+// byCount judges the floor of the count: the level below which it never fell again. Bursts do not move that.
+func (h *History) byCount(spans []Span, closed float64) Ruling {
+	floor := accumulate(spans, func(int) float64 { return 0 })
+	lowest := spans[len(spans)-1].Open
+	for i, s := range slices.Backward(spans) {
+		floor.total[i], lowest = float64(min(lowest, s.Open)), min(lowest, s.Floor)
+	}
+	r := h.classify(spans, floor)
+	switch {
+	case closed == 0 && !h.LevelsOnly || h.outrunsNoise(spans, floor):
+		return r
+	case floor.by(1-endShare) >= h.Least:
+		return r.because(Turnover)
+	}
+	return Ruling{}
+}
+
+// outrunsNoise is needed since, looking back from the end, even a count that only wanders has a rising floor.
+func (h *History) outrunsNoise(spans []Span, floor curve) bool {
+	const blocks = binCount / 4
+	var highest, fall int64
+	lows := slices.Repeat([]int64{math.MaxInt64}, blocks)
+	for i, s := range spans {
+		highest, fall = max(highest, s.Open), max(fall, highest-s.Floor)
+		block := min(blocks-1, int(floor.at[i]*blocks))
+		lows[block] = min(lows[block], s.Floor)
+	}
+	rise := floor.by(1) - floor.by(startShare) - float64(h.Unseen)
+	// Under deep teeth, a rise shows as each stretch's lowest point being above the last one's.
+	stepsUp := slices.IsSorted(lows) && len(slices.Compact(lows)) == blocks && lows[blocks-1] < math.MaxInt64
+	return rise >= h.Least*nearly && (rise >= noiseMargin*float64(fall) || stepsUp && h.LevelsOnly)
+}
+
+// explainRise revises the reason for a rising count in the light of what the site closes.
+func explainRise(spans []Span, reason Reason, horizon float64, released bool) Reason {
+	thirds := func(measure func(s Span, width float64) float64) []float64 {
+		return accumulate(spans, func(i int) float64 { return measure(spans[i], float64(spans[i].End-spans[max(0, i-1)].End)) }).bins(0, 1, 3)
+	}
+	opened := thirds(func(s Span, _ float64) float64 { return float64(s.Opened) })
+	closed := thirds(func(s Span, _ float64) float64 { return float64(s.Closed) })
+	area := thirds(func(s Span, width float64) float64 { return float64(s.Open) * width })
+	kept := thirds(func(s Span, _ float64) float64 { return float64(s.Kept) })
+	// By Little's law, the area under a count divided by the number opened is the mean life, whatever the load.
+	lengthens := area[2]*opened[1] > slowerBy*area[1]*opened[2]
+	switch inUse := closed[2] > opened[2]*nearly; {
+	case inUse && !lengthens && !beyondAnyLife(spans), inUse && reason == Stopped:
+		return Turnover
+	case reason != Steady:
+		return reason
+	case released:
+		return AtShutdown
+	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
+		return Outpaced
+	case horizon < 1-startShare && closed[2] > mostStrays:
+		return LongLives
+	}
+	return reason
+}
+
+// beyondAnyLife is true if most of what is open at the end cannot have been opened within the longest life that was seen.
+func beyondAnyLife(spans []Span) bool {
+	var longest int64
+	for _, s := range spans {
+		longest = max(longest, s.Longest*min(1, s.Closed))
+	}
+	last := spans[len(spans)-1]
+	opened := accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+	recent := opened.by(1) - opened.by(max(0, 1-lifeMargin*float64(longest)/float64(last.End-spans[0].End+1)))
+	return recent < float64(last.Open)*nearly
+}

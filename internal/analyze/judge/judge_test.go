@@ -1,0 +1,100 @@
+package judge_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"leaktrace/internal/analyze/judge"
+)
+
+// piling is a history in which each span keeps so many, beside steady other work.
+func piling(kept ...int64) judge.History {
+	h := judge.History{Least: judge.Some}
+	var open int64
+	for i, n := range kept {
+		h.Spans = append(h.Spans, judge.Span{End: int64(i+1) * 1000, Work: 100, Opened: n, Kept: n, Floor: open, Peak: open + n, Open: open + n})
+		open += n
+	}
+	return h
+}
+
+func repeat(n int64, times int) []int64 { return slices.Repeat([]int64{n}, times) }
+
+func with(h judge.History, change func(*judge.History)) judge.History {
+	h.Spans = slices.Clone(h.Spans)
+	change(&h)
+	return h
+}
+
+func TestEachReason(t *testing.T) {
+	steady := piling(repeat(2, 48)...)
+	for name, c := range map[string]struct {
+		history judge.History
+		want    judge.Reason
+	}{
+		"nothing":                      {judge.History{Least: judge.Some}, judge.NoExcess},
+		"steady":                       {steady, judge.Steady},
+		"six in all":                   {piling(slices.Repeat([]int64{0, 0, 0, 1, 0, 0, 0, 0}, 6)...), judge.TooFew},
+		"three in all":                 {piling(slices.Repeat([]int64{0, 1, 0}, 3)...), judge.Once},
+		"forty among many sites":       {with(piling(repeat(1, 40)...), func(h *judge.History) { h.Least = judge.Many }), judge.TooFew},
+		"start-up":                     {piling(slices.Concat(repeat(5, 10), repeat(0, 38))...), judge.Once},
+		"for half the run":             {piling(slices.Concat(repeat(5, 24), repeat(0, 24))...), judge.Stopped},
+		"up to a short last rest":      {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
+		"once, midway":                 {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},
+		"once, late":                   {piling(slices.Concat(repeat(0, 39), repeat(40, 1), repeat(0, 8))...), judge.Late},
+		"in the last tenth":            {piling(slices.Concat(repeat(0, 44), repeat(10, 4))...), judge.Late},
+		"in the last fifth":            {piling(slices.Concat(repeat(0, 38), repeat(10, 10))...), judge.Steady},
+		"after a warm-up":              {piling(slices.Concat(repeat(100, 4), repeat(1, 44))...), judge.Steady},
+		"ever more slowly":             {piling(slices.Concat(repeat(8, 12), repeat(5, 12), repeat(3, 12), repeat(2, 12))...), judge.Slowing},
+		"a little loss":                {with(steady, func(h *judge.History) { h.Doubtful = 40 }), judge.Steady},
+		"much loss":                    {with(steady, func(h *judge.History) { h.Doubtful = 60 }), judge.MaybeLost},
+		"a third were collected":       {with(steady, func(h *judge.History) { h.Unproven = 64 }), judge.Steady},
+		"a sixth were collected":       {with(steady, func(h *judge.History) { h.Unproven = 80 }), judge.MaybeDropped},
+		"a leak beside finalized ones": {with(steady, func(h *judge.History) { h.Finalized = 500 }), judge.Steady},
+		"finalized":                    {judge.History{Least: judge.Some, Finalized: 8}, judge.Finalized},
+		"some finalized":               {judge.History{Least: judge.Some, Finalized: 4}, judge.OftenDropped},
+		"a few finalized":              {judge.History{Least: judge.Some, Finalized: 3}, judge.SeldomDropped},
+		"closes vanished":              {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen = 20 }), judge.Unaccounted},
+		"closes were lost":             {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen, h.Lost = 20, 20 }), judge.NoExcess},
+		"only counted":                 {with(steady, func(h *judge.History) { h.LevelsOnly = true }), judge.Steady},
+		"only counted, twice":          {with(piling(50, 50), func(h *judge.History) { h.LevelsOnly = true }), judge.Unfollowed},
+		"replacing older ones": {with(steady, func(h *judge.History) {
+			for i := range h.Spans {
+				h.Spans[i].Replaced = 2
+			}
+		}), judge.MaybeRenewed},
+		"released at the end": {with(steady, func(h *judge.History) {
+			for i := range h.Spans {
+				h.Spans[i].Kept = 0
+			}
+			h.Spans = append(h.Spans, judge.Span{End: 49_000, Closed: 96, Peak: 96, Longest: 48_000})
+		}), judge.AtShutdown},
+	} {
+		if got := judge.Judge(c.history); got.Reason != c.want {
+			t.Errorf("%s: reason %d (%s), want %d", name, got.Reason, got.Verdict(), c.want)
+		}
+	}
+}
+
+// A stored trace can hold any numbers.
+func TestAnyHistoryGetsARulingAndIsLeftUnchanged(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 20_000 {
+		scale := int64(1) << random.IntN(12)
+		n := func() int64 { return max(0, random.Int64N(2*scale)-scale/2) * int64(random.IntN(2)) }
+		h := judge.History{Least: judge.Few, LevelsOnly: random.IntN(3) == 0, Doubtful: n(), Born: []int64{n(), n(), n(), n(), n(), n(), n()}}
+		for i := range random.IntN(30) {
+			h.Spans = append(h.Spans, judge.Span{
+				End: int64(i)*scale + n(), Work: float64(n()), Opened: n(), Closed: n(), Floor: n() - 1, Peak: n(), Open: n(), Longest: n(), Kept: n(),
+			})
+		}
+		spans := slices.Clone(h.Spans)
+		if first := judge.Judge(h); first.Reason != judge.Judge(h).Reason || !slices.Equal(spans, h.Spans) {
+			t.Fatalf("judging changed %+v", h)
+		}
+		if len(spans) > 0 {
+			judge.Judge(h.Between(n(), n()))
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package judge
+
+// These are all the judge's parameters. They were chosen against the corpus, and TestErrorRates shows what a change does.
+
+// Values of History.Least.
+const (
+	// Few is for counts taken at chosen moments, such as heap snapshots, which hold little by accident.
+	Few = 4
+	// Some is for one site.
+	Some = 8
+	// Many is for a count in which the start-up of many sites, or of a library, may be mixed.
+	Many = 50
+)
+
+const (
+	// nearly is the share of a bar that leaves a doubt.
+	nearly = 0.5
+	// chance is how many standard deviations chance is allowed to explain.
+	chance = 2.3
+	// provenShare is the share of a leak that must have had the chance to be finalized.
+	provenShare = 0.25
+
+	// lifeMargin is how many times longer than the closed ones a survivor must have lived to be overdue.
+	lifeMargin = 1.5
+	// Up to mostStrays long lives are set aside, at one for every survivorsPerStray that are older still.
+	mostStrays, survivorsPerStray = 4, 8
+	// noiseMargin is how many times its own deepest fall a count must rise.
+	noiseMargin = 3
+	// slowerBy is how much lives must lengthen before a rising count is more than rising load.
+	slowerBy = 1.25
+
+	// shutdownShare is the last share of the work, in which a release is taken for the shutdown.
+	shutdownShare = 0.02
+	// restShare is the share of the work without arrivals after which they have stopped.
+	restShare = 1.0 / 6
+	// startShare is the share of the work that start-up may take, and endShare that in which an arrival is too late to tell.
+	startShare, endShare = 0.3, 0.25
+	// lastingShare is the least share of the work over which a leak must go on.
+	lastingShare = 0.12
+
+	// recurringShare is the share of the arrivals that must lie outside the largest bursts.
+	recurringShare = 0.2
+	// The work is a poor measure if it is under aloneShare of the excess, or if over spellShare of it was done at one time.
+	aloneShare, spellShare = 0.15, 0.25
+
+	// leastRises is in how many spans a count must rise.
+	leastRises = 3
+
+	// binCount is how finely a rate is followed.
+	binCount = 24
+	// warmUpRate is how many times the later rate a warm-up runs at.
+	warmUpRate = 2.5
+	// mostDrift is how far the arrivals' centre may lie before the middle at a steady rate. At 0.05 the rate nearly halves.
+	mostDrift = 0.045
+	// pauseContrast is how many times longer the pauses between steps are than the gaps within them.
+	pauseContrast = 5
+)

@@ -1,0 +1,84 @@
+package load
+
+import (
+	"slices"
+	"time"
+
+	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
+)
+
+// A timer has stopped once it is this many periods and a second overdue. A starved pool runs callbacks late.
+const overduePeriods = 3
+
+// countTimers gives each timer group the count of its timers that were firing repeatedly. No event marks a timer's disposal.
+func (p *Process) countTimers() {
+	changes, waiting, longest := map[*Group][]Change{}, map[*Group][]int64{}, map[*Group]int64{}
+	until := p.watchedUntil()
+	for _, t := range p.Timers {
+		attribution := table.FromEvent
+		if t.Older {
+			attribution = table.FromBefore
+		}
+		g := p.Group(table.Group{Owner: p.Owner, Resource: resource.Timer.Name, Type: "Timer", Stack: t.Stack, Attribution: attribution})
+		if t.Firings < 2 {
+			waiting[g] = append(waiting[g], t.Nanos)
+			continue
+		}
+		changes[g] = append(changes[g], Change{t.Nanos, 1})
+		period := max((t.LastFired-t.FirstFired)/(t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
+		grace := overduePeriods*period + int64(time.Second)
+		if t.LastFired+grace+p.pausedAfter(t.LastFired) >= until {
+			g.Survive(t.Nanos, p.Window)
+			continue
+		}
+		changes[g] = append(changes[g], Change{t.LastFired, -1})
+		longest[g], g.Lag = max(longest[g], t.LastFired+period-t.Nanos), max(g.Lag, grace)
+		if t.Older {
+			p.endOlder(g.Resource, "", Change{t.LastFired, 1})
+		}
+	}
+	for _, g := range p.Groups {
+		if g.Resource != resource.Timer.Name {
+			continue
+		}
+		// The newest timers count as the older ones of their site turned out, if four in five of those still fire.
+		if g.Outstanding > 0 && g.Outstanding*5 >= (g.Opened-int64(len(waiting[g])))*4 {
+			for _, armed := range waiting[g] {
+				g.Survive(armed, p.Window)
+				changes[g] = append(changes[g], Change{armed, 1})
+			}
+		}
+		// Every arming is work, even that of a timer which never counted as open.
+		for _, s := range g.Steps {
+			changes[g] = append(changes[g], Change{Nanos: p.Intervals[s.Interval]})
+		}
+		armings := g.Steps
+		g.Steps = p.StepsOf(changes[g])
+		for i := range g.Steps {
+			if g.Steps[i].Longest = float32(longest[g]); len(armings) > 0 && armings[0].Interval == g.Steps[i].Interval {
+				g.Steps[i].Opened, armings = armings[0].Opened, armings[1:]
+			}
+		}
+	}
+}
+
+// watchedUntil leaves out the seconds that the end rundown takes, during which no firing is recorded.
+func (p *Process) watchedUntil() int64 {
+	if n := len(p.Intervals); n > 0 && p.lastSeen >= p.Intervals[n-1] {
+		return min(p.End, p.lastSeen)
+	}
+	return p.End
+}
+
+// pausedAfter sums the last minute's blocking collections, during which no timer fires.
+func (p *Process) pausedAfter(nanos int64) (paused int64) {
+	for _, gc := range slices.Backward(p.GCs) {
+		if gc.Nanos <= max(nanos, p.End-int64(time.Minute)) {
+			break
+		} else if !gc.Background {
+			paused += gc.DurationNanos
+		}
+	}
+	return paused
+}

@@ -1,0 +1,85 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// Window is the span between --from and --to. A nil Window is the whole trace.
+type Window struct {
+	From, To int64
+	Label    string
+}
+
+// Holds is true of a time within the window.
+func (w *Window) Holds(nanos int64) bool { return w == nil || nanos >= w.From && nanos <= w.To }
+
+func (t *Trace) parseWindow(from, to string) (*Window, error) {
+	if from == "" && to == "" {
+		return nil, nil
+	}
+	w := &Window{To: math.MaxInt64, Label: fmt.Sprintf("between %s and %s", cmp.Or(from, "the start"), cmp.Or(to, "the end"))}
+	var err error
+	if from != "" {
+		w.From, err = t.moment(from, -1)
+	}
+	if to != "" && err == nil {
+		w.To, err = t.moment(to, w.From)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case w.From >= w.To:
+		return nil, fmt.Errorf("--from %s is not before --to %s", cmp.Or(from, "0s"), to)
+	case w.From > t.Manifest().DurationNanos:
+		return nil, fmt.Errorf("--from %s is past the end of the trace, which lasts %s", from, finding.Span(t.Manifest().DurationNanos))
+	}
+	return w, nil
+}
+
+// moment takes the first mark of that name after a time, so that one name can stand at both ends.
+func (t *Trace) moment(text string, after int64) (int64, error) {
+	var names []string
+	at := int64(-1)
+	for _, m := range t.Marks {
+		if names = append(names, m.Name); m.Name == text && (at < 0 || at <= after) {
+			at = m.Nanos
+		}
+	}
+	if at >= 0 {
+		return at, nil
+	}
+	if d, err := time.ParseDuration(text); err == nil {
+		return int64(d), nil
+	}
+	return 0, fmt.Errorf("%q is neither a mark nor a time such as 90s; the trace's marks are: %s", text, cmp.Or(strings.Join(names, ", "), "none"))
+}
+
+// countOpensInWindow takes exact counts from the events where all were kept, since intervals straddle a window's ends.
+func (t *Trace) countOpensInWindow() error {
+	if t.Window == nil || t.Manifest().Settings["keep"] == "survivors" {
+		return nil
+	}
+	opens := map[table.Group]int64{}
+	err := trace.Scan(t.Reader, func(e *table.HandleEvent) {
+		if e.Op != table.OpClose && e.Op != table.OpRundown && t.Window.Holds(e.Nanos) {
+			opens[table.Group{Owner: e.Owner, Stack: e.Stack, Resource: e.Resource, Type: e.Type}]++
+		}
+	})
+	for _, p := range t.byKey {
+		for _, g := range p.Groups {
+			if key := (table.Group{Owner: g.Owner, Stack: g.Stack, Resource: g.Resource, Type: g.Type}); resource.Named(g.Resource).Logged && g.Attribution != table.FromBefore {
+				g.Opened, opens[key] = max(opens[key], g.Outstanding+g.Finalized), 0
+			}
+		}
+	}
+	return err
+}

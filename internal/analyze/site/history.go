@@ -1,0 +1,165 @@
+package site
+
+import (
+	"maps"
+	"slices"
+
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/stacks"
+)
+
+// leastBytesPerOpen is the least allocation that counts for as much work as opening something.
+const leastBytesPerOpen = 4 << 10
+
+// ownShare is the work that one more open at the judged site counts for.
+const ownShare = 0.06
+
+// togetherRatio is how many times longer than their starting a pool's workers then run.
+const togetherRatio = 10
+
+// OldestGeneration is that of a full collection.
+const OldestGeneration = 2
+
+// measureWork counts opens and allocations. Closes would only count the same work again, and add the shutdown.
+func (p *Process) measureWork(set *stacks.Set) {
+	n := len(p.Intervals)
+	p.work = [...][]float64{make([]float64, n+1), make([]float64, n+1)}
+	for _, g := range p.Groups {
+		// Where kernel handles have no stacks, any of them may be the program's.
+		own := g.Author == ByProgram || g.Calls == nil && g.Resource == resource.Handle.Name
+		for _, s := range g.Steps {
+			for author := range p.work {
+				if g.Author != ByNoise && (own || Author(author) == ByLibrary) {
+					p.work[author][s.Interval] += float64(s.Opened)
+				}
+			}
+		}
+	}
+	allocated := [...]map[int64]float64{{}, {}}
+	for _, a := range p.Allocations {
+		if _, known := p.OwnSites[a.Stack]; !known {
+			p.OwnSites[a.Stack] = ""
+			if g := Of(set.Stack(a.Stack)); g.Author == ByProgram {
+				p.OwnSites[a.Stack] = g.Site()
+			}
+		}
+		if allocated[ByLibrary][a.Nanos] += float64(a.Bytes); p.OwnSites[a.Stack] != "" {
+			allocated[ByProgram][a.Nanos] += float64(a.Bytes)
+		}
+	}
+	ends := slices.Sorted(maps.Keys(allocated[ByLibrary]))
+	for author, work := range p.work {
+		p.addQuietWork(work, ends, allocated[author])
+	}
+}
+
+// addQuietWork counts what was allocated while nothing was opened, at the rate of exchange seen while things were.
+// Allocations are summed too coarsely to share out among the intervals that did open something.
+func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64]float64) {
+	quiet, alongside, from := map[int]float64{}, 0.0, 0
+	for _, end := range ends {
+		to, _ := slices.BinarySearch(p.Intervals, end+1)
+		if sum(work[from:to]) > 0 {
+			alongside += allocated[end]
+		} else {
+			quiet[to] += allocated[end]
+		}
+		from = to
+	}
+	rate := max(leastBytesPerOpen, alongside/max(1, sum(work)))
+	for interval, bytes := range quiet {
+		work[interval] += bytes / rate
+	}
+}
+
+// Spans sums some groups over the process's intervals. The result is valid until the next call.
+func (p *Process) Spans(groups []*Group) []judge.Span {
+	spans := slices.Grow(p.spans[:0], len(p.Intervals)+1)[:len(p.Intervals)]
+	clear(spans)
+	for _, g := range groups {
+		var before int32
+		for _, step := range g.Steps {
+			s := &spans[step.Interval]
+			s.Floor, s.Peak, s.Open = s.Floor+int64(step.Floor-before), s.Peak+int64(step.Peak-before), s.Open+int64(step.Open-before)
+			s.Opened, s.Closed, s.Longest = s.Opened+int64(step.Opened), s.Closed+int64(step.Closed), max(s.Longest, int64(step.Longest))
+			before = step.Open
+		}
+	}
+	var before int64
+	for i := range spans {
+		s := &spans[i]
+		s.End, s.Floor, s.Peak, s.Open = p.Intervals[i], s.Floor+before, s.Peak+before, s.Open+before
+		before = s.Open
+	}
+	p.spans = spans
+	return spans
+}
+
+func (p *Process) rule(c *Cluster) judge.Ruling {
+	h := judge.History{
+		Least: c.least(), Finalized: c.Finalized, Unseen: c.Disproved, Lost: p.Lost,
+		Doubtful: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), Unproven: p.unproven(c),
+	}
+	if c.Groups[0].Objects || len(p.Intervals) == 0 {
+		return judge.Judge(h)
+	}
+	h.Spans = p.Spans(c.Groups)
+	for _, g := range c.Groups {
+		h.Born, h.Lag = append(h.Born, g.Born...), max(h.Lag, g.Lag)
+	}
+	for _, born := range h.Born {
+		h.Spans[p.IntervalAt(born)].Kept++
+	}
+	for _, end := range p.OlderEnds(c.Groups[0].Group) {
+		h.Spans[p.IntervalAt(end.Nanos)].Replaced += int64(end.By)
+	}
+	open := h.Spans[len(h.Spans)-1].Open
+	h.Spans = append(h.Spans, judge.Span{End: h.Spans[len(h.Spans)-1].End, Floor: open, Peak: open, Open: open})
+	for i := range h.Spans {
+		// What a site piles up is bound to keep pace with itself, so it counts for little beside any other work.
+		piled := h.Spans[i].Kept
+		if len(h.Born) < judge.Some {
+			piled = max(0, h.Spans[i].Opened-h.Spans[i].Closed)
+		}
+		h.Spans[i].Work = max(0, p.work[c.Groups[0].Author][i]-float64(piled)) + ownShare*float64(piled)
+	}
+	// Idle time is no evidence, but for workers that were all started together.
+	if resource.Named(c.Groups[0].Resource).Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First {
+		h.Spans[len(h.Spans)-1].Work += ownShare * float64(c.Outstanding)
+	}
+	if p.Window != nil {
+		h = h.Between(p.Window.From, p.Window.To)
+	}
+	return judge.Judge(h)
+}
+
+// unproven counts the survivors that no collection has had the chance to release through their owners.
+func (p *Process) unproven(c *Cluster) (n int64) {
+	g, generation := c.Groups[0], int32(0)
+	if float64(c.Finalized) >= c.least() {
+		// Where the finalizer does close them, the rest may have been promoted.
+		generation = OldestGeneration
+	} else if !g.Managed || !resource.Named(g.Resource).Finalizable {
+		return 0
+	}
+	return c.Outstanding - p.Outlived(c, generation)
+}
+
+// Outlived counts the survivors that stayed open through a collection of at least a generation.
+func (p *Process) Outlived(c *Cluster, generation int32) (n int64) {
+	var last int64
+	for _, gc := range p.GCs {
+		if gc.Generation >= generation {
+			last = gc.Nanos
+		}
+	}
+	for _, g := range c.Groups {
+		for _, born := range g.Born {
+			if born < last && p.Window.Holds(born) {
+				n++
+			}
+		}
+	}
+	return n
+}

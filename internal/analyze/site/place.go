@@ -1,0 +1,202 @@
+// Package site places each group in the code, gathers the groups of one call site, and has them judged.
+package site
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
+)
+
+// Author says how directly the program's own code is behind a group.
+type Author uint8
+
+const (
+	// ByProgram means that the site is the program's code.
+	ByProgram Author = iota
+	// ByLibrary means that the OS, the runtime or a library did it, or that no stack says who did.
+	ByLibrary
+	// ByNoise is the runtime's bookkeeping, inheritance, or older than the trace. It is never a finding.
+	ByNoise
+)
+
+// Group is a group and its place in the code, under the names known at the time.
+type Group struct {
+	*load.Group
+	Calls *stacks.Stack
+	// Path runs from the site outwards. It is empty if there is no site. inside is what the site called.
+	Path, inside []*finding.Frame
+	// at is the site's location, and Address its return address.
+	at      *stacks.Location
+	Address int64
+	Author  Author
+	// Label is the type as a finding names it.
+	Label string
+	// Managed is true if .NET code is at the site or inside it, and Unnamed if some of that has no name.
+	Managed, Unnamed bool
+}
+
+// systemPID holds the handles of drivers.
+const systemPID = 4
+
+var (
+	// coreModule is on top of every stack, and so says nothing of who asked.
+	coreModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnl\w+|hal|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost)\.`)
+	// gcHandleAPI is what lies between a program and a GC handle that it asked for.
+	gcHandleAPI = regexp.MustCompile(`^System\.Runtime\.(InteropServices\.\w*GCHandle|DependentHandle)\b`)
+	// bookkeeping makes GC handles for type caches, event sources, statics and threads.
+	bookkeeping = regexp.MustCompile(`\.\.cctor$|^System\.(RuntimeType|ModuleHandle|Reflection\.|Diagnostics\.Tracing\.|Threading\.Thread(\.|$)|` +
+		`Runtime\.CompilerServices\.(StaticsHelpers|InitHelpers))`)
+	// threadAPI is what lies between a program and a thread that it asked for.
+	threadAPI = regexp.MustCompile(`^System\.Threading\.(Thread\.|Tasks\.(Task|TaskFactory|TaskScheduler|ThreadPoolTaskScheduler)\.)`)
+)
+
+// Of finds the site of a stack that opened nothing, such as an allocation's.
+func Of(stack *stacks.Stack) *Group {
+	g := &Group{Group: new(load.Group), Calls: stack, Author: ByLibrary}
+	g.findSite()
+	return g
+}
+
+func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
+	g := &Group{Group: loaded, Calls: stack, Label: loaded.Type, Author: ByLibrary}
+	inner := g.findSite()
+	switch {
+	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget:
+		g.Author = ByNoise
+	case g.Resource == resource.GCHandle.Name:
+		g.Author = g.gcHandleAuthor(inner, p.ManagedOnly())
+	case g.Resource == resource.Thread.Name && (p.PoolStacks[g.Stack] || !allMatch(inner, threadAPI)):
+		// Whoever happened to queue work is on the stack of a new pool thread, and is not to blame.
+		g.Author, g.Path = ByLibrary, nil
+	}
+	if g.isSocket() {
+		g.Label = "Socket"
+	}
+	return g
+}
+
+// findSite takes the first frame of the program's own, or failing that the first outside the
+// system's core. It returns the names of the managed functions that the site called.
+func (g *Group) findSite() (inner []string) {
+	if g.Calls == nil {
+		return nil
+	}
+	frames := make([]*finding.Frame, 0, len(g.Calls.Locations))
+	site := -1
+	for i, l := range g.Calls.Locations {
+		// A driver that a program's call passes through is not what asked for the handle.
+		passedThrough := g.Calls.Addresses[i] < 0 && g.PID != systemPID
+		for j := range l.Frames {
+			frame := &l.Frames[j]
+			if frames = append(frames, frame); g.Author == ByProgram || passedThrough {
+				continue
+			}
+			g.noteManaged(l)
+			outsideCore := l.Module != nil && !coreModule.MatchString(frame.Module)
+			if frame.Own || site < 0 && outsideCore {
+				site, g.at, g.Address = len(frames)-1, l, g.Calls.Addresses[i]
+			}
+			if frame.Own {
+				g.Author = ByProgram
+			} else if l.Method != "" {
+				inner = append(inner, frame.Function)
+			}
+		}
+	}
+	if site >= 0 {
+		g.inside, g.Path = frames[:site], frames[site:]
+	}
+	return inner
+}
+
+// noteManaged takes a location at the site or inside it. Code in no image is taken for jitted if the runtime is on the stack.
+func (g *Group) noteManaged(l *stacks.Location) {
+	inRuntime := func(l *stacks.Location) bool {
+		system := l.Module != nil && l.Module.System
+		return l.Method != "" || system && load.RuntimeImage.MatchString(l.Module.Name)
+	}
+	if l.Module == nil && l.Method == "" && !g.Unnamed {
+		g.Unnamed = slices.ContainsFunc(g.Calls.Locations, inRuntime)
+	}
+	g.Managed = g.Managed || g.Unnamed || inRuntime(l)
+}
+
+func allMatch(names []string, pattern *regexp.Regexp) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !pattern.MatchString(name) })
+}
+
+func (g *Group) gcHandleAuthor(inner []string, managedOnly bool) Author {
+	retains := g.Type == "strong" || g.Type == "pinned" || g.Type == "async pinned"
+	inferred, asked := g.Attribution == table.FromTarget, len(inner) > 0 && gcHandleAPI.MatchString(inner[0])
+	walked, weakTable := g.Calls != nil && !inferred, g.Type == "dependent" && inferred
+	switch {
+	case slices.ContainsFunc(inner, bookkeeping.MatchString) || bookkeeping.MatchString(g.TargetType):
+		return ByNoise
+	case walked && managedOnly && !asked:
+		// Such a source walks from the last transition frame, so this stack is that of the runtime's own work.
+		return ByNoise
+	case g.Author == ByProgram && allMatch(inner, gcHandleAPI) && !weakTable:
+		return ByProgram
+	case retains:
+		return ByLibrary
+	}
+	// A weak handle that the program did not ask for belongs to an object that frees it when collected.
+	return ByNoise
+}
+
+func (g *Group) isSocket() bool {
+	if g.Type != "File" {
+		return false
+	}
+	for name := range g.Names {
+		if !strings.HasPrefix(name, `\Device\Afd`) {
+			return false
+		}
+	}
+	if len(g.Names) > 0 || g.Calls == nil {
+		return len(g.Names) > 0
+	}
+	return slices.ContainsFunc(g.Calls.Locations, func(l *stacks.Location) bool {
+		return l.Module != nil && strings.EqualFold(l.Module.Name, "mswsock.dll")
+	})
+}
+
+// Identity names a frame in a way that survives a rebuild if it has a function.
+func Identity(f *finding.Frame) string {
+	named := *f
+	named.Module = strings.ToLower(f.Module)
+	return named.String()
+}
+
+// Site is the site as text, or empty.
+func (g *Group) Site() string {
+	if len(g.Path) == 0 {
+		return ""
+	}
+	return g.Path[0].String()
+}
+
+// SiteName is the function, or for the system's code, which seldom has names, just the module.
+func (g *Group) SiteName() string {
+	switch {
+	case len(g.Path) == 0:
+		return ""
+	case !g.Path[0].Own:
+		return strings.ToLower(g.Path[0].Module)
+	}
+	return Identity(g.Path[0])
+}
+
+// FrameAt is the frame so many calls out from the site, or nil.
+func (g *Group) FrameAt(depth int) *finding.Frame {
+	if depth < len(g.Path) {
+		return g.Path[depth]
+	}
+	return nil
+}
