@@ -103,7 +103,7 @@ func burstiness(bins []float64) float64 {
 	bins = bins[binCount/4:]
 	var squares float64
 	for i := 1; i < len(bins); i++ {
-		squares += math.Pow(bins[i]-bins[i-1], 2) / 2
+		squares += (bins[i] - bins[i-1]) * (bins[i] - bins[i-1]) / 2
 	}
 	return max(1, squares/max(1, sum(bins)))
 }

@@ -143,7 +143,7 @@ func TestThePolicyStopsInjectedMarkup(t *testing.T) {
 func TestNoLeakIsClaimedOnlyIfKnown(t *testing.T) {
 	judgeable := finding.Trace{Judgeable: true}
 	for want, report := range map[string]*finding.Report{
-		"No leak found in what was checked":                           {Trace: judgeable},
+		"No leak found in what was checked":       {Trace: judgeable},
 		"This trace cannot show a leak":           {},
 		"Nothing found beyond what is suppressed": {Trace: judgeable, Suppressed: 1},
 		"2 leaks and 1 unclear site": {Trace: judgeable, Findings: []finding.Finding{

@@ -49,7 +49,7 @@ var loads = []struct {
 	{"falling", func(t, _ float64) float64 { return 1 - 0.75*t }},
 	{"waves", func(t, phase float64) float64 { return 0.6 + 0.4*math.Sin(2*math.Pi*(t*(2+3*phase)+phase)) }},
 	{"pauses", func(t, phase float64) float64 { return math.Ceil(0.6 - math.Mod(t*(4+4*phase), 1)) }},
-	{"spike", func(t, phase float64) float64 { return 0.2 + 0.8*math.Exp(-math.Pow((t-phase)/0.03, 2)) }},
+	{"spike", func(t, phase float64) float64 { return 0.2 + 0.8*math.Exp(-(t-phase)/0.03*((t-phase)/0.03)) }},
 }
 
 // Generate makes so many cases of each shape. The same seed gives the same cases.
