@@ -25,7 +25,7 @@ linters:
       # Each folder may import only the folders listed for it, so imports run one way.
       rules:
         leaves:
-          files: ["${base-path}/event/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/judge/**", "!$test"]
+          files: ["${base-path}/event/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/judge/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
         finding:
@@ -37,7 +37,7 @@ linters:
           files: ["${base-path}/etw/**", "${base-path}/internal/source/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource]
+          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource, leaktrace/internal/elfid]
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict
@@ -57,7 +57,7 @@ linters:
           files: ["${base-path}/internal/symbolize/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/trace, leaktrace/internal/symbolize, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+          allow: [leaktrace/trace, leaktrace/internal/elfid, leaktrace/internal/symbolize, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
         analyze:
           files: ["${base-path}/internal/analyze/**", "!$test"]
           list-mode: lax

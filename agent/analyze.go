@@ -62,6 +62,8 @@ type Finding struct {
 	ProcessKey     int64
 	// Site is Stack[0] as text, or empty if the trace cannot name one. Caller is the frame to blame if the site is a helper.
 	Site, Caller string
+	// Call is the library function that the site called, if that is known.
+	Call string
 	// Stack runs from the site outwards. That of a balanced finding holds only the site.
 	Stack                                []Frame
 	Opened, Outstanding, Finalized, Peak int64
@@ -130,7 +132,7 @@ func convert[From, To any](all []From, each func(From) To) []To {
 func publicFinding(f finding.Finding) Finding {
 	return Finding{
 		ID: f.ID, Verdict: Verdict(f.Verdict), Resource: f.Resource, Type: f.Type, PID: f.PID, Process: f.Process, ProcessKey: int64(f.ProcessKey),
-		Site: f.Site, Caller: f.Caller, Opened: f.Opened, Outstanding: f.Outstanding, Finalized: f.Finalized, Peak: f.Peak,
+		Site: f.Site, Caller: f.Caller, Call: f.Call, Opened: f.Opened, Outstanding: f.Outstanding, Finalized: f.Finalized, Peak: f.Peak,
 		RetainedBytes: *cmp.Or(f.RetainedBytes, new(int64)), RootPath: f.RootPath, Evidence: f.Evidence, Advice: f.Advice, Caveats: f.Caveats,
 		Stack: convert(f.Stack, func(f finding.Frame) Frame { return Frame{f.Module, f.Offset, f.Function, f.File, f.Line, f.Own} }),
 	}

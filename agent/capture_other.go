@@ -1,4 +1,4 @@
-//go:build !windows
+//go:build !windows && !linux
 
 package agent
 
@@ -12,8 +12,8 @@ import (
 const defaultSource = sourceEventPipe
 
 func newCapture(source string, plan record.Plan) (record.Capture, error) {
-	if source == sourceETW {
-		return nil, errors.New("ETW exists only on Windows; here leaktrace records .NET programs, over EventPipe")
+	if source != sourceEventPipe {
+		return nil, errors.New("ETW exists only on Windows, and perf events only on Linux; here leaktrace records .NET programs, over EventPipe")
 	}
 	return pipecapture.New(plan)
 }

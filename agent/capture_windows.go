@@ -16,6 +16,9 @@ func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	if source == sourceEventPipe {
 		return pipecapture.New(plan)
 	}
+	if source == sourcePerf {
+		return nil, errors.New("perf events exist only on Linux; leave out --via")
+	}
 	c, err := etwcapture.New(plan)
 	return offeringEventPipe{c}, err
 }

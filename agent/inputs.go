@@ -141,26 +141,29 @@ func (in *inputs) open() (sources []fileSource, err error) {
 // keepSymbols copies the PDBs that came in zips to the trace, where symbolization looks for them.
 func (in *inputs) keepSymbols(dir string) error {
 	for name, from := range in.symbols {
-		if err := copyFile(from, filepath.Join(dir, "pdbs", name)); err != nil {
+		file, err := os.Open(from)
+		if err == nil {
+			err = errors.Join(storeSymbols(dir, name, file), file.Close())
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func copyFile(from, to string) error {
+func storeSymbols(dir, name string, content io.Reader) error {
+	if !filepath.IsLocal(name) {
+		return fmt.Errorf("%q is not a usable file name", name)
+	}
+	to := filepath.Join(dir, "pdbs", name)
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
 	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(target, source)
+	_, err = io.Copy(target, content)
 	return errors.Join(err, target.Close())
 }

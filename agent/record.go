@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,11 +31,11 @@ type Recording struct {
 	// Stdin, Stdout and Stderr are the command's.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Via is "etw" or "eventpipe". The default is ETW on Windows and EventPipe elsewhere.
+	// Via is "etw", "perf" or "eventpipe". The default is ETW on Windows, perf events on Linux unless All is set, and otherwise EventPipe.
 	Via string
 	// Types narrows kernel handles to these object types.
 	Types []string
-	// Allocations is "exact", "sampled" or "off". The default is exact for a launch over EventPipe, else sampled.
+	// Allocations is "exact", "sampled" or "off". The default is exact for a launch, except over ETW, and else sampled.
 	Allocations string
 	// Duration and MaxSize, in bytes, end the recording if they are not 0.
 	Duration time.Duration
@@ -55,10 +56,10 @@ const checkpointPeriod = 2 * time.Second
 // Record records until the target exits, a limit is reached or ctx ends. It returns
 // the command's exit status if the command ended by itself, and otherwise 0.
 func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
-	r.Via = cmp.Or(r.Via, defaultSource)
+	r.Via = r.source()
 	if r.Allocations == "" {
 		// Over EventPipe nothing but its allocation names an object's site.
-		if r.Allocations = string(record.Sampled); r.Via == sourceEventPipe && len(r.Command) > 0 {
+		if r.Allocations = string(record.Sampled); r.Via != sourceETW && len(r.Command) > 0 {
 			r.Allocations = string(record.Exact)
 		}
 	}
@@ -86,7 +87,16 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 const (
 	sourceETW       = "etw"
 	sourceEventPipe = "eventpipe"
+	sourcePerf      = "perf"
 )
+
+// source never picks perf events for the whole machine.
+func (r *Recording) source() string {
+	if r.Via == "" && r.All && defaultSource == sourcePerf {
+		return sourceEventPipe
+	}
+	return cmp.Or(r.Via, defaultSource)
+}
 
 // Check finds faults in the choices, without starting anything.
 func (r *Recording) Check() error {
@@ -96,18 +106,20 @@ func (r *Recording) Check() error {
 			targets++
 		}
 	}
-	source, allocations := cmp.Or(r.Via, defaultSource), cmp.Or(record.Allocations(r.Allocations), record.Off)
+	source, allocations := r.source(), cmp.Or(record.Allocations(r.Allocations), record.Off)
 	switch {
 	case targets != 1:
 		return errors.New("name exactly one target: --pid N, --name EXE, --all or -- COMMAND")
 	case r.PID < 0 || r.Duration < 0 || r.MaxSize < 0 || r.SnapshotEvery < 0:
 		return errors.New("a pid, duration or size cannot be negative")
-	case source != sourceETW && source != sourceEventPipe:
+	case source == sourcePerf && r.All:
+		return errors.New("perf events are recorded only for chosen processes: use --pid or --name, or leave out --via")
+	case !slices.Contains([]string{sourceETW, sourcePerf, sourceEventPipe}, source):
 		return fmt.Errorf("unknown source %q", r.Via)
 	case allocations != record.Exact && allocations != record.Sampled && allocations != record.Off:
 		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
-	case len(r.Types) > 0 && source != sourceETW:
-		return errors.New("--types narrows kernel handles, which only ETW on Windows records")
+	case len(r.Types) > 0 && source == sourceEventPipe:
+		return errors.New("--types narrows kernel handles and descriptors, which EventPipe does not record")
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 			n, err := (&process.Process{Pid: owner.PID}).NumFDsWithContext(ctx)
 			// A process that is on its way out has no descriptors, or cannot be asked.
 			if err == nil && n > 0 {
-				row := &table.HandleCount{Owner: owner, Handles: int64(n)}
+				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: descriptorLimit(owner.PID)}
 				_ = s.addAt(time.Now(), &row.At, row)
 			}
 		}

@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -156,6 +160,13 @@ func (s *store) Warn(message string) {
 	s.manifest.Warnings = append(s.manifest.Warnings, message)
 	if s.options.Warn != nil {
 		s.options.Warn(message)
+	}
+}
+
+// KeepSymbols stores a file of symbols with the trace, once.
+func (s *store) KeepSymbols(name string, content io.Reader) {
+	if err := storeSymbols(s.options.Dir, name, content); err != nil && !errors.Is(err, fs.ErrExist) {
+		s.Warn(fmt.Sprintf("The symbols of %s could not be kept: %v.", filepath.Base(name), err))
 	}
 }
 

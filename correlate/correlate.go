@@ -83,6 +83,8 @@ func (c *Correlator) Consume(e event.Event) {
 	}
 	c.now = max(c.now, e.Head().Time)
 	switch e := e.(type) {
+	case *source.Descriptor:
+		c.descriptor(e)
 	case *event.HandlesListed:
 		c.rundown.finish()
 	case *event.Process:

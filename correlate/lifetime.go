@@ -25,6 +25,8 @@ type handle struct {
 	name    string
 	// listed is the last rundown that held it.
 	listed int32
+	// doubtful marks a descriptor whose close may have been lost.
+	doubtful bool
 }
 
 // act is when something was done, and by whom.
@@ -72,7 +74,7 @@ func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s ta
 		if h.op == "" {
 			h.opened.time = by.time
 		}
-		c.survivorRows(h, true, c.emit)
+		c.survivorRows(h, !h.doubtful, c.emit)
 	case c.keeps(h, cause):
 		c.heldRows(h, h.name, c.emit)
 	default:

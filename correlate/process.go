@@ -29,12 +29,13 @@ type process struct {
 	// listed is the last rundown that held any of its handles.
 	listed int32
 
-	handles handleTable
-	threads map[event.TID]*thread
-	stacks  stackTable
-	ledger  ledger
-	others  typeCounts
-	parting []parting
+	handles     handleTable
+	descriptors map[int32]*handle
+	threads     map[event.TID]*thread
+	stacks      stackTable
+	ledger      ledger
+	others      typeCounts
+	parting     []parting
 	// witnessed holds the kinds of resource of which an event has come.
 	witnessed map[string]evidence
 	// managed is nil until the process sends an event of the .NET runtime.
@@ -157,6 +158,9 @@ func (c *Correlator) remainder(p *process, add func(Row)) {
 	p.others.rows(p.Owner, add)
 	for _, h := range inOpenOrder(p.handles.all, p.handles.count) {
 		c.survivorRows(h, c.rundown.confirms(h, c.now), add)
+	}
+	for _, h := range inOpenOrder(maps.Values(p.descriptors), len(p.descriptors)) {
+		c.survivorRows(h, !h.doubtful, add)
 	}
 	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {
 		if t := p.threads[tid]; t.counter != nil {

@@ -1,6 +1,7 @@
 package correlate
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,12 +16,18 @@ type stated struct {
 	managedStacks, finalizers bool
 	// These are set by the first kernel event of their kind, since the kernel logs all processes or none.
 	handles, threads    bool
+	descriptors         source.DescriptorSight
 	everywhere, managed []string
 }
 
 func (s *stated) add(e *source.Sight) {
 	s.managedStacks, s.finalizers = s.managedStacks || e.ManagedStacks, s.finalizers || e.Finalizers
-	s.everywhere, s.managed = append(s.everywhere, e.Everywhere...), append(s.managed, e.Managed...)
+	s.everywhere, s.managed = union(s.everywhere, e.Everywhere), union(s.managed, e.Managed)
+	s.descriptors = cmp.Or(e.Descriptors, s.descriptors)
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // evidence is what has arrived of one kind of resource in one process.
@@ -33,38 +40,45 @@ func (p *process) witness(kind string, open, stack bool) {
 
 // sightRows joins what the source stated with what it proved by sending. Handles get a row even if they were not seen.
 func (c *Correlator) sightRows(p *process, add func(Row)) {
-	seen := slices.AppendSeq(slices.Clone(c.stated.everywhere), maps.Keys(p.witnessed))
-	finalizers := c.stated.finalizers
-	if m := p.managed; m != nil {
-		// The runtime logs finalized objects at the same level as allocations.
-		seen, finalizers = append(seen, c.stated.managed...), finalizers || m.finalizer.logged || len(m.allocations.sites) > 0
+	s := &c.stated
+	seen := slices.AppendSeq(slices.Clone(s.everywhere), maps.Keys(p.witnessed))
+	if p.managed != nil {
+		seen = append(seen, s.managed...)
 	}
-	if c.stated.handles {
-		seen = append(seen, resource.Handle.Name)
-	}
-	if c.stated.threads {
+	if s.threads {
 		seen = append(seen, resource.Thread.Name)
 	}
-	for _, kind := range slices.Compact(slices.Sorted(slices.Values(append(seen, resource.Handle.Name)))) {
+	for _, kind := range union(seen, []string{resource.Handle.Name}) {
 		row := table.Sight{
 			At: at(p.ledger.began), Owner: p.Owner, Resource: kind, Method: table.SeenByEvents, Stacks: table.WholeStacks,
 			Until: int64(c.now), Stream: c.stream,
 		}
-		switch e := p.witnessed[kind]; {
-		case c.stated.managedStacks:
+		fromRuntime := s.descriptors != source.SystemCalls || resource.Named(kind).Managed
+		if e := p.witnessed[kind]; s.managedStacks && fromRuntime && (p.managed != nil || s.descriptors == 0) {
 			row.Stacks = table.ManagedStacks
-		case e.opens && !e.stacks:
+		} else if e.opens && !e.stacks || s.descriptors == source.Listings {
 			row.Stacks = table.NoStacks
 		}
-		switch {
-		case kind != resource.Handle.Name:
-		case slices.Contains(seen, kind):
-			row.Types = strings.Join(c.options.Scope.Types, ",")
-		case finalizers:
-			row.Method = table.SeenByFinalizers
-		default:
-			row.Method = table.NotSeen
+		if kind == resource.Handle.Name {
+			row.Method, row.Types = c.handleSight(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
 		}
 		add(&row)
 	}
+}
+
+func (c *Correlator) handleSight(p *process, events bool) string {
+	s, m := &c.stated, p.managed
+	// The runtime logs finalized objects at the same level as allocations.
+	finalizers := m != nil && (s.finalizers || m.finalizer.logged || len(m.allocations.sites) > 0)
+	switch {
+	case s.descriptors == source.SystemCalls && finalizers:
+		return table.SeenByBoth
+	case s.descriptors == source.SystemCalls || s.descriptors == 0 && events:
+		return table.SeenByEvents
+	case finalizers:
+		return table.SeenByFinalizers
+	case s.descriptors == source.Listings:
+		return table.SeenByListing
+	}
+	return table.NotSeen
 }

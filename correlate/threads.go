@@ -93,8 +93,8 @@ func (c *Correlator) endThread(p *process, id event.TID) {
 		c.countClose(p, t.counter, byExit, life)
 		c.emit(t.unclosedRow(true))
 	}
-	// The runtime says nothing of the threads that an exit kills.
-	if !c.options.Kernel || p.ended {
+	// Only ETW reports the threads that an exit kills before the exit itself.
+	if !c.options.Kernel || p.ended || c.stated.descriptors != 0 {
 		settle(p.ended)
 		return
 	}

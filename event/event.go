@@ -57,9 +57,9 @@ type Source interface {
 // Info describes a Source. Start, Format and Kernel are fixed before Read; the rest may grow during it.
 type Info struct {
 	Start time.Time
-	// Format is "etl", "etw", "nettrace" or "eventpipe".
+	// Format is "etl", "etw", "perf", "nettrace" or "eventpipe".
 	Format string
-	// Kernel is true if processes, threads and modules come from the Windows kernel.
+	// Kernel is true if processes, threads and modules come from the kernel.
 	Kernel bool
 	// HandleTracing is true if kernel handle events were switched on, even if none arrived.
 	HandleTracing bool

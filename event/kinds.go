@@ -88,6 +88,8 @@ type Module struct {
 	// The GUID is in lower case with hyphens and no braces.
 	PDBPath, PDBGUID string
 	PDBAge           uint32
+	// BuildID identifies an ELF file, in hexadecimal.
+	BuildID string
 }
 
 // GC is the start or end of a garbage collection.

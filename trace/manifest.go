@@ -24,7 +24,7 @@ type Row = interface{ Table() string }
 type Manifest struct {
 	FormatVersion int    `json:"format_version"`
 	ID            string `json:"id"`
-	// Source is "etl", "etw", "nettrace" or "eventpipe". Inputs are the imported files.
+	// Source is "etl", "etw", "perf", "nettrace" or "eventpipe". Inputs are the imported files.
 	Source        string    `json:"source"`
 	Inputs        []string  `json:"inputs,omitempty"`
 	Host          string    `json:"host,omitempty"`

@@ -30,11 +30,12 @@ func newRecordCommand() *cobra.Command {
 repro several times while it runs: a leak is what keeps growing.
 
 On Windows, from an elevated terminal, it records kernel handles and .NET events over ETW.
-On Linux and macOS, or with --via eventpipe, it records .NET programs only.
+On Linux, as root, it records any program's descriptors and threads, and .NET's events too.
+On macOS, with --all on Linux, or with --via eventpipe, it records .NET programs only.
 
 --allocations exact logs every .NET object with its stack, and works only for a launch. Allocation
-itself becomes some 50 times slower, but over EventPipe nothing else names the site of an undisposed
-object or a GCHandle, so it is the default there. sampled logs one per 100 KB and costs next to nothing.
+itself becomes some 50 times slower, but off Windows nothing else names the site of a GCHandle
+or of an undisposed object with no descriptor, so it is the default there. sampled logs one per 100 KB and costs next to nothing.
 
 A heap snapshot pauses the target for a full collection, and runs its finalizers.
 
@@ -53,11 +54,11 @@ If COMMAND fails, leaktrace still reports, then exits with status 1.`,
 	flags.BoolVar(&to.All, "all", false, "record every process")
 	flags.DurationVar(&to.Duration, "duration", 0, "stop after this long, such as 90s or 12h")
 	flags.StringVar(&r.maxSize, "max-size", "", "stop before the trace outgrows `SIZE`, such as 500MB")
-	flags.StringSliceVar(&to.Types, "types", nil, "record only these kernel handle `TYPES`, such as Event,File")
+	flags.StringSliceVar(&to.Types, "types", nil, "record only these `TYPES` of handle or descriptor, such as File,Socket")
 	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
 	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
-	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: exact for a launch over EventPipe, else sampled)", "exact", "sampled", "off")
-	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, else eventpipe)", "etw", "eventpipe")
+	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: exact for a launch, except over ETW, else sampled)", "exact", "sampled", "off")
+	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, perf on Linux, else eventpipe)", "etw", "perf", "eventpipe")
 	r.addTo(cmd)
 	r.upload.addTo(cmd)
 	return cmd

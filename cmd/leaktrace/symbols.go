@@ -23,7 +23,7 @@ type symbolFlags struct {
 
 func (s *symbolFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Func("symbols", "look for PDBs in `PATH`: a folder, a file or srv*CACHE*URL (repeatable; "+symbolPathVariable+" is searched too)", s.path.Add)
+	flags.Func("symbols", "look for PDBs and debug files in `PATH`: a folder, a file or srv*CACHE*URL (repeatable; "+symbolPathVariable+" is searched too)", s.path.Add)
 	flags.BoolVar(&s.fetchAll, "all-symbols", false, "ask symbol servers for every module, not only for those in findings")
 	flags.Func("source", "print each finding's line from the sources under `DIR`", func(dir string) error {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
@@ -40,6 +40,9 @@ func (s *symbolFlags) resolver(cmd *cobra.Command) analyze.Symbols {
 	options := locate.Options{Path: s.path}
 	if err := options.Path.Inherit(os.Getenv(symbolPathVariable)); err != nil {
 		newStatusLine(cmd).warn(fmt.Sprintf("%s is ignored: %v", symbolPathVariable, err))
+	}
+	if err := options.Path.InheritDebuginfod(os.Getenv("DEBUGINFOD_URLS")); err != nil {
+		newStatusLine(cmd).warn("DEBUGINFOD_URLS is ignored: " + err.Error())
 	}
 	if terminalWidth(cmd.ErrOrStderr()) > 0 {
 		options.Progress = cmd.ErrOrStderr()

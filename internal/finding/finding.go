@@ -41,6 +41,8 @@ type Finding struct {
 	Stack []Frame `json:"stack"`
 	// Caller is the frame to blame when the site is a helper whose other callers behave.
 	Caller string `json:"caller,omitempty"`
+	// Call is the library function that the site called, if that is known.
+	Call string `json:"call,omitempty"`
 	// Inferred is true if the site is where the target was allocated, not where it was leaked.
 	Inferred      bool     `json:"inferred,omitempty"`
 	TargetType    string   `json:"target_type,omitempty"`
@@ -50,6 +52,9 @@ type Finding struct {
 	Peak          int64    `json:"peak"`
 	RetainedBytes *int64   `json:"retained_bytes"`
 	RootPath      []string `json:"root_path"`
+	// Limit is the most descriptors that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
+	Limit          int64    `json:"limit,omitempty"`
+	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
 	// Shape says how objects are kept: event, collection, chain, timer, gchandle or buffer.
 	Shape    string `json:"shape,omitempty"`
 	Evidence string `json:"evidence"`

@@ -20,7 +20,7 @@ func (t *text) finding(f *finding.Finding) {
 	t.line(verdictStyles[f.Verdict], "%s  %s %s", strings.ToUpper(string(f.Verdict)), subject(f, amount(f)), place(f))
 	t.line("", "  %s%s", sparkline(f.Curve), f.Evidence)
 	for _, detail := range [][2]string{
-		{"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
+		{"calls", f.Call}, {"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
 		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", t.elsewhere(f)},
 	} {
 		if detail[1] != "" {

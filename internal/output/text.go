@@ -207,7 +207,7 @@ func (t *text) notes(r *finding.Report) {
 	for _, m := range r.MissingSymbols[:t.limit(len(r.MissingSymbols), shownOlder)] {
 		notes = append(notes, fmt.Sprintf("No symbols for %s%s: %s", m.Module, prefixed(", which needs ", m.PDB), m.Reason))
 	}
-	if len(r.MissingSymbols) > 0 {
+	if slices.ContainsFunc(r.MissingSymbols, func(m finding.MissingSymbols) bool { return !strings.Contains(m.Reason, "--symbols") }) {
 		notes = append(notes, "Name a folder or a server that has the PDBs with --symbols to get functions and lines.")
 	}
 	if len(notes) > 0 {

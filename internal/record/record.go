@@ -43,6 +43,12 @@ type Host interface {
 	Warn(message string)
 }
 
+// SymbolKeeper is a Host that can store files with the trace.
+type SymbolKeeper interface {
+	// KeepSymbols stores a file that a later analysis could not find by its recorded path, as with one in a container.
+	KeepSymbols(name string, content io.Reader)
+}
+
 // Capture records one Plan.
 type Capture interface {
 	// Run starts tracing and any command, and feeds host until the target exits or ctx

@@ -7,10 +7,21 @@ import "leaktrace/event"
 // A kind of resource that it leaves out counts as seen in a process once an event of that kind arrives.
 type Sight struct {
 	event.Header
-	// ManagedStacks is true if the stream's stacks lack native frames.
+	// ManagedStacks is true if the stacks of the .NET runtime's events lack native frames.
 	ManagedStacks bool
 	// Everywhere names the resources that are seen in every process, and Managed those seen in a .NET process.
 	Everywhere, Managed []string
 	// Finalizers is true if each object that a finalizer reaches is reported.
 	Finalizers bool
+	// Descriptors is set by a source whose handles are file descriptors. It also tells a thread's own end from its process's.
+	Descriptors DescriptorSight
 }
+
+// DescriptorSight is how a source learns of descriptors.
+type DescriptorSight uint8
+
+// The ways.
+const (
+	SystemCalls DescriptorSight = iota + 1
+	Listings
+)

@@ -29,6 +29,8 @@ type search struct {
 	pdb image.PDB
 	// changed is set once a location has new names.
 	changed bool
+	// sawBuild is set once an ELF file of the right build has been read.
+	sawBuild bool
 }
 
 // run returns why the module's PDB was not used, or nil if it was.
@@ -38,6 +40,9 @@ func (s *search) run(ctx context.Context) error {
 	}
 	if s.module.Managed {
 		return s.runManaged(ctx)
+	}
+	if s.module.BuildID != "" {
+		return s.runELF(ctx)
 	}
 	return s.runNative(ctx)
 }

@@ -27,6 +27,7 @@ type Module struct {
 	PDBPath   string `parquet:"pdb_name,dict,optional"`
 	PDBGUID   string `parquet:"pdb_guid,dict,optional"`
 	PDBAge    int32  `parquet:"pdb_age,optional"`
+	BuildID   string `parquet:"build_id,dict,optional" added:"true"`
 }
 
 // Method is the load, unload or sighting of one compiled body of a managed method.
@@ -87,6 +88,8 @@ type Symbol struct {
 	Function string `parquet:"function,dict,optional"`
 	File     string `parquet:"file,dict,optional"`
 	Line     int32  `parquet:"line,optional"`
+	// Callee is the function that is called there, if the debug information says.
+	Callee string `parquet:"callee,dict,optional" added:"true"`
 }
 
 func (*RawStack) Table() string { return "raw_stacks" }

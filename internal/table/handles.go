@@ -30,7 +30,9 @@ const (
 	FromBefore = "older"
 	// FromParent marks inherited handles. The stack is the parent's.
 	FromParent = "inherited"
-	// FromRuntime marks GC handles that belong to a Thread, a WeakReference or the tracing itself.
+	// FromListing marks descriptors that only a listing showed, which have no stack.
+	FromListing = "listed"
+	// FromRuntime marks GC handles that belong to a Thread, a WeakReference or the tracing itself, and redirected standard streams.
 	FromRuntime = "runtime"
 )
 
@@ -123,6 +125,8 @@ type HandleCount struct {
 	At
 	Owner
 	Handles int64 `parquet:"handles,delta"`
+	// Limit is the most descriptors that the process may have.
+	Limit int64 `parquet:"handle_limit,delta,optional" added:"true"`
 }
 
 func (*HandleEvent) Table() string { return "handle_events" }

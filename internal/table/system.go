@@ -62,7 +62,11 @@ const (
 	SeenByEvents = "events"
 	// SeenByFinalizers: only what a finalizer closes is reported.
 	SeenByFinalizers = "finalizers"
-	NotSeen          = "off"
+	// SeenByBoth: descriptors are seen by events, and the SafeHandles that hold none by finalizers.
+	SeenByBoth = "both"
+	// SeenByListing: only what is open is listed, now and then.
+	SeenByListing = "listing"
+	NotSeen       = "off"
 )
 
 // Values of process_sights.stacks.

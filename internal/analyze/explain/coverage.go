@@ -36,6 +36,10 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 	case handles.Types != "":
 		check(resource.Handle, strings.ReplaceAll(handles.Types, ",", ", ")+" handles", true, "", "")
 		check(resource.Handle, "other handles", false, "--types left them out", "")
+	case handles.Method == table.SeenByListing:
+		check(resource.Handle, "descriptors as /proc lists them", true, "", "")
+		check(resource.Handle, "their call sites", false, "system calls were not recorded", "")
+		c.NotChecked[0].Command = "sudo " + c.NotChecked[0].Command
 	case handles.Method != table.SeenByFinalizers:
 		check(resource.Handle, resource.Handle.Plural, p.Sees(resource.Handle), unrecorded, "")
 	default:

@@ -22,6 +22,15 @@ func fold(p *site.Process, items []*item) []*item {
 			foldThreads(p, it, items, folded)
 		}
 	}
+	for _, it := range items {
+		// A SafeHandle of the program's own making shows a second time as the descriptor inside it.
+		same := func(other *item) bool {
+			return other.suspects(it.Resource) && !other.main.Objects && other.Site == it.Site
+		}
+		folded[it] = folded[it] || it.main.Objects && it.Site != "" && it.suspects(resource.Handle.Name) && slices.ContainsFunc(items, func(other *item) bool {
+			return same(other) && similar(other.Finalized, it.Finalized)
+		})
+	}
 	type call struct {
 		verdict finding.Verdict
 		address int64

@@ -50,11 +50,16 @@ func sawHandles(p *load.Process) bool {
 	return slices.ContainsFunc(p.Groups, func(g *load.Group) bool { return g.Resource == resource.Handle.Name && len(g.Steps) > 0 })
 }
 
+// wouldShow is true of a source whose silence about a process means something.
+func wouldShow(p *load.Process) bool {
+	return p.ManagedOnly() && p.Sees(resource.GCHandle) || p.Sights[resource.Handle.Name].Method == table.SeenByListing
+}
+
 // blindness explains a trace that holds none of the events that could show a leak.
 func (f *Facts) blindness() string {
 	some := func(test func(*load.Process) bool) bool { return slices.ContainsFunc(f.Processes, test) }
 	const none = "This trace has no handle events"
-	switch sighted := some(func(p *load.Process) bool { return sawHandles(p) || p.ManagedOnly() && p.Sees(resource.GCHandle) }); {
+	switch sighted := some(func(p *load.Process) bool { return sawHandles(p) || wouldShow(p) }); {
 	case f.interrupted():
 		return "The import did not finish: it was stopped, or ran out of disk. Run it again: `" + f.importCommand() + "`."
 	case sighted && f.Window != nil && !some(f.actedInWindow):

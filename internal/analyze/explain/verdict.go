@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
 
@@ -37,10 +42,28 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 		for _, point := range it.points() {
 			it.Peak = max(it.Peak, point.Peak)
 		}
-		it.Names, it.Caveats = topNames(c.Groups), f.caveats(it)
+		it.Call, it.Names, it.Caveats = main.Call(), topNames(c.Groups), f.caveats(it)
 	}
 	it.Evidence, it.Advice = it.evidence()+words.because, cmp.Or(words.next, it.advice())
+	if it.Verdict == finding.Leak && it.Resource == resource.Handle.Name {
+		it.forecast()
+	}
 	return it
+}
+
+// forecast says how long the process has left at the rate of this leak alone.
+func (it *item) forecast() {
+	c := it.cluster
+	open, limit := it.process.Usage()
+	if limit == 0 || c.Outstanding < 2 {
+		return
+	}
+	left := float64(max(0, limit-open)) * float64(c.Last-c.First) / float64(c.Outstanding-1)
+	if it.Limit, it.SecondsToLimit = limit, new(left/float64(time.Second)); limit-open <= judge.Some {
+		it.Evidence += fmt.Sprintf("; the process is at its limit of %s", count(limit))
+	} else {
+		it.Evidence += fmt.Sprintf("; at that rate the limit of %s is %s away", count(limit), finding.Span(int64(min(left, math.MaxInt64/2))))
+	}
 }
 
 // findingID hashes names only, never a pid, an address with a name, or a line.

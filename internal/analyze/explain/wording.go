@@ -121,6 +121,12 @@ func (it *item) advice() string {
 	switch dropped := it.cluster.Dropped(); {
 	case it.Verdict == finding.Balanced:
 		return ""
+	case dropped && !it.process.Managed:
+		return fmt.Sprintf("Close what is opened %s on every path, as with `defer`, and do not leave it to the collector.", where)
+	case it.main.Attribution == table.FromListing && it.process.Sees(kind):
+		return "Look at code that receives descriptors over a Unix socket, or opens them through io_uring, an ioctl or clone3."
+	case it.main.Attribution == table.FromListing:
+		return "Record with the rights that `leaktrace doctor` names, to learn the call site."
 	case dropped && it.Site == "":
 		return "Dispose these objects. To learn where they are made, launch the program with `leaktrace record -- COMMAND`."
 	case dropped:
@@ -154,7 +160,8 @@ func (f *Facts) caveats(it *item) (caveats []string) {
 		add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
 	}
 	add(it.Inferred, "The site is inferred: it is where the target (%s) was allocated.", g.TargetType)
-	add(g.Calls == nil, "No stack was recorded for these, so there is no call site.")
+	add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
+	add(g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
 	add(len(g.Path) > 0 && !g.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
 	add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
 	if p.Lost > 0 && c.Outstanding > 0 {

@@ -75,7 +75,7 @@ func (t *Trace) readCounts(from, to string) error {
 		slices.SortFunc(p.GCs, func(a, b table.GC) int { return cmp.Compare(a.Nanos, b.Nanos) })
 		t.applySights(p)
 		p.countTimers()
-		if p.Sights[resource.Handle.Name].Method == table.SeenByFinalizers {
+		if method := p.Sights[resource.Handle.Name].Method; method == table.SeenByFinalizers || method == table.SeenByBoth {
 			p.countSafeHandles()
 		}
 	}
@@ -101,6 +101,10 @@ func (t *Trace) Process(owner table.Owner) *Process {
 func (t *Trace) addProcess(row *table.Process) {
 	p := t.Process(row.Owner)
 	p.Name, p.CommandLine = cmp.Or(row.Name, p.Name), cmp.Or(p.CommandLine, row.CommandLine)
+	// A process that runs a new program is known by the last.
+	if row.Name != "" && row.CommandLine != "" {
+		p.CommandLine = row.CommandLine
+	}
 	p.target, p.Managed = p.target || row.Target, p.Managed || row.Runtime != ""
 	if row.Op == table.OpEnd {
 		p.Exited, p.End = true, row.Nanos
@@ -175,7 +179,7 @@ func (t *Trace) addThread(row *table.Thread) {
 }
 
 // RuntimeImage matches the file names of the .NET runtimes.
-var RuntimeImage = regexp.MustCompile(`(?i)^(clr|coreclr|mscorwks)\.dll$`)
+var RuntimeImage = regexp.MustCompile(`(?i)^(clr|coreclr|mscorwks)\.dll$|^lib(coreclr|hostfxr|hostpolicy)\.so$`)
 
 // exitTime is how long before its end a process unloads every assembly.
 const exitTime = int64(time.Second)

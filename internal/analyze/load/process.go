@@ -146,3 +146,12 @@ func (p *Process) StepsOf(changes []Change) (steps []Step) {
 	}
 	return steps
 }
+
+// Usage is the system's last count of the process's handles, and its limit, or 0 if it has none that is known.
+func (p *Process) Usage() (open, limit int64) {
+	if len(p.OSHandles) == 0 {
+		return 0, 0
+	}
+	last := p.OSHandles[len(p.OSHandles)-1]
+	return last.Handles, last.Limit
+}

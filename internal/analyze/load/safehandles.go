@@ -12,6 +12,9 @@ import (
 // does not say what a type derives from, so this goes by name. A TimerHolder is a dropped timer.
 var HandleWrapper = regexp.MustCompile(`(?:^|[.+])(Safe\w+|\w*SafeHandle\w*|\w+Handle|TimerHolder)$`)
 
+// descriptorWrapper picks out those whose descriptors tell more, where they are seen.
+var descriptorWrapper = regexp.MustCompile(`Safe(File|Socket|Pipe)Handle$`)
+
 // countSafeHandles makes groups of SafeHandles, for a source that cannot see the handles in them.
 // Dispose suppresses the finalizer, so each finalization is an object that nobody disposed.
 func (p *Process) countSafeHandles() {
@@ -19,7 +22,9 @@ func (p *Process) countSafeHandles() {
 	groupOf := func(typeName string, stack table.StackID, nanos int64) *Group {
 		match, known := wrappers[typeName]
 		if !known {
-			match = HandleWrapper.FindStringSubmatch(typeName)
+			if !p.Sees(resource.Handle) || !descriptorWrapper.MatchString(typeName) {
+				match = HandleWrapper.FindStringSubmatch(typeName)
+			}
 			wrappers[typeName] = match
 		}
 		if match == nil || !p.Window.Holds(nanos) {

@@ -31,7 +31,8 @@ func (p *Process) ManagedOnly() bool {
 
 // Sees is true if the process's source would have reported each open of a kind.
 func (p *Process) Sees(kind *resource.Kind) bool {
-	return p.Sights[kind.Name].Method == table.SeenByEvents
+	method := p.Sights[kind.Name].Method
+	return method == table.SeenByEvents || method == table.SeenByBoth
 }
 
 func (t *Trace) applySights(p *Process) {

@@ -58,11 +58,12 @@ func (p *Process) Clusters() (clusters []*Cluster) {
 	type key struct {
 		resource, label, site string
 		author                Author
-		inferred, pool        bool
+		attribution           string
+		pool                  bool
 	}
 	placed := slices.DeleteFunc(slices.Clone(p.Groups), func(g *Group) bool { return g.Author == ByNoise || g.Opened == 0 })
 	for _, site := range partition(placed, func(g *Group) key {
-		return key{g.Resource, g.Label, g.SiteName(), g.Author, g.Attribution == table.FromTarget, g.Resource == resource.Thread.Name && p.PoolStacks[g.Stack]}
+		return key{g.Resource, g.Label, g.SiteName(), g.Author, g.Attribution, g.Resource == resource.Thread.Name && p.PoolStacks[g.Stack]}
 	}) {
 		clusters = append(clusters, p.divide(site, 0)...)
 	}
@@ -123,6 +124,7 @@ func (c *Cluster) least() float64 {
 	g := c.Groups[0]
 	// Without stacks, the runtime's own GC handles and SafeHandles have been told apart by other means.
 	sifted := g.Calls == nil && (g.Resource == resource.GCHandle.Name || g.Objects)
+	sifted = sifted || g.Attribution == table.FromListing
 	if c.Mixed || g.Author != ByProgram && !sifted {
 		return judge.Many
 	}

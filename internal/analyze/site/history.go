@@ -124,6 +124,12 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 		}
 		h.Spans[i].Work = max(0, p.work[c.Groups[0].Author][i]-float64(piled)) + ownShare*float64(piled)
 	}
+	// At its limit a process can open no more, so the worst leak would look as if it had stopped.
+	if open, limit := p.Usage(); c.Groups[0].Resource == resource.Handle.Name && limit > 0 && limit-open <= judge.Some {
+		for i := p.IntervalAt(c.Last) + 1; i < len(h.Spans); i++ {
+			h.Spans[i].Work = 0
+		}
+	}
 	// Idle time is no evidence, but for workers that were all started together.
 	if resource.Named(c.Groups[0].Resource).Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First {
 		h.Spans[len(h.Spans)-1].Work += ownShare * float64(c.Outstanding)

@@ -46,14 +46,15 @@ const systemPID = 4
 
 var (
 	// coreModule is on top of every stack, and so says nothing of who asked.
-	coreModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnl\w+|hal|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost)\.`)
+	coreModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnl\w+|hal|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost|libc|libpthread)\.`)
+	fileAPI    = regexp.MustCompile(`^(System\.IO|Microsoft\.Win32\.SafeHandles)\.`)
 	// gcHandleAPI is what lies between a program and a GC handle that it asked for.
 	gcHandleAPI = regexp.MustCompile(`^System\.Runtime\.(InteropServices\.\w*GCHandle|DependentHandle)\b`)
 	// bookkeeping makes GC handles for type caches, event sources, statics and threads.
 	bookkeeping = regexp.MustCompile(`\.\.cctor$|^System\.(RuntimeType|ModuleHandle|Reflection\.|Diagnostics\.Tracing\.|Threading\.Thread(\.|$)|` +
 		`Runtime\.CompilerServices\.(StaticsHelpers|InitHelpers))`)
 	// threadAPI is what lies between a program and a thread that it asked for.
-	threadAPI = regexp.MustCompile(`^System\.Threading\.(Thread\.|Tasks\.(Task|TaskFactory|TaskScheduler|ThreadPoolTaskScheduler)\.)`)
+	threadAPI = regexp.MustCompile(`ILStubClass|IL_STUB|^System\.Threading\.(Thread\.|Tasks\.(Task|TaskFactory|TaskScheduler|ThreadPoolTaskScheduler)\.)`)
 )
 
 // Of finds the site of a stack that opened nothing, such as an allocation's.
@@ -67,16 +68,20 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 	g := &Group{Group: loaded, Calls: stack, Label: loaded.Type, Author: ByLibrary}
 	inner := g.findSite()
 	switch {
-	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget:
+	case g.Attribution == table.FromListing:
+	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget, g.Resource == resource.Handle.Name && g.isRuntimeLoad():
 		g.Author = ByNoise
 	case g.Resource == resource.GCHandle.Name:
-		g.Author = g.gcHandleAuthor(inner, p.ManagedOnly())
+		g.Author = g.gcHandleAuthor(inner, p.Sights[g.Resource].Stacks == table.ManagedStacks)
 	case g.Resource == resource.Thread.Name && (p.PoolStacks[g.Stack] || !allMatch(inner, threadAPI)):
 		// Whoever happened to queue work is on the stack of a new pool thread, and is not to blame.
 		g.Author, g.Path = ByLibrary, nil
 	}
 	if g.isSocket() {
 		g.Label = "Socket"
+	} else if p.Sights[g.Resource].Method == table.SeenByBoth && g.Type == "File" && slices.ContainsFunc(inner, fileAPI.MatchString) {
+		// The same bug keeps its type, and so its id, whether or not the kernel's events were recorded too.
+		g.Label = "SafeFileHandle"
 	}
 	return g
 }
@@ -125,6 +130,33 @@ func (g *Group) noteManaged(l *stacks.Location) {
 		g.Unnamed = slices.ContainsFunc(g.Calls.Locations, inRuntime)
 	}
 	g.Managed = g.Managed || g.Unnamed || inRuntime(l)
+}
+
+// isRuntimeLoad is true of a descriptor that .NET on Linux opened for itself, as it does twice for each assembly that a line first needs.
+func (g *Group) isRuntimeLoad() bool {
+	if g.Calls == nil {
+		return false
+	}
+	i := slices.IndexFunc(g.Calls.Locations, func(l *stacks.Location) bool { return l.Module == nil || !coreModule.MatchString(l.Module.Name) })
+	if i < 0 || g.Calls.Locations[i].Module == nil {
+		return false
+	}
+	first := g.Calls.Locations[i].Module
+	return first.BuildID != "" && load.RuntimeImage.MatchString(first.Name)
+}
+
+// Call is the library function that the site called, if that is known.
+func (g *Group) Call() string {
+	if len(g.Path) == 0 || !g.Path[0].Own {
+		return ""
+	}
+	if len(g.at.Symbols) > 0 && g.at.Symbols[0].Callee != "" && g.Path[0] == &g.at.Frames[0] {
+		return g.at.Symbols[0].Callee
+	}
+	if len(g.inside) == 0 {
+		return ""
+	}
+	return g.inside[len(g.inside)-1].Function
 }
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {

@@ -21,7 +21,7 @@ const (
 
 // errNotDotnet completes a sentence about a process that has no diagnostics server.
 var errNotDotnet = errors.New("not a .NET program, or its diagnostics are switched off (DOTNET_EnableDiagnostics=0). " +
-	"This kind of recording sees only .NET 5 and later; to record any program's handles, run leaktrace as administrator on Windows")
+	"This kind of recording sees only .NET 5 and later; to record any program's handles, leave out --via on Linux, or run leaktrace as administrator on Windows")
 
 func (r *recorder) attachToPID(ctx context.Context) error {
 	pid, began := r.plan.PID, time.Now()
@@ -89,6 +89,24 @@ func (r *recorder) watch(ctx context.Context) error {
 	}
 }
 
+// accompany attaches to the companion's processes as their runtimes appear.
+func (r *recorder) accompany(ctx context.Context) (err error) {
+	defer r.drain()
+	for tried := (map[event.PID]bool{}); err == nil; {
+		if tried, _, err = r.attachToNew(ctx, tried); !pause(ctx, pollInterval) {
+			break
+		}
+	}
+	return err
+}
+
+func (r *recorder) picks(pid event.PID) bool {
+	if r.beside != nil {
+		return r.beside.Follows(pid)
+	}
+	return r.plan.All || HasName(pid, r.plan.Name)
+}
+
 func (r *recorder) wanted() string {
 	if r.plan.All {
 		return ".NET process that this user may trace"
@@ -109,7 +127,7 @@ func (r *recorder) attachToNew(ctx context.Context, tried map[event.PID]bool) (d
 			done[pid] = true
 			continue
 		}
-		if !r.plan.All && !hasName(pid, r.plan.Name) {
+		if !r.picks(pid) {
 			continue
 		}
 		switch err := r.attach(ctx, pid); {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os/exec"
 	"slices"
 	"sync"
 
@@ -21,6 +22,8 @@ var ErrNoHeap = errors.New("the .NET process is not being recorded at the moment
 type recorder struct {
 	plan record.Plan
 	host record.Host
+	// beside is set if another source records the same processes, and so .NET is only an extra.
+	beside *Companion
 	// end stops the recording from within.
 	end     context.CancelCauseFunc
 	streams sync.WaitGroup
@@ -40,6 +43,21 @@ func New(plan record.Plan) (record.Capture, error) {
 	return &recorder{plan: plan, targets: map[event.PID]*target{}}, nil
 }
 
+// Companion is a source that records programs of any kind.
+type Companion struct {
+	Launch  func(*exec.Cmd) error
+	Follows func(event.PID) bool
+}
+
+// Beside records those of a companion's processes that run .NET, and does not mind if none does. Unless it launches, it runs until its context ends.
+func Beside(plan record.Plan, companion Companion) (record.Capture, error) {
+	capture, err := New(plan)
+	if err == nil {
+		capture.(*recorder).beside = &companion
+	}
+	return capture, err
+}
+
 func (r *recorder) Run(ctx context.Context, host record.Host) (outcome record.Outcome, err error) {
 	r.host = host
 	ctx, r.end = context.WithCancelCause(ctx)
@@ -47,6 +65,8 @@ func (r *recorder) Run(ctx context.Context, host record.Host) (outcome record.Ou
 	switch {
 	case len(r.plan.Command) > 0:
 		outcome, err = r.launch(ctx)
+	case r.beside != nil:
+		err = r.accompany(ctx)
 	case r.plan.PID != 0:
 		err = r.attachToPID(ctx)
 	default:

@@ -22,14 +22,14 @@ type command struct {
 	usedSDK atomic.Bool
 }
 
-func startCommand(plan record.Plan, portVariable string) (*command, error) {
+func startCommand(plan record.Plan, portVariable string, start func(*exec.Cmd) error) (*command, error) {
 	cmd := exec.Command(plan.Command[0], plan.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = plan.Stdin, plan.Stdout, plan.Stderr
 	cmd.Env = append(os.Environ(), portVariable)
 	cmd.SysProcAttr = shieldedFromCtrlC()
 	// A child that inherited the output must not hide the command's exit.
 	cmd.WaitDelay = time.Second
-	if err := cmd.Start(); err != nil {
+	if err := start(cmd); err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
 	c := &command{name: filepath.Base(plan.Command[0]), pid: event.PID(cmd.Process.Pid), exited: make(chan struct{})}

@@ -41,6 +41,6 @@ func commandLives(leader event.PID) bool {
 	pids, _ := process.Pids() // without a list, only the leader counts
 	return slices.ContainsFunc(pids, func(pid int32) bool {
 		group, err := syscall.Getpgid(int(pid))
-		return err == nil && group == int(leader) && diagipc.Alive(event.PID(pid)) && !buildServer.MatchString(commandLineOf(event.PID(pid)))
+		return err == nil && group == int(leader) && diagipc.Alive(event.PID(pid)) && !buildServer.MatchString(CommandLineOf(event.PID(pid)))
 	})
 }

@@ -16,8 +16,8 @@ import (
 
 func inspect(pid event.PID) *process.Process { return &process.Process{Pid: int32(pid)} }
 
-// commandLineOf asks the system, since a suspended .NET 8 knows only the path of its host.
-func commandLineOf(pid event.PID) string {
+// CommandLineOf asks the system, since a suspended .NET 8 knows only the path of its host.
+func CommandLineOf(pid event.PID) string {
 	arguments, _ := inspect(pid).CmdlineSlice()
 	for i, argument := range arguments {
 		if strings.Contains(argument, " ") {
@@ -36,15 +36,15 @@ func executableOf(pid event.PID) string {
 	return stem(filepath.Base(path))
 }
 
-// hasName matches the entry assembly or the executable, in any case, with or without an extension.
-func hasName(pid event.PID, name string) bool {
-	return stem(eventpipe.ProgramName(commandLineOf(pid))) == stem(name) || executableOf(pid) == stem(name)
+// HasName matches the entry assembly or the executable, in any case, with or without an extension.
+func HasName(pid event.PID, name string) bool {
+	return stem(eventpipe.ProgramName(CommandLineOf(pid))) == stem(name) || executableOf(pid) == stem(name)
 }
 
 var sdkFolder = regexp.MustCompile(`[/\\]sdk[/\\]\d+\.\d+\.\d{3}[^/\\]*[/\\]`)
 
-// isSDK recognizes `dotnet VERB` and what it starts from its own folder, such as MSBuild and the compiler.
-func isSDK(commandLine string) bool {
+// IsSDK recognizes `dotnet VERB` and what it starts from its own folder, such as MSBuild and the compiler.
+func IsSDK(commandLine string) bool {
 	return eventpipe.ProgramName(commandLine) == "dotnet" || sdkFolder.MatchString(eventpipe.EntryPath(commandLine))
 }
 

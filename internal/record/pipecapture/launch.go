@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"time"
 
 	"leaktrace/internal/record"
@@ -17,7 +18,11 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 		return record.Outcome{}, err
 	}
 	defer keeper.handOver(r.host.Warn)
-	command, err := startCommand(r.plan, diagipc.PortVariable(keeper.address))
+	start := (*exec.Cmd).Start
+	if r.beside != nil {
+		start = r.beside.Launch
+	}
+	command, err := startCommand(r.plan, diagipc.PortVariable(keeper.address), start)
 	if err != nil {
 		keeper.watch(0)
 		return record.Outcome{}, err
@@ -51,24 +56,25 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 
 // await returns when the command exits, when ctx ends, or when it is plain that no .NET process is coming.
 func (r *recorder) await(ctx context.Context, command *command) (exited bool, err error) {
+	satisfied := func() bool { return r.beside != nil || r.tracedAny() }
 	var waited time.Duration
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {
 		select {
 		case <-command.exited:
-			if !r.tracedAny() {
+			if !satisfied() {
 				err = fmt.Errorf("%s exited with status %d and gave nothing to record: %w", command, command.status, r.whyNothing(command))
 			}
 			return true, err
 		case <-ctx.Done():
-			if !r.tracedAny() {
+			if !satisfied() {
 				err = fmt.Errorf("%s gave nothing to record: %w", command, r.whyNothing(command))
 			}
 			return false, err
 		case <-poll.C:
 			switch {
-			case r.tracedAny() || command.usedSDK.Load():
+			case satisfied() || command.usedSDK.Load():
 				poll.Stop()
 			case heldBack(command.pid):
 			case waited < runtimeStart:
@@ -107,7 +113,7 @@ func (r *recorder) welcome(ctx context.Context, runtime *diagipc.Runtime, comman
 }
 
 func (r *recorder) traceSuspended(ctx context.Context, runtime *diagipc.Runtime, command *command) error {
-	if isSDK(commandLineOf(runtime.PID)) {
+	if IsSDK(CommandLineOf(runtime.PID)) {
 		command.usedSDK.Store(true)
 		return nil
 	}

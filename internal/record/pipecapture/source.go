@@ -27,6 +27,9 @@ type liveSource struct {
 	now  event.Time
 }
 
+// PID is the process as this machine knows it.
+func (s *liveSource) PID() event.PID { return s.target.runtime.PID }
+
 func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	s.sink = sink
 	t := s.target
@@ -35,7 +38,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 		Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine,
 	})
 	s.pass(&source.Sight{
-		ManagedStacks: true, Finalizers: true,
+		Header: event.Header{PID: t.runtime.PID}, ManagedStacks: true, Finalizers: true,
 		Everywhere: []string{resource.GCHandle.Name, resource.Timer.Name, resource.Thread.Name},
 	})
 	var rundowns sync.WaitGroup

@@ -41,7 +41,7 @@ type target struct {
 func (r *recorder) startTracing(ctx context.Context, runtime *diagipc.Runtime) (*target, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, errFrozen)
 	defer cancel()
-	commandLine := commandLineOf(runtime.PID)
+	commandLine := CommandLineOf(runtime.PID)
 	session, err := StartSession(ctx, runtime, r.plan.Allocations)
 	if err != nil {
 		return nil, err

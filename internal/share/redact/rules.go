@@ -23,7 +23,7 @@ var rules = map[string]map[string]rule{
 	"marks":          {"name": hash},
 	"losses":         {"cause": keep, "detail": message},
 	"process_sights": {"resource": keep, "method": keep, "stacks": keep, "types": keep},
-	"modules":        {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep},
+	"modules":        {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep, "build_id": keep},
 	"methods":        {"op": keep, "type_name": keep, "name": keep},
 	"gcs":            {"reason": keep},
 	"managed_types":  {"name": keep},
@@ -31,7 +31,7 @@ var rules = map[string]map[string]rule{
 	"finalizations":  {"type": keep},
 	"heap_roots":     {"kind": keep, "name": keep},
 	"stacks":         {"module": keep, "function": function, "file": codePath},
-	"symbols":        {"module_key": keep, "function": function, "file": codePath},
+	"symbols":        {"module_key": keep, "callee": function, "function": function, "file": codePath},
 	"findings": {
 		"id": keep, "verdict": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
 		"site": function, "file": codePath, "evidence": function, "root_path": keep,

@@ -55,7 +55,11 @@ func (f fetcher) fetchKey(ctx context.Context, p place, req Request, key string)
 	defer silence.Stop()
 
 	name := url.PathEscape(req.Name)
-	response, err := get(ctx, p.server.JoinPath(name, key, name))
+	address := p.server.JoinPath(name, key, name)
+	if p.debuginfod {
+		address = p.server.JoinPath("buildid", key, "debuginfo")
+	}
+	response, err := get(ctx, address)
 	if err != nil {
 		f.down[p.server.String()] = err
 		return err

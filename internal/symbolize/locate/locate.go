@@ -47,6 +47,8 @@ type Request struct {
 	Name string
 	// Keys are the names that a symbol store may give the folder of this build.
 	Keys []string
+	// BuildID is set for an ELF file, for which only debuginfod servers are asked.
+	BuildID string
 	// Trees, with their subfolders, and then Folders are searched before the symbol path.
 	Trees, Folders []string
 	// Offline leaves the servers out.
@@ -58,7 +60,7 @@ type Request struct {
 // Find offers candidates to req.Use until it takes one, and otherwise says why each was refused.
 // It tries every folder before any server.
 func (l *Locator) Find(ctx context.Context, req Request) error {
-	if !safeName(req.Name) {
+	if !safeName(req.Name) || req.BuildID != "" && !safeName(req.BuildID) {
 		return fmt.Errorf("%q is not a usable file name", req.Name)
 	}
 	var reasons []string
@@ -78,7 +80,7 @@ func (l *Locator) Find(ctx context.Context, req Request) error {
 		}
 	}
 	for _, p := range l.places {
-		if p.server == nil || req.Offline {
+		if p.server == nil || req.Offline || p.debuginfod != (req.BuildID != "") {
 			continue
 		}
 		err := l.fetch(ctx, p, req)

@@ -18,6 +18,8 @@ type place struct {
 	deep bool
 	// server, if set, is asked last, and what it sends is kept in the first folder.
 	server *url.URL
+	// debuginfod marks a server that files ELF debug files by build id.
+	debuginfod bool
 }
 
 // Path is the places to search, in order. It is built from text in the syntax of
@@ -33,6 +35,23 @@ func (p *Path) Add(text string) error { return p.parse(text, true) }
 
 // Inherit appends a standing setting, whose folders may be absent or vast.
 func (p *Path) Inherit(text string) error { return p.parse(text, false) }
+
+// InheritDebuginfod appends the servers of DEBUGINFOD_URLS, which stand between spaces.
+func (p *Path) InheritDebuginfod(urls string) error {
+	for text := range strings.FieldsSeq(urls) {
+		// The list may also hold settings, such as ima:enforcing.
+		if !isURL(text) {
+			continue
+		}
+		places, err := parseStores([]string{text}, defaultCache())
+		if err != nil {
+			return err
+		}
+		places[0].debuginfod = true
+		p.places = append(p.places, places[0])
+	}
+	return nil
+}
 
 func (p *Path) parse(text string, given bool) error {
 	places, cache := slices.Clone(p.places), p.cache

@@ -56,7 +56,7 @@ func (c *CodeMap) Forget(key table.ProcessKey) { delete(c.processes, key) }
 func (c *CodeMap) AddModule(row *table.Module) {
 	build := Module{
 		Name: row.Name, Path: row.Path, Size: uint32(row.Size), TimeStamp: uint32(row.TimeStamp),
-		PDBPath: row.PDBPath, PDBGUID: row.PDBGUID, PDBAge: uint32(row.PDBAge), Managed: row.ManagedID != 0,
+		PDBPath: row.PDBPath, PDBGUID: row.PDBGUID, PDBAge: uint32(row.PDBAge), BuildID: row.BuildID, Managed: row.ManagedID != 0,
 	}
 	if c.modules[build] == nil {
 		module := build

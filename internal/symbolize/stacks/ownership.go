@@ -59,6 +59,8 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 		return false
 	case l.Method != "":
 		return !frameworkName.MatchString(l.Method)
+	case l.Module != nil && l.Module.BuildID != "":
+		return !isLinkedIn(f)
 	}
 	return l.Module != nil && !runtimeFunction.MatchString(f.Function)
 }
@@ -71,5 +73,5 @@ func (o Ownership) OwnsType(name, module, modulePath string) bool {
 }
 
 func isSystemModule(name, path string) bool {
-	return runtimeModule.MatchString(name) || systemPath.MatchString(path) && !ownSystemPath.MatchString(path)
+	return runtimeModule.MatchString(name) || linuxLibrary.MatchString(path) || systemPath.MatchString(path) && !ownSystemPath.MatchString(path)
 }

@@ -16,13 +16,18 @@ type Module struct {
 	Size, TimeStamp  uint32
 	PDBPath, PDBGUID string
 	PDBAge           uint32
-	Managed          bool
+	// BuildID identifies an ELF file.
+	BuildID string
+	Managed bool
 	// System is true for a module of the operating system or of a language runtime.
 	System bool
 }
 
 // Key identifies the build in the symbols table.
 func (m *Module) Key() string {
+	if m.BuildID != "" {
+		return m.Name + "/" + m.BuildID
+	}
 	return fmt.Sprintf("%s/%08x%x/%s/%d", strings.ToLower(m.Name), m.TimeStamp, m.Size, m.PDBGUID, m.PDBAge)
 }
 
@@ -31,6 +36,8 @@ func (m *Module) Key() string {
 type Symbol struct {
 	Function, File string
 	Line           int
+	// Callee is the function that the innermost symbol calls, if that is known. A tail call may have taken it off the stack.
+	Callee string
 }
 
 // Location is one place in the code. Stacks share it, across processes too.

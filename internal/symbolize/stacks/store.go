@@ -23,7 +23,7 @@ func Load(r *trace.Reader) (*Set, error) {
 		}),
 		trace.Scan(r, func(row *table.Symbol) {
 			key := symbolKey{row.ModuleKey, row.Token, row.Offset}
-			stored[key] = append(stored[key], Symbol{row.Function, row.File, int(row.Line)})
+			stored[key] = append(stored[key], Symbol{row.Function, row.File, int(row.Line), row.Callee})
 		}),
 	)
 	set.Locations = code.all
@@ -70,7 +70,7 @@ func (s *Set) symbolRows(yield func(*table.Symbol) bool) {
 		for depth, symbol := range l.Symbols {
 			row := table.Symbol{
 				ModuleKey: key.module, Token: key.token, Offset: key.offset, Depth: int32(depth),
-				Function: symbol.Function, File: symbol.File, Line: int32(symbol.Line),
+				Function: symbol.Function, File: symbol.File, Line: int32(symbol.Line), Callee: symbol.Callee,
 			}
 			if !yield(&row) {
 				return

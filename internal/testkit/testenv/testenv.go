@@ -90,6 +90,7 @@ func Main(m *testing.M, executable *string) {
 		panic(err)
 	}
 	_ = os.Unsetenv("_NT_SYMBOL_PATH") // a developer's may name a real server
+	_ = os.Unsetenv("DEBUGINFOD_URLS")
 	m.Run()
 }
 

@@ -72,6 +72,9 @@ func (s *Stream) Info() event.Info {
 	return info
 }
 
+// Origin is the stream's time 0 in nanoseconds of the runtime's own clock, which on Linux is CLOCK_MONOTONIC.
+func (s *Stream) Origin() int64 { return int64(float64(s.header.startTicks) * s.nanosPerTick) }
+
 // Read implements event.Source. The first event is a sighting of the process, which
 // is repeated with its name once the stream gives that, usually near the end.
 func (s *Stream) Read(ctx context.Context, sink event.Sink) error {

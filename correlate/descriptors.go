@@ -1,0 +1,44 @@
+package correlate
+
+import (
+	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
+	"leaktrace/internal/table"
+)
+
+var (
+	descriptorOpens = [...]struct{ op, attribution string }{
+		source.Created: {table.OpCreate, table.FromEvent}, source.Duplicated: {table.OpDuplicate, table.FromEvent},
+		source.Inherited: {table.OpInherit, table.FromParent}, source.Redirected: {table.OpDuplicate, table.FromRuntime},
+		source.Older: {table.OpRundown, table.FromBefore}, source.Found: {table.OpCreate, table.FromListing},
+	}
+	descriptorCloses = [...]closer{source.Closed: byCode, source.Finalized: byFinalizer, source.ClosedByExit: byExit, source.Vanished: byLost}
+)
+
+// descriptor takes a change to a table that the source keeps whole, so every close has its open.
+func (c *Correlator) descriptor(e *source.Descriptor) {
+	actor := c.process(e.PID)
+	owner := actor
+	if e.Change == source.Inherited {
+		owner = c.process(e.Child)
+	}
+	if owner.descriptors == nil {
+		owner.descriptors = map[int32]*handle{}
+	}
+	h := owner.descriptors[e.Number]
+	switch {
+	case e.Change < source.Described:
+		if !c.options.Scope.matchesType(e.Type) {
+			return
+		}
+		how := descriptorOpens[e.Change]
+		h = c.newHandle(owner.counter(c.stack(actor, &e.Header), resource.Handle.Name, e.Type, how.attribution, ""), uint64(e.Number), 0)
+		owner.descriptors[e.Number], h.name, h.doubtful = h, e.Name, true
+		c.open(owner, h, how.op, actOf(&e.Header, actor))
+	case h != nil:
+		if h.name, h.doubtful = e.Name, !e.Listed; e.Change != source.Described {
+			delete(owner.descriptors, e.Number)
+			c.close(owner, h, descriptorCloses[e.Change], actOf(&e.Header, actor), 0)
+		}
+	}
+}

@@ -1,0 +1,262 @@
+package perf
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/tklauser/numcpus"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// stackBytes of a stack are copied. That reaches the program's frames beneath a library's path buffers.
+	stackBytes = 16 << 10
+	// ringsBytes is shared among the processors, each of which gets at least leastRingBytes if it may.
+	ringsBytes, leastRingBytes = 64 << 20, 1 << 20
+	// smallestRingBytes is what any user may lock.
+	smallestRingBytes = 256 << 10
+)
+
+// Tracepoint is one thing to record.
+type Tracepoint struct {
+	ID uint16
+	// Filter is in the kernel's syntax, or empty.
+	Filter string
+	// Stack asks for the registers and a copy of the stack.
+	Stack bool
+}
+
+// Session holds a ring for each processor, and the events that write to them.
+type Session struct {
+	registers uint64
+	rings     []*ring
+	// countsLoss is true if an event can be asked how many of its records were lost, as from Linux 6.0.
+	countsLoss bool
+	record     Record
+	reported   uint64
+
+	mu     sync.Mutex
+	events []int
+}
+
+// Open makes the rings. registers is the mask of those to sample.
+func Open(registers uint64) (*Session, error) {
+	cpus, err := numcpus.ListOnline()
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{registers: registers, countsLoss: true}
+	for size := max(leastRingBytes, 1<<(bits.Len(uint(ringsBytes/len(cpus)))-1)); ; {
+		err := s.makeRings(cpus, size)
+		switch {
+		case err == nil:
+			return s, nil
+		case errors.Is(err, unix.EINVAL) && s.countsLoss:
+			s.countsLoss = false
+		case errors.Is(err, errLocking) && size > smallestRingBytes:
+			size /= 2
+		default:
+			return nil, err
+		}
+	}
+}
+
+var errLocking = errors.New("the limit on locked memory is too low")
+
+func (s *Session) makeRings(cpus []int, size int) (err error) {
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	for _, cpu := range cpus {
+		// The ring belongs to an event on this process that never fires, so that it outlasts any target.
+		attr := s.attributes(unix.PERF_TYPE_SOFTWARE, unix.PERF_COUNT_SW_DUMMY)
+		attr.Bits |= unix.PerfBitWatermark | unix.PerfBitExcludeKernel
+		attr.Wakeup = uint32(size / 16)
+		fd, err := s.open(attr, os.Getpid(), cpu)
+		if err != nil {
+			return err
+		}
+		memory, err := unix.Mmap(fd, 0, os.Getpagesize()+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errLocking, err)
+		}
+		s.rings = append(s.rings, newRing(fd, cpu, memory))
+	}
+	return nil
+}
+
+func (s *Session) attributes(kind uint32, config uint64) unix.PerfEventAttr {
+	attr := unix.PerfEventAttr{
+		Type: kind, Config: config, Size: uint32(unsafe.Sizeof(unix.PerfEventAttr{})), Sample: 1,
+		Sample_type: unix.PERF_SAMPLE_TID | unix.PERF_SAMPLE_TIME,
+		// The .NET runtime stamps its events by the same clock.
+		Bits: unix.PerfBitSampleIDAll | unix.PerfBitUseClockID, Clockid: unix.CLOCK_MONOTONIC,
+	}
+	if s.countsLoss {
+		attr.Read_format = unix.PERF_FORMAT_LOST
+	}
+	return attr
+}
+
+func (s *Session) open(attr unix.PerfEventAttr, tid, cpu int) (int, error) {
+	if tid <= 0 {
+		return 0, fmt.Errorf("%d is not a thread", tid)
+	}
+	fd, err := unix.PerfEventOpen(&attr, tid, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	if err != nil {
+		return 0, os.NewSyscallError("perf_event_open", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events = append(s.events, fd)
+	return fd, nil
+}
+
+// Descriptors is how many descriptors following so many more threads would bring the session to.
+func (s *Session) Descriptors(threads, tracepoints int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.events) + threads*(tracepoints+1)*len(s.rings)
+}
+
+// Follow records a thread and all that it starts from now on. With fromExec, each is recorded only once it runs a new program.
+func (s *Session) Follow(tid int, tracepoints []Tracepoint, fromExec bool) error {
+	tasks := s.attributes(unix.PERF_TYPE_SOFTWARE, unix.PERF_COUNT_SW_DUMMY)
+	tasks.Bits |= unix.PerfBitTask | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitMmap | unix.PerfBitMmap2
+	var opened []int
+	for _, r := range s.rings {
+		add := func(attr unix.PerfEventAttr, filter string) error {
+			if attr.Bits |= unix.PerfBitInherit | unix.PerfBitDisabled; fromExec {
+				attr.Bits |= unix.PerfBitEnableOnExec
+			}
+			fd, err := s.open(attr, tid, r.cpu)
+			if err != nil {
+				return err
+			}
+			opened = append(opened, fd)
+			return r.connect(fd, filter)
+		}
+		if err := add(tasks, ""); err != nil {
+			return err
+		}
+		for _, t := range tracepoints {
+			if err := add(s.sampling(t), t.Filter); err != nil {
+				return err
+			}
+		}
+	}
+	// Opening is slow, and until all are on an open could be seen without its close.
+	for _, fd := range opened {
+		if !fromExec {
+			_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_ENABLE, 0) // it fails only for a thread that has gone
+		}
+	}
+	return nil
+}
+
+func (s *Session) sampling(t Tracepoint) unix.PerfEventAttr {
+	attr := s.attributes(unix.PERF_TYPE_TRACEPOINT, uint64(t.ID))
+	attr.Bits |= unix.PerfBitExcludeCallchainKernel
+	attr.Sample_type |= unix.PERF_SAMPLE_CALLCHAIN | unix.PERF_SAMPLE_RAW
+	if t.Stack {
+		attr.Sample_type |= unix.PERF_SAMPLE_REGS_USER | unix.PERF_SAMPLE_STACK_USER
+		attr.Sample_regs_user, attr.Sample_stack_user = s.registers, stackBytes
+	}
+	return attr
+}
+
+func (r *ring) connect(fd int, filter string) error {
+	if filter != "" {
+		text := append([]byte(filter), 0)
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.PERF_EVENT_IOC_SET_FILTER, uintptr(unsafe.Pointer(&text[0])))
+		if runtime.KeepAlive(text); errno != 0 {
+			return fmt.Errorf("the kernel refused the filter %q: %w", filter, errno)
+		}
+	}
+	return os.NewSyscallError("PERF_EVENT_IOC_SET_OUTPUT", unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd))
+}
+
+// Wait returns after a time, or sooner if a ring is filling.
+func (s *Session) Wait(most time.Duration) {
+	polled := make([]unix.PollFd, len(s.rings))
+	for i, r := range s.rings {
+		polled[i] = unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN}
+	}
+	_, _ = unix.Poll(polled, int(most.Milliseconds())) // an interruption is only an early return
+}
+
+// Read passes on the records up to a time, from all rings in order. One that cannot be parsed counts as lost.
+func (s *Session) Read(until int64, each func(*Record)) {
+	var active []*ring
+	for _, r := range s.rings {
+		if r.peek() {
+			active = append(active, r)
+		}
+	}
+	for len(active) > 0 {
+		first := 0
+		for i, r := range active {
+			if r.time < active[first].time {
+				first = i
+			}
+		}
+		r := active[first]
+		if r.time > until {
+			return
+		}
+		if s.record.Parse(r.next, 8*uint64(bits.OnesCount64(s.registers))) != nil {
+			s.record = Record{Kind: Lost, Time: r.time, Lost: 1}
+		}
+		s.reported += s.record.Lost
+		each(&s.record)
+		if r.advance(); !r.peek() {
+			active = append(active[:first], active[first+1:]...)
+		}
+	}
+}
+
+// Stop switches every event off, and returns how many records were lost in all, if the kernel counts them.
+// A ring reports its losses only before its next record, which may never come.
+func (s *Session) Stop() (lost uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, fd := range s.events {
+		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0)
+		var counts [16]byte
+		if n, _ := unix.Read(fd, counts[:]); n == len(counts) {
+			lost += le.Uint64(counts[8:])
+		}
+	}
+	return lost
+}
+
+// Reported is the number of lost records that Read has passed on.
+func (s *Session) Reported() uint64 { return s.reported }
+
+// Close releases everything. The kernel takes some milliseconds over each kind of tracepoint.
+func (s *Session) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.rings {
+		_ = unix.Munmap(r.memory)
+	}
+	for _, fd := range s.events {
+		unix.Close(fd)
+	}
+	s.rings, s.events = nil, nil
+}
+
+// Now reads the clock of Record.Time.
+func Now() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every kernel has this clock
+	return now.Nano()
+}

@@ -1,0 +1,137 @@
+package linux
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"leaktrace/event"
+	"leaktrace/internal/source/linux/perf"
+)
+
+// pump reads the rings and /proc until the source is frozen.
+func (s *Source) pump() {
+	for lastBusy := perf.Now(); ; {
+		select {
+		case <-s.frozen:
+			s.finish()
+			return
+		default:
+		}
+		pause := idlePause
+		if perf.Now()-lastBusy < int64(time.Second) {
+			pause = busyPause
+		}
+		if s.session != nil {
+			s.session.Wait(pause)
+		} else {
+			time.Sleep(idlePause)
+		}
+		if s.step(false) {
+			lastBusy = perf.Now()
+		}
+	}
+}
+
+// finish takes the two lists that a difference needs, and counts the losses that no record reported.
+func (s *Source) finish() {
+	for range 3 {
+		s.step(true)
+		time.Sleep(2 * settleTime)
+	}
+	var lost uint64
+	if s.session != nil {
+		lost = s.session.Stop()
+	}
+	s.step(false)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session != nil && lost > s.session.Reported() {
+		s.tracker.lose(lost - s.session.Reported())
+	}
+	s.queue.add(s.batch, event.Time(perf.Now()-s.origin), true)
+}
+
+// step takes in what has happened, and reports whether anything had.
+func (s *Source) step(list bool) (busy bool) {
+	s.mu.Lock()
+	t, until := s.tracker, perf.Now()-int64(settleTime)
+	var records int64
+	if s.session != nil {
+		s.session.Read(until, func(r *perf.Record) {
+			records++
+			t.consume(r)
+		})
+	}
+	t.now = max(t.now, until)
+	for _, p := range t.processes {
+		if l := p.pending; l != nil && l.ended < t.now {
+			p.pending = nil
+			t.reconcile(p, l)
+		}
+	}
+	s.readNames()
+	if began := perf.Now(); list || began >= s.nextListing {
+		records += s.takeLists()
+		s.nextListing = began + max(int64(listingPeriod), listingShare*(perf.Now()-began))
+	}
+	batch := s.batch
+	s.batch = nil
+	s.mu.Unlock()
+	s.records.Add(records)
+	s.queue.add(batch, event.Time(until-s.origin), false)
+	return len(batch) > 0
+}
+
+// readNames reads the links of the new descriptors that are still open, which are few unless they leak.
+func (s *Source) readNames() {
+	t := s.tracker
+	for _, d := range t.unnamed {
+		hasName := d.typeName == "File" || d.typeName == "Socket" || d.typeName == "Memfd"
+		if p := d.owner; hasName && d.link == "" && p.descriptors[d.number] == d && !p.muted {
+			d.link = linkOf(p.pid, d.number)
+			d.linkRead = perf.Now()
+		}
+	}
+	t.unnamed = t.unnamed[:0]
+}
+
+func (s *Source) takeLists() (lists int64) {
+	t := s.tracker
+	family := sync.OnceValue(childrenByParent)
+	networks := map[string]map[string]string{}
+	for _, pid := range slices.Collect(maps.Keys(t.processes)) {
+		p := t.processes[pid]
+		if p.pending != nil || p.attaching {
+			continue
+		}
+		if s.session == nil {
+			s.lookForChanges(p, family()[pid])
+		}
+		if p.pending = takeList(p); p.pending != nil && p.pending.hasSockets(p) {
+			network, _ := os.Readlink(procPath(pid, "ns/net"))
+			if networks[network] == nil {
+				networks[network] = socketsOf(pid)
+			}
+			p.pending.sockets = networks[network]
+		}
+		lists++
+	}
+	return lists
+}
+
+// lookForChanges stands in for the records of forks and new programs.
+func (s *Source) lookForChanges(p *process, children []uint32) {
+	t := s.tracker
+	for _, child := range children {
+		if t.processes[child] == nil {
+			t.adopt(child, "")
+		}
+	}
+	if name, commandLine, wanted := t.identify(p.pid, ""); commandLine != "" && commandLine != p.commandLine {
+		p.name, p.commandLine, p.muted = name, commandLine, !wanted
+		t.send(p, t.processEvent(p, event.Seen))
+	}
+}

@@ -1,0 +1,257 @@
+package linux
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"leaktrace/event"
+	"leaktrace/internal/source"
+	"leaktrace/internal/source/linux/perf"
+	"leaktrace/internal/source/linux/unwind"
+)
+
+// system is what a tracker asks of the running machine.
+type system interface {
+	// identify returns a process's name and command line, and whether it is to be recorded.
+	identify(pid uint32, comm string) (name, commandLine string, wanted bool)
+	// image returns the file behind a mapping, or nil.
+	image(p *process, m *mapping) *unwind.Image
+}
+
+// tracker turns perf records, in time order, into events. It keeps each process's tables as the kernel does.
+type tracker struct {
+	system
+	machine *machine
+	formats map[uint16]format
+	calls   map[int32]*call
+	emit    func(event.Event)
+	// origin is the start of the recording by the records' clock, and now the time of the latest record.
+	origin, now int64
+	lastLoss    int64
+	processes   map[uint32]*process
+	// unnamed holds the descriptors opened since names were last read.
+	unnamed       []*descriptor
+	frames, chain []event.Address
+}
+
+type format struct {
+	entry bool
+	text  int
+}
+
+type process struct {
+	pid         uint32
+	parent      *process
+	name        string
+	commandLine string
+	status      int32
+	threads     map[uint32]*thread
+	descriptors map[int32]*descriptor
+	code
+	listing
+	// held keeps a new child's events back until it is known whether it is wanted. An unwanted one is muted.
+	held           []event.Event
+	holding, muted bool
+}
+
+type thread struct {
+	name string
+	// entered is the last call that the thread began, with what its entry showed.
+	entered   *call
+	arguments [4]uint64
+	path      string
+	stack     []event.Address
+	// dead is true once it is gone without having ended itself, as when its process exits.
+	dead bool
+}
+
+func newTracker(s system, m *machine, formats map[uint16]format, origin int64, emit func(event.Event)) *tracker {
+	t := &tracker{system: s, machine: m, formats: formats, calls: map[int32]*call{}, emit: emit, origin: origin, now: origin, processes: map[uint32]*process{}}
+	for i := range calls {
+		t.calls[m.number(&calls[i])] = &calls[i]
+	}
+	return t
+}
+
+func (t *tracker) header(p *process, tid uint32) event.Header {
+	return event.Header{Time: event.Time(t.now - t.origin), PID: event.PID(p.pid), TID: event.TID(tid)}
+}
+
+func (t *tracker) send(p *process, e event.Event) {
+	switch {
+	case p.muted:
+	case p.holding:
+		p.held = append(p.held, e)
+	default:
+		t.emit(e)
+	}
+}
+
+func (t *tracker) release(p *process) {
+	held := p.held
+	p.holding, p.held = false, nil
+	for _, e := range held {
+		t.send(p, e)
+	}
+}
+
+func (t *tracker) processEvent(p *process, phase event.Phase) *event.Process {
+	e := &event.Process{Header: t.header(p, 0), Phase: phase, ID: event.PID(p.pid), Name: p.name, CommandLine: p.commandLine, ExitStatus: p.status}
+	if p.parent != nil {
+		e.Parent = event.PID(p.parent.pid)
+	}
+	return e
+}
+
+func (t *tracker) add(pid uint32) *process {
+	if old := t.processes[pid]; old != nil {
+		t.end(old)
+	}
+	p := &process{pid: pid, threads: map[uint32]*thread{}, descriptors: map[int32]*descriptor{}}
+	t.processes[pid] = p
+	return p
+}
+
+// adopt takes on a process that is already running.
+func (t *tracker) adopt(pid uint32, comm string) *process {
+	p, wanted := t.add(pid), false
+	p.name, p.commandLine, wanted = t.identify(pid, comm)
+	p.muted = !wanted
+	t.send(p, t.processEvent(p, event.Seen))
+	return p
+}
+
+func (p *process) thread(tid uint32) *thread {
+	if p.threads[tid] == nil {
+		p.threads[tid] = new(thread)
+	}
+	return p.threads[tid]
+}
+
+func (t *tracker) consume(r *perf.Record) {
+	t.now = max(t.now, r.Time)
+	p := t.processes[r.PID]
+	switch {
+	case r.Kind == perf.Lost:
+		t.lose(r.Lost)
+		return
+	case r.Kind == perf.Fork:
+		t.fork(r)
+		return
+	case p == nil && r.Kind == perf.Exit:
+		return
+	case p == nil:
+		p = t.adopt(r.PID, r.Name)
+	}
+	switch r.Kind {
+	case perf.Sample:
+		t.sample(p, r)
+	case perf.Mmap:
+		t.mapCode(p, mapping{start: r.Start, end: r.Start + r.Length, offset: r.Offset, inode: r.Inode, device: r.Device, path: r.Name})
+	case perf.Exit:
+		t.threadGone(p, r.TID)
+	case perf.Comm:
+		if r.Exec {
+			t.exec(p, r.Name)
+		} else {
+			t.nameThread(p, r.TID, r.Name)
+		}
+	}
+}
+
+func (t *tracker) nameThread(p *process, tid uint32, name string) {
+	p.thread(tid).name = name
+	t.send(p, &event.Thread{Header: t.header(p, tid), Phase: event.Seen, Owner: event.PID(p.pid), ID: event.TID(tid), Name: name})
+}
+
+func (t *tracker) lose(records uint64) {
+	t.lastLoss = t.now
+	t.emit(&event.Loss{Header: event.Header{Time: event.Time(t.now - t.origin)}, Cause: event.Dropped, Events: int64(records)})
+}
+
+// fork takes a new thread or process. A thread that started during an attach may be followed twice, and then reports it twice.
+func (t *tracker) fork(r *perf.Record) {
+	parent, known := t.processes[r.Parent], t.processes[r.PID]
+	if parent == nil || known != nil && known.threads[r.TID] != nil && !known.threads[r.TID].dead {
+		return
+	}
+	creator, p := t.header(parent, r.ParentTID), parent
+	if by := parent.thread(r.ParentTID); by.entered != nil && by.entered.effect == starts {
+		creator.Stack, by.entered = by.stack, nil
+	}
+	if r.PID != r.Parent {
+		p = t.add(r.PID)
+		p.parent, p.name, p.commandLine, p.holding = parent, parent.name, parent.commandLine, true
+		p.mappings, p.listed = parent.copyMappings(), parent.listed
+		t.send(p, t.processEvent(p, event.Start))
+		if parent.muted {
+			creator = t.header(p, 0)
+		}
+		t.inherit(p, parent, creator)
+	}
+	p.threads[r.TID] = new(thread)
+	t.send(p, &event.Thread{Header: creator, Phase: event.Start, Owner: event.PID(p.pid), ID: event.TID(r.TID)})
+}
+
+func (t *tracker) exec(p *process, comm string) {
+	wanted := false
+	p.name, p.commandLine, wanted = t.identify(p.pid, comm)
+	p.muted = !wanted
+	t.release(p)
+	t.send(p, t.processEvent(p, event.Seen))
+	for _, d := range p.inOrder() {
+		if d.closeOnExec {
+			t.close(p, p.pid, d, source.Closed)
+		}
+	}
+	// The thread that called exec takes over the process's id, and the others are gone.
+	delete(p.threads, p.pid)
+	t.endThreads(p)
+	p.thread(p.pid)
+	t.mapCode(p, mapping{end: ^uint64(0)})
+	p.mappings = nil
+}
+
+func (t *tracker) endThread(p *process, tid uint32) {
+	delete(p.threads, tid)
+	t.send(p, &event.Thread{Header: t.header(p, tid), Phase: event.End, Owner: event.PID(p.pid), ID: event.TID(tid)})
+}
+
+func (t *tracker) endThreads(p *process) {
+	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {
+		t.endThread(p, tid)
+	}
+}
+
+// threadGone ends a thread that asked to. One that was killed ends with its process, which closes nothing.
+func (t *tracker) threadGone(p *process, tid uint32) {
+	gone := p.threads[tid]
+	if gone == nil {
+		return
+	}
+	if gone.dead = true; gone.entered != nil && gone.entered.effect == endsThread {
+		t.endThread(p, tid)
+	}
+	for _, other := range p.threads {
+		if !other.dead {
+			return
+		}
+	}
+	t.end(p)
+}
+
+func (t *tracker) end(p *process) {
+	t.release(p)
+	t.send(p, t.processEvent(p, event.End))
+	t.endThreads(p)
+	for _, d := range p.inOrder() {
+		t.close(p, 0, d, source.ClosedByExit)
+	}
+	delete(t.processes, p.pid)
+	p.code, p.listing = code{}, listing{}
+}
+
+func (p *process) inOrder() []*descriptor {
+	return slices.SortedFunc(maps.Values(p.descriptors), func(a, b *descriptor) int { return cmp.Compare(a.number, b.number) })
+}

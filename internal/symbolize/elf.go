@@ -1,0 +1,67 @@
+package symbolize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+
+	"leaktrace/internal/elfid"
+	"leaktrace/internal/symbolize/elfsym"
+	"leaktrace/internal/symbolize/locate"
+	"leaktrace/internal/symbolize/stacks"
+)
+
+var errNoLines = errors.New("it has no debug information")
+
+// runELF takes what the image itself holds, and looks for a separate debug file if that lacks lines.
+func (s *search) runELF(ctx context.Context) error {
+	id := s.module.BuildID
+	find := func(name string, folders []string, offline bool) error {
+		req := s.request(s.module.Path)
+		req.Name, req.Keys, req.BuildID, req.Use = name, []string{id}, id, s.useELF
+		req.Folders, req.Offline = append(req.Folders, folders...), offline
+		return s.locator.Find(ctx, req)
+	}
+	err := find(s.module.Name, nil, true)
+	if err == nil || find(s.module.Name+".debug", nil, true) == nil {
+		return nil
+	}
+	if debug := elfid.DebugFile(id); debug != "" {
+		// The system's libraries are not worth a download, since no line of theirs is ever blamed.
+		separate := find(path.Base(debug), []string{path.Dir("/usr/lib/debug/" + debug)}, s.near.Offline || s.module.System)
+		if !errors.Is(separate, locate.ErrNotFound) {
+			return separate
+		}
+	}
+	if s.sawBuild {
+		err = errNoLines
+	}
+	return fmt.Errorf("%w; build it with -g, or supply the debug file of build %s with --symbols or DEBUGINFOD_URLS", err, id)
+}
+
+// useELF keeps the names of a file that has no lines, and has the search go on.
+func (s *search) useELF(file io.ReaderAt, _ int64) error {
+	offsets := make([]uint64, len(s.locations))
+	for i, l := range s.locations {
+		offsets[i] = l.Offset
+	}
+	found, err := elfsym.Lookup(file, s.module.BuildID, offsets, !s.module.System)
+	if err != nil {
+		return err
+	}
+	whole := s.module.System
+	for i, symbol := range found {
+		var symbols []stacks.Symbol
+		for _, frame := range symbol.Frames {
+			symbols = append(symbols, stacks.Symbol{Function: frame.Function, File: frame.File, Line: frame.Line, Callee: symbol.Callee})
+			whole, symbol.Callee = whole || frame.Line > 0, ""
+		}
+		s.name(s.locations[i], symbols...)
+	}
+	if s.sawBuild = true; !whole {
+		return locate.ErrNotFound
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package elfsym
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"debug/elf"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"leaktrace/internal/symbolize/debuginfo"
+)
+
+// MostDWARFBytes bounds a file's debug sections, once uncompressed. They are read whole.
+const MostDWARFBytes = 4 << 30
+
+// tagGNUCallSite is DWARF 4's extension for what DWARF 5 calls a call site.
+const tagGNUCallSite = 0x4109
+
+type dwarfReader struct {
+	*dwarf.Data
+	calls     map[uint64]*Symbol
+	addresses []uint64
+	files     []*dwarf.LineFile
+}
+
+func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
+	var size uint64
+	for _, s := range f.Sections {
+		if strings.Contains(s.Name, "debug_") {
+			size += min(s.Size, MostDWARFBytes+1)
+		}
+	}
+	if f.Section(".debug_info") == nil {
+		return nil
+	} else if size > MostDWARFBytes {
+		return fmt.Errorf("its debug sections are over the limit of %d bytes", uint64(MostDWARFBytes))
+	}
+	data, err := f.DWARF()
+	if err != nil {
+		return err
+	}
+	d := &dwarfReader{Data: data, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
+	for entries := data.Reader(); ; {
+		e, err := entries.Next()
+		if e == nil || err != nil {
+			return err
+		}
+		if !d.visit(e) {
+			entries.SkipChildren()
+		}
+	}
+}
+
+// visit reports whether an entry's children can matter. Outer functions come first, so each new one goes in front.
+func (d *dwarfReader) visit(e *dwarf.Entry) bool {
+	switch e.Tag {
+	case dwarf.TagCompileUnit:
+		return d.within(e) != nil && d.readLines(e)
+	case dwarf.TagSubprogram, dwarf.TagInlinedSubroutine:
+		addresses := d.within(e)
+		for _, address := range addresses {
+			d.enter(d.calls[address], e)
+		}
+		// C++ puts a lambda's code inside the entry of the function that defines it.
+		return addresses != nil || e.Tag == dwarf.TagSubprogram
+	case dwarf.TagCallSite, tagGNUCallSite:
+		back, _ := cmp.Or(e.Val(dwarf.AttrCallReturnPC), e.Val(dwarf.AttrLowpc)).(uint64)
+		if s := d.calls[back-1]; s != nil {
+			s.Callee = d.name(e)
+		}
+		return false
+	}
+	return true
+}
+
+// enter keeps the innermost position in front: the function that was in front so far is at the inlined call.
+func (d *dwarfReader) enter(s *Symbol, e *dwarf.Entry) {
+	if s.Frames == nil {
+		s.Frames = []debuginfo.Frame{{}}
+	}
+	if e.Tag == dwarf.TagInlinedSubroutine {
+		line, _ := e.Val(dwarf.AttrCallLine).(int64)
+		caller := debuginfo.Frame{Function: s.Frames[0].Function, Position: debuginfo.Position{Line: int(line)}}
+		if file, ok := e.Val(dwarf.AttrCallFile).(int64); ok && uint64(file) < uint64(len(d.files)) && d.files[file] != nil {
+			caller.File = d.files[file].Name
+		}
+		s.Frames = slices.Insert(s.Frames, 1, caller)
+	}
+	s.Frames[0].Function = d.name(e)
+}
+
+// within lists the addresses that an entry covers. The linker leaves a function that it dropped at address 0.
+func (d *dwarfReader) within(e *dwarf.Entry) (addresses []uint64) {
+	ranges, _ := d.Ranges(e)
+	for _, r := range ranges {
+		if r[0] != 0 {
+			addresses = append(addresses, d.between(r[0], r[1])...)
+		}
+	}
+	return addresses
+}
+
+func (d *dwarfReader) between(from, to uint64) []uint64 {
+	first, _ := slices.BinarySearch(d.addresses, from)
+	end, _ := slices.BinarySearch(d.addresses, to)
+	return d.addresses[first:max(first, end)]
+}
+
+func (d *dwarfReader) readLines(unit *dwarf.Entry) bool {
+	lines, err := d.LineReader(unit)
+	if lines == nil || err != nil {
+		return false
+	}
+	var row dwarf.LineEntry
+	dropped := false
+	for before := (dwarf.LineEntry{EndSequence: true}); lines.Next(&row) == nil; before = row {
+		if before.EndSequence {
+			dropped = row.Address == 0
+		} else if !dropped && before.File != nil {
+			for _, address := range d.between(before.Address, row.Address) {
+				d.calls[address].Frames = []debuginfo.Frame{{Position: debuginfo.Position{File: before.File.Name, Line: before.Line}}}
+			}
+		}
+	}
+	d.files = lines.Files()
+	return true
+}
+
+// name follows an entry to its declaration. Only the mangled name of a C++ or Rust function has its namespace.
+func (d *dwarfReader) name(e *dwarf.Entry) string {
+	const mostLinks = 8
+	name := ""
+	for range mostLinks {
+		if mangled, _ := e.Val(dwarf.AttrLinkageName).(string); strings.HasPrefix(mangled, "_Z") || strings.HasPrefix(mangled, "_R") {
+			return readable(mangled)
+		}
+		plain, _ := e.Val(dwarf.AttrName).(string)
+		name = cmp.Or(name, plain)
+		next, linked := cmp.Or(e.Val(dwarf.AttrAbstractOrigin), e.Val(dwarf.AttrSpecification), e.Val(dwarf.AttrCallOrigin)).(dwarf.Offset)
+		if !linked {
+			break
+		}
+		r := d.Reader()
+		r.Seek(next)
+		if e, _ = r.Next(); e == nil {
+			break
+		}
+	}
+	return name
+}
