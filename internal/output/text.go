@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/safe/plain"
 )
@@ -159,7 +160,8 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 }
 
 func (t *text) older(older []finding.Older) {
-	if len(older) == 0 {
+	// Every process has its standard streams and a few more.
+	if !slices.ContainsFunc(older, func(o finding.Older) bool { return t.All || o.Count >= judge.Some }) {
 		return
 	}
 	t.line("", "")

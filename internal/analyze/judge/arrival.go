@@ -18,6 +18,10 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 	}
 	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause {
 		lasted := last > startShare && last-first > lastingShare && rises > 1
+		// A handful within a moment is one event, however much of the work that moment held.
+		if from, to, _, _ := excess.byClock(spans).extent(); r.Excess < h.Least && to-from < lastingShare {
+			lasted = false
+		}
 		if r.Reason = Once; lasted && h.paceOf(excess, first, last).Reason != Once {
 			r.Reason = Stopped
 		}

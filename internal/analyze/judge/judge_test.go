@@ -33,13 +33,19 @@ func TestEachReason(t *testing.T) {
 		history judge.History
 		want    judge.Reason
 	}{
-		"nothing":                      {judge.History{Least: judge.Some}, judge.NoExcess},
-		"steady":                       {steady, judge.Steady},
-		"six in all":                   {piling(slices.Repeat([]int64{0, 0, 0, 1, 0, 0, 0, 0}, 6)...), judge.TooFew},
-		"three in all":                 {piling(slices.Repeat([]int64{0, 1, 0}, 3)...), judge.Once},
-		"forty among many sites":       {with(piling(repeat(1, 40)...), func(h *judge.History) { h.Least = judge.Many }), judge.TooFew},
-		"start-up":                     {piling(slices.Concat(repeat(5, 10), repeat(0, 38))...), judge.Once},
-		"for half the run":             {piling(slices.Concat(repeat(5, 24), repeat(0, 24))...), judge.Stopped},
+		"nothing":                {judge.History{Least: judge.Some}, judge.NoExcess},
+		"steady":                 {steady, judge.Steady},
+		"six in all":             {piling(slices.Repeat([]int64{0, 0, 0, 1, 0, 0, 0, 0}, 6)...), judge.TooFew},
+		"three in all":           {piling(slices.Repeat([]int64{0, 1, 0}, 3)...), judge.Once},
+		"forty among many sites": {with(piling(repeat(1, 40)...), func(h *judge.History) { h.Least = judge.Many }), judge.TooFew},
+		"start-up":               {piling(slices.Concat(repeat(5, 10), repeat(0, 38))...), judge.Once},
+		"for half the run":       {piling(slices.Concat(repeat(5, 24), repeat(0, 24))...), judge.Stopped},
+		"a handful in a busy moment": {with(piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), func(h *judge.History) {
+			for i := 5; i < len(h.Spans); i++ {
+				h.Spans[i].End *= 1000
+			}
+		}), judge.Once},
+		"a handful for half the run":   {piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), judge.Stopped},
 		"up to a short last rest":      {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
 		"once, midway":                 {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},
 		"once, late":                   {piling(slices.Concat(repeat(0, 39), repeat(40, 1), repeat(0, 8))...), judge.Late},

@@ -19,6 +19,8 @@ type Process struct {
 	OwnSites map[table.StackID]string
 	// work holds each interval's activity, by the program and by anyone, and last what followed the final interval.
 	work [ByNoise][]float64
+	// quiet is the part of the work that is known only by what it allocated.
+	quiet [ByNoise][]float64
 	// spans is reused from one history to the next.
 	spans []judge.Span
 }

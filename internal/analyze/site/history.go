@@ -50,14 +50,14 @@ func (p *Process) measureWork(set *stacks.Set) {
 	}
 	ends := slices.Sorted(maps.Keys(allocated[ByLibrary]))
 	for author, work := range p.work {
-		p.addQuietWork(work, ends, allocated[author])
+		p.quiet[author] = p.addQuietWork(work, ends, allocated[author])
 	}
 }
 
 // addQuietWork counts what was allocated while nothing was opened, at the rate of exchange seen while things were.
 // Allocations are summed too coarsely to share out among the intervals that did open something.
-func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64]float64) {
-	quiet, alongside, from := map[int]float64{}, 0.0, 0
+func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64]float64) (quiet []float64) {
+	quiet, alongside, from := make([]float64, len(work)), 0.0, 0
 	for _, end := range ends {
 		to, _ := slices.BinarySearch(p.Intervals, end+1)
 		if sum(work[from:to]) > 0 {
@@ -69,7 +69,29 @@ func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64
 	}
 	rate := max(leastBytesPerOpen, alongside/max(1, sum(work)))
 	for interval, bytes := range quiet {
-		work[interval] += bytes / rate
+		quiet[interval] = bytes / rate
+		work[interval] += quiet[interval]
+	}
+	return quiet
+}
+
+// weighWork sets each span's work as one site sees it.
+func (p *Process) weighWork(h *judge.History, author Author) {
+	work, quiet := p.work[author], p.quiet[author]
+	var opens, weighed float64
+	for i := range h.Spans {
+		// What a site piles up is bound to keep pace with itself, so it counts for little beside any other work.
+		s := &h.Spans[i]
+		piled := s.Kept
+		if len(h.Born) < judge.Some {
+			piled = max(0, s.Opened-s.Closed)
+		}
+		s.Work = max(0, work[i]-quiet[i]-float64(piled)) + ownShare*float64(piled)
+		opens, weighed = opens+work[i]-quiet[i], weighed+s.Work
+	}
+	// Quiet work was priced in opens, so it is marked down with them. Otherwise one short lull would outweigh the whole run.
+	for i := range h.Spans {
+		h.Spans[i].Work += quiet[i] * min(1, weighed/max(1, opens))
 	}
 }
 
@@ -116,14 +138,7 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	}
 	open := h.Spans[len(h.Spans)-1].Open
 	h.Spans = append(h.Spans, judge.Span{End: h.Spans[len(h.Spans)-1].End, Floor: open, Peak: open, Open: open})
-	for i := range h.Spans {
-		// What a site piles up is bound to keep pace with itself, so it counts for little beside any other work.
-		piled := h.Spans[i].Kept
-		if len(h.Born) < judge.Some {
-			piled = max(0, h.Spans[i].Opened-h.Spans[i].Closed)
-		}
-		h.Spans[i].Work = max(0, p.work[c.Groups[0].Author][i]-float64(piled)) + ownShare*float64(piled)
-	}
+	p.weighWork(&h, c.Groups[0].Author)
 	// At its limit a process can open no more, so the worst leak would look as if it had stopped.
 	if open, limit := p.Usage(); c.Groups[0].Resource == resource.Handle.Name && limit > 0 && limit-open <= judge.Some {
 		for i := p.IntervalAt(c.Last) + 1; i < len(h.Spans); i++ {

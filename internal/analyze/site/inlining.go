@@ -2,6 +2,7 @@ package site
 
 import (
 	"slices"
+	"strings"
 
 	"leaktrace/internal/finding"
 )
@@ -48,7 +49,11 @@ func restoreTailCalls(groups []*Group) {
 		if g.Author != ByLibrary || g.Calls == nil || len(jitted) == 0 {
 			continue
 		}
+		// The kernel's stacks begin with the runtime's native code and the stub that called it.
 		frames := g.Calls.Frames()
+		if stub := slices.IndexFunc(frames, func(f finding.Frame) bool { return strings.Contains(f.Function, "IL_STUB") }); stub >= 0 && stub+1 < len(frames) {
+			frames = frames[stub+1:]
+		}
 		for _, whole := range jitted {
 			alike, outer := whole.Resource == g.Resource && whole.Label == g.Label, whole.Path[max(0, len(whole.Path)-len(frames)):]
 			if alike && whole.fellSilentFor(g) && slices.EqualFunc(outer, frames, func(a *finding.Frame, b finding.Frame) bool { return a.Function == b.Function }) {
@@ -98,17 +103,24 @@ func (g *Group) openingIntervals() (first, last int32) {
 }
 
 // inlinedAs reports whether a growing cluster's stack is c's with some callers inlined away.
+// Only the program's frames are compared, since the framework's are recompiled too.
 func (c *Cluster) inlinedAs(other *Cluster) bool {
 	if !other.Growing || !c.Groups[0].jitted() {
 		return false
 	}
+	whole := c.Groups[0].ownFrames()
 	return slices.ContainsFunc(other.Groups, func(g *Group) bool {
-		rest := g.Path
-		for _, frame := range c.Groups[0].Path {
-			if len(rest) > 0 && rest[0].Function == frame.Function {
+		rest := g.ownFrames()
+		shorter := len(rest) < len(whole)
+		for _, frame := range whole {
+			if len(rest) > 0 && rest[0].Function == frame.Function && (shorter || rest[0].Line == frame.Line && frame.Line > 0) {
 				rest = rest[1:]
 			}
 		}
-		return len(rest) == 0 && len(g.Path) < len(c.Groups[0].Path)
+		return len(rest) == 0
 	})
+}
+
+func (g *Group) ownFrames() []*finding.Frame {
+	return slices.DeleteFunc(slices.Clone(g.Path), func(f *finding.Frame) bool { return !f.Own })
 }

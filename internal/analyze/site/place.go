@@ -79,11 +79,16 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 	}
 	if g.isSocket() {
 		g.Label = "Socket"
-	} else if p.Sights[g.Resource].Method == table.SeenByBoth && g.Type == "File" && slices.ContainsFunc(inner, fileAPI.MatchString) {
+	} else if p.Sights[g.Resource].Method == table.SeenByBoth && g.Type == "File" && g.viaManagedFileAPI(inner) {
 		// The same bug keeps its type, and so its id, whether or not the kernel's events were recorded too.
 		g.Label = "SafeFileHandle"
 	}
 	return g
+}
+
+// viaManagedFileAPI also goes by the runtime's native shim, since the frames above it have no names in a process that was killed.
+func (g *Group) viaManagedFileAPI(inner []string) bool {
+	return slices.ContainsFunc(inner, fileAPI.MatchString) || slices.ContainsFunc(g.inside, func(f *finding.Frame) bool { return f.Function == "SystemNative_Open" })
 }
 
 // findSite takes the first frame of the program's own, or failing that the first outside the

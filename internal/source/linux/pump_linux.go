@@ -131,7 +131,6 @@ func (s *Source) lookForChanges(p *process, children []uint32) {
 		}
 	}
 	if name, commandLine, wanted := t.identify(p.pid, ""); commandLine != "" && commandLine != p.commandLine {
-		p.name, p.commandLine, p.muted = name, commandLine, !wanted
-		t.send(p, t.processEvent(p, event.Seen))
+		t.become(p, name, commandLine, wanted)
 	}
 }

@@ -194,12 +194,21 @@ func (t *tracker) fork(r *perf.Record) {
 	t.send(p, &event.Thread{Header: creator, Phase: event.Start, Owner: event.PID(p.pid), ID: event.TID(r.TID)})
 }
 
-func (t *tracker) exec(p *process, comm string) {
-	wanted := false
-	p.name, p.commandLine, wanted = t.identify(p.pid, comm)
-	p.muted = !wanted
+// become gives a process another program. If that one is not wanted, the process ends here for the trace.
+func (t *tracker) become(p *process, name, commandLine string, wanted bool) {
+	if !wanted && !p.holding {
+		descriptors := maps.Clone(p.descriptors)
+		t.depart(p)
+		p.descriptors = descriptors
+	}
+	p.name, p.commandLine, p.muted = name, commandLine, !wanted
 	t.release(p)
 	t.send(p, t.processEvent(p, event.Seen))
+}
+
+func (t *tracker) exec(p *process, comm string) {
+	name, commandLine, wanted := t.identify(p.pid, comm)
+	t.become(p, name, commandLine, wanted)
 	for _, d := range p.inOrder() {
 		if d.closeOnExec {
 			t.close(p, p.pid, d, source.Closed)
@@ -243,13 +252,18 @@ func (t *tracker) threadGone(p *process, tid uint32) {
 
 func (t *tracker) end(p *process) {
 	t.release(p)
+	t.depart(p)
+	delete(t.processes, p.pid)
+	p.code, p.listing = code{}, listing{}
+}
+
+// depart tells the trace that a process has ended.
+func (t *tracker) depart(p *process) {
 	t.send(p, t.processEvent(p, event.End))
 	t.endThreads(p)
 	for _, d := range p.inOrder() {
 		t.close(p, 0, d, source.ClosedByExit)
 	}
-	delete(t.processes, p.pid)
-	p.code, p.listing = code{}, listing{}
 }
 
 func (p *process) inOrder() []*descriptor {

@@ -23,9 +23,8 @@ func Root() string {
 func Shared(t testing.TB, path string) string {
 	t.Helper()
 	folder := filepath.Join(Root(), "..", "shared")
-	if _, err := os.Stat(folder); err != nil {
-		missing(t, "the folder shared, beside the repository,", err)
-	}
+	_, err := os.Stat(folder)
+	Need(t, "the folder shared, beside the repository,", err)
 	return filepath.Join(folder, filepath.FromSlash(path))
 }
 
@@ -35,14 +34,16 @@ func Tool(t testing.TB, name string) string {
 	t.Helper()
 	Slow(t)
 	path, err := exec.LookPath(name)
-	if err != nil {
-		missing(t, name, err)
-	}
+	Need(t, name, err)
 	return path
 }
 
-func missing(t testing.TB, what string, err error) {
+// Need skips the test if err says that something is lacking, or under .ci/run fails it.
+func Need(t testing.TB, what string, err error) {
 	t.Helper()
+	if err == nil {
+		return
+	}
 	if os.Getenv("LEAKTRACE_REQUIRE_TOOLS") != "" {
 		t.Fatalf("%s is required: %v", what, err)
 	}

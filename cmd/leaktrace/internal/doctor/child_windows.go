@@ -12,8 +12,8 @@ import (
 
 const (
 	// The child leaks job objects because neither Windows' libraries nor Go's runtime open any, so the count is exact.
-	leakedType = "Job"
-	leaked     = 100
+	leakedType     = "Job"
+	noEventsAdvice = "in a container, record on the host; elsewhere, try `wpr -start Handle` and import its file"
 	// collection is the number of the garbage collection that the child claims to have had.
 	collection = 4242
 )

@@ -5,22 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"leaktrace/agent"
-	"leaktrace/internal/analyze"
-	"leaktrace/internal/finding"
 	"leaktrace/internal/record/etwcapture"
 	"leaktrace/internal/source/windows/evntrace"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
-
-// childPatience ends the recording if the child hangs.
-const childPatience = 2 * time.Minute
 
 func checkRecording(ctx context.Context, c *checklist) {
 	self, selfErr := os.Executable()
@@ -45,31 +37,8 @@ func checkRecording(ctx context.Context, c *checklist) {
 	if c.check("session", err, "started, delivered events and stopped"); err != nil {
 		return
 	}
-	result, err := analyze.Run(ctx, recorded, analyze.Options{})
-	if err != nil {
-		c.check("report", err, "")
-		return
-	}
-	leak, err := findLeak(result.Report)
-	if c.check("handle events", err, fmt.Sprintf("the child leaked %d handles, and all were found", leaked)); err == nil {
-		c.check("call stacks", checkSite(leak, filepath.Base(self)), "they are blamed on "+leak.Site)
-	}
+	checkFindings(ctx, c, recorded, self)
 	c.check("user provider", checkCollection(recorded), "the child's .NET runtime events arrived in the same session")
-}
-
-func record(ctx context.Context, c *checklist, self, dir string) (*trace.Reader, error) {
-	var complaint strings.Builder
-	status, err := agent.Record(ctx, agent.Recording{
-		Options: agent.Options{Dir: dir, Warn: func(message string) { c.note("session", message) }},
-		Command: []string{self, ChildCommand}, Stderr: &complaint, Duration: childPatience,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if status != 0 {
-		return nil, fmt.Errorf("the child failed with exit status %d: %s", status, &complaint)
-	}
-	return trace.Open(dir)
 }
 
 // checkSlots counts the kernel loggers that others hold. Two of the eight slots are kept for loggers with fixed names.
@@ -86,36 +55,6 @@ func checkSlots(c *checklist) bool {
 	}
 	c.check("logger slots", err, fmt.Sprintf("%d of %d are free", slots-len(names), slots))
 	return err == nil
-}
-
-func findLeak(report *finding.Report) (leak finding.Finding, err error) {
-	var opened, outstanding int64
-	for _, f := range report.Findings {
-		if f.Type == leakedType {
-			opened, outstanding = opened+f.Opened, outstanding+f.Outstanding
-			if f.Outstanding > leak.Outstanding {
-				leak = f
-			}
-		}
-	}
-	switch {
-	case opened == 0:
-		err = errors.New("none arrived from the child; in a container, record on the host; elsewhere, try `wpr -start Handle` and import its file")
-	case outstanding != leaked:
-		err = fmt.Errorf("the child leaked %d of its %d handles, but the trace shows %d of %d, with %d events lost",
-			leaked, 2*leaked, outstanding, opened, report.Trace.LostEvents)
-	}
-	return leak, err
-}
-
-func checkSite(leak finding.Finding, executable string) error {
-	switch {
-	case len(leak.Stack) == 0:
-		return errors.New("the handle events came without stacks, so no call site can be named")
-	case leak.Verdict != finding.Leak || leak.Outstanding != leaked || !strings.EqualFold(leak.Stack[0].Module, executable):
-		return fmt.Errorf("expected a leak of %d in %s, but the verdict is %s for %d at %s", leaked, executable, leak.Verdict, leak.Outstanding, leak.Site)
-	}
-	return nil
 }
 
 func checkCollection(recorded *trace.Reader) error {

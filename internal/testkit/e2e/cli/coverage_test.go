@@ -20,7 +20,7 @@ import (
 func example() string { return filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip") }
 
 func TestEveryFormatSaysWhatWasNotChecked(t *testing.T) {
-	const gap, command = "managed objects", "leaktrace record --snapshot-every 2s --name sawtooth"
+	const gap, command = "managed objects", "leaktrace record --snapshot-every 1s --name sawtooth"
 	contains(t, leaktrace(t, 0, "report", example()).Stdout, "Checked in sawtooth (pid ", gap, command)
 	contains(t, leaktrace(t, 0, "report", example(), "--format", "html").Stdout, gap, "<code>"+command+"</code>")
 	contains(t, leaktrace(t, 0, "diff", example(), example()).Stdout, gap, command)

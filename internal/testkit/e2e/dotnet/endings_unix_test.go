@@ -141,7 +141,7 @@ func TestProgramThatIsNotDotnet(t *testing.T) {
 	sleeper := exec.Command("sleep", "600")
 	start(t, sleeper)
 	for _, args := range [][]string{{"--", "true"}, {"--", "sleep", "600"}, {"--pid", fmt.Sprint(sleeper.Process.Pid)}} {
-		cmd, _ := recordCommand(t, args...)
+		cmd, _ := recordCommand(t, append([]string{"--via", "eventpipe"}, args...)...)
 		if r := testenv.Run(t, cmd); r.Status != 1 || !strings.Contains(r.Stderr, "is not a .NET program") || r.Stdout != "" {
 			t.Errorf("%s: %+v", args, r)
 		}

@@ -108,7 +108,8 @@ func TestDotnetRunTracesTheProgramAndNotTheSDK(t *testing.T) {
 			r := reportOn(t, trace, "--all")
 			sawtooth.check(t, r)
 			for _, f := range r.Findings {
-				if f.Process != "sawtooth" {
+				// The SDK may be started through a shell script, which is a program like any other.
+				if f.Process != "sawtooth" && (f.Process != sdk || f.Verdict == "unclear" || strings.Contains(f.Site, "coreclr")) {
 					t.Errorf("a finding in another process: %+v", f)
 				}
 			}

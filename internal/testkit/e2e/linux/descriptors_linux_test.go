@@ -1,0 +1,167 @@
+package linux
+
+import (
+	"crypto/rand"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/testenv"
+)
+
+const waysSource = "testdata/ways.c"
+
+func TestKnownLeaks(t *testing.T) {
+	source := testenv.Shared(t, "programs/descriptors.c")
+	program := compileC(t, "descriptors", source)
+	found := report(t, record(t, "--", program, "400")).Findings
+	if len(found) != 2 || found[0].Outstanding != 400 || found[1].Outstanding != 100 || found[1].Call != "fopen" {
+		t.Fatalf("%+v", found)
+	}
+	checkLine(t, found[0], finding.Leak, source, "leak: the write end")
+	checkLine(t, found[1], finding.Leak, source, "leak: one round in four")
+	if found := report(t, record(t, "--", program, "400", "fixed")).Findings; len(found) != 0 {
+		t.Errorf("fixed: %+v", found)
+	}
+}
+
+func TestEachWayToOpen(t *testing.T) {
+	program := compileC(t, "ways", waysSource)
+	for way, want := range map[string]struct{ typeName, name, call string }{
+		"file":   {"File", `^/dev/zero$`, "open"},
+		"event":  {"Eventfd", `^eventfd$`, "eventfd"},
+		"poller": {"Epoll", `^epoll$`, "epoll_create1"},
+		"copy":   {"Pipe", `^pipe$`, "fcntl"},
+		"pair":   {"Socket", `^unix`, "socketpair"},
+		"client": {"Socket", `^tcp 127\.0\.0\.1:\d+ CLOSE_WAIT$`, "socket"},
+		"thread": {"Thread", ``, "pthread_create"},
+	} {
+		t.Run(way, func(t *testing.T) {
+			f := only(t, record(t, "--", program, way, "60"))
+			checkLine(t, f, finding.Leak, waysSource, way+" */")
+			named := want.name == "" || len(f.Names) > 0 && regexp.MustCompile(want.name).MatchString(f.Names[0].Name)
+			if f.Type != want.typeName || !named || f.Outstanding != 60 || !strings.HasPrefix(f.Call, want.call) {
+				t.Errorf("want 60 of %+v, got %+v", want, f)
+			}
+			if way != "thread" && (f.Limit == 0 || f.SecondsToLimit == nil) {
+				t.Errorf("no time to the limit: %+v", f)
+			}
+		})
+	}
+}
+
+func TestEachWayToClose(t *testing.T) {
+	trace := record(t, "--", compileC(t, "ways", waysSource), "tidy", "60")
+	var closed int64
+	for _, f := range report(t, trace, "--all").Findings {
+		if f.Verdict.NeedsAttention() {
+			t.Errorf("%+v", f)
+		} else if strings.HasSuffix(f.Site, "tidy") {
+			closed += f.Opened - f.Outstanding
+		}
+	}
+	if closed != 3*60 {
+		t.Errorf("%d were closed", closed)
+	}
+	for _, table := range []string{"handle_events", "handles", "stacks", "symbols"} {
+		rows := testenv.Run(t, exec.Command(leaktrace, "query", trace, "from "+table))
+		if strings.Contains(rows.Stdout, "stack-secret") {
+			t.Errorf("the stack's data is in %s", table)
+		}
+	}
+}
+
+func TestReceivedDescriptorsHaveNoSite(t *testing.T) {
+	if f := only(t, record(t, "--", compileC(t, "ways", waysSource), "received", "200")); f.Site != "" || f.Outstanding < 150 || f.Names[0].Name != "/dev/null" {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestLeakThatHasReachedTheLimit(t *testing.T) {
+	f := only(t, record(t, "--", compileC(t, "ways", waysSource), "full", "150"))
+	if checkLine(t, f, finding.Leak, waysSource, "full */"); f.Limit != 40 {
+		t.Errorf("the limit is %d", f.Limit)
+	}
+}
+
+func TestAttach(t *testing.T) {
+	name := "w" + rand.Text()[:12]
+	program := compileC(t, name, waysSource)
+	for way, flag := range map[string]string{"file": "--name", "crowd": "--pid"} {
+		t.Run(way, func(t *testing.T) {
+			target := map[string]string{"--name": name, "--pid": start(t, exec.Command(program, way, "900"))}[flag]
+			checkLine(t, only(t, record(t, flag, target, "--duration", "2s")), finding.Leak, waysSource, way+" */")
+		})
+	}
+}
+
+func TestOnlyTheTypesAskedFor(t *testing.T) {
+	program := compileC(t, "ways", waysSource)
+	if f := only(t, record(t, "--types", "Eventfd", "--", "sh", "-c", "$0 file 40; $0 event 40", program)); f.Type != "Eventfd" {
+		t.Errorf("%+v", f)
+	}
+}
+
+// The program is in a file system that only its own namespace has, and that is gone before the report.
+func TestContainerIsRecordedFromOutside(t *testing.T) {
+	program, unshare := compileC(t, "ways", waysSource), testenv.Tool(t, "unshare")
+	testenv.Need(t, "the right to make namespaces", exec.Command(unshare, "--mount", "--pid", "--fork", "true").Run())
+	const script = `mount -t tmpfs none "$1" && cp "$0" "$1/inside" && rm "$0" && exec "$1/inside" file 900`
+	container := exec.Command(unshare, "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script, program, t.TempDir())
+	trace := record(t, "--pid", start(t, container), "--duration", "2s")
+	_ = container.Process.Kill()
+	checkLine(t, only(t, trace), finding.Leak, waysSource, "file */")
+}
+
+func TestWithoutTheRights(t *testing.T) {
+	program := compileC(t, "ways", waysSource)
+	if os.Getuid() != 0 {
+		t.Skip("only root can become a user without the rights")
+	}
+	dir, err := os.MkdirTemp("", "leaktrace-nobody-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	run(t, exec.Command("sh", "-c", `cp "$1" "$2" "$0" && chmod 777 "$0"`, dir, leaktrace, program))
+	asNobody := func(args ...string) *exec.Cmd {
+		cmd := exec.Command("./leaktrace", args...)
+		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+		return cmd
+	}
+	if r := run(t, asNobody("record", "-o", "trace", "--", "./ways", "file", "200")); !strings.Contains(r.Stderr, "setcap cap_perfmon") {
+		t.Errorf("it does not say what to grant: %+v", r)
+	}
+	if f := only(t, filepath.Join(dir, "trace")); f.Site != "" || f.Outstanding < 100 || f.Names[0].Name != "/dev/zero" {
+		t.Errorf("%+v", f)
+	}
+	if r := testenv.Run(t, asNobody("doctor")); r.Status == 0 || !strings.Contains(r.Stdout, "setcap cap_perfmon") {
+		t.Errorf("doctor: %+v", r)
+	}
+}
+
+// The recorder is stopped while a program that leaks nothing fills the rings.
+func TestLostRecordsAreCountedAndAreNoLeak(t *testing.T) {
+	storm := compileC(t, "storm", "testdata/storm.c")
+	r := report(t, record(t, "--", "sh", "-c", `kill -STOP $PPID; $0 50000 0; kill -CONT $PPID; $0 1000 2000`, storm))
+	if r.Trace.LostEvents == 0 {
+		t.Error("no loss was counted")
+	}
+	for _, f := range r.Findings {
+		if f.Verdict == finding.Leak {
+			t.Errorf("%+v", f)
+		}
+	}
+}
+
+func TestDoctor(t *testing.T) {
+	needRights(t)
+	if output := run(t, exec.Command(leaktrace, "doctor")).Stdout; !strings.Contains(output, "ok    call stacks") {
+		t.Error(output)
+	}
+}
