@@ -39,7 +39,6 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 	case handles.Method == table.SeenByListing:
 		check(resource.Handle, "descriptors as /proc lists them", true, "", "")
 		check(resource.Handle, "their call sites", false, "system calls were not recorded", "")
-		c.NotChecked[0].Command = "sudo " + c.NotChecked[0].Command
 	case handles.Method != table.SeenByFinalizers:
 		check(resource.Handle, resource.Handle.Plural, p.Sees(resource.Handle), unrecorded, "")
 	default:
@@ -56,6 +55,11 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 			check(kind, kind.Plural, p.SawAssemblies, unrecorded, "")
 		default:
 			check(kind, kind.Plural, p.Sees(kind), unrecorded, "")
+		}
+	}
+	for i := range c.NotChecked {
+		if handles.Method == table.SeenByListing {
+			c.NotChecked[i].Command = "sudo " + c.NotChecked[i].Command
 		}
 	}
 	if p.Lost*tolerableLoss > p.Events {

@@ -59,7 +59,7 @@ var reasons = map[judge.Reason]words{
 	judge.Widespread:    {"; much else grew at the same time, as when a job starts up or gathers its results", "Warm the program up, then repeat one action with a snapshot after each time: only a leak keeps growing."},
 	judge.MaybeLost:     {"; lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations."},
 	judge.MaybeDropped:  {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
-	judge.MaybeRenewed:  {"; some that were older than the trace went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
+	judge.MaybeRenewed:  {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
 	judge.Unaccounted:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},
 	judge.Outpaced:      {"; some go, but more come", "Look for a consumer that cannot keep up, or a path that skips the removal; bound their number."},
 }

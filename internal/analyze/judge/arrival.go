@@ -52,9 +52,9 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
 	clock, work := excess.byClock(spans), accumulate(spans, func(i int) float64 { return spans[i].Work }).byClock(spans)
 	first, last, _, _ := clock.extent()
+	// With next to no other work, an excess is bound to keep pace, unless a stray open or two pass for a rush.
+	alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare
 	if byWork.Reason == Steady {
-		// With next to no other work, an excess is bound to keep pace.
-		alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare
 		// The last span may end with a long wait.
 		if until := before(clock.at, sort.SearchFloat64s(clock.at, last)); alone && until > first && h.paceOf(clock, first, until).Reason == Slowing {
 			byWork.Reason = Slowing
@@ -67,7 +67,7 @@ func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
 	level := median(load[binCount*2/3:]) <= slowerBy*median(load[:binCount/3])
 	switch byClock := h.paceOf(clock, first, 1); {
 	case byClock.Reason != Steady || 1-first < startShare || 1-last > restShare:
-	case spell && level:
+	case spell && level || alone:
 		return byClock
 	case byWork.Reason == Once:
 		byWork.Reason = Slowing

@@ -38,7 +38,7 @@ type Span struct {
 	Longest int64
 	// Kept counts those opened in the span that were never closed.
 	Kept int64
-	// Replaced counts the closes of things of the same kind that were older than the history.
+	// Replaced counts the closes of things of the same kind that are older than the history, or whose own site has stopped opening them.
 	Replaced int64
 }
 

@@ -45,6 +45,12 @@ func TestEachReason(t *testing.T) {
 				h.Spans[i].End *= 1000
 			}
 		}), judge.Once},
+		"alone but for a few last opens": {with(piling(repeat(8, 48)...), func(h *judge.History) {
+			for i := range h.Spans {
+				h.Spans[i].Work = 0.5
+			}
+			h.Spans[47].Work = 5
+		}), judge.Steady},
 		"a handful for half the run":   {piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), judge.Stopped},
 		"up to a short last rest":      {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
 		"once, midway":                 {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},

@@ -21,6 +21,8 @@ type Process struct {
 	work [ByNoise][]float64
 	// quiet is the part of the work that is known only by what it allocated.
 	quiet [ByNoise][]float64
+	// drained counts, by type and interval, the closes at stacks that have stopped opening.
+	drained map[[2]string][]int64
 	// spans is reused from one history to the next.
 	spans []judge.Span
 }
@@ -52,6 +54,7 @@ func Place(loaded *load.Process, set *stacks.Set) *Process {
 	restoreInlined(p.Groups)
 	restoreTailCalls(p.Groups)
 	p.measureWork(set)
+	p.measureDrain()
 	return p
 }
 

@@ -7,6 +7,7 @@ import (
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
 )
 
 // leastBytesPerOpen is the least allocation that counts for as much work as opening something.
@@ -95,6 +96,31 @@ func (p *Process) weighWork(h *judge.History, author Author) {
 	}
 }
 
+// measureDrain finds what may be passing from one site to another, as connections do from the line that connects to the one that reconnects.
+func (p *Process) measureDrain() {
+	p.drained = map[[2]string][]int64{}
+	for _, g := range p.Groups {
+		g.drain(func(interval int32, closed int64) {
+			if p.drained[g.kind()] == nil {
+				p.drained[g.kind()] = make([]int64, len(p.Intervals))
+			}
+			p.drained[g.kind()][interval] += closed
+		})
+	}
+}
+
+func (g *Group) kind() [2]string { return [2]string{g.Resource, g.Type} }
+
+// drain visits the closes that followed a group's last open, if they went on for a while. A short life that ends an interval later is no drain.
+func (g *Group) drain(visit func(interval int32, closed int64)) {
+	_, last := g.openingIntervals()
+	for _, s := range g.Steps {
+		if s.Interval > last+1 && s.Closed > 0 && g.Attribution == table.FromEvent {
+			visit(s.Interval, int64(s.Closed))
+		}
+	}
+}
+
 // Spans sums some groups over the process's intervals. The result is valid until the next call.
 func (p *Process) Spans(groups []*Group) []judge.Span {
 	spans := slices.Grow(p.spans[:0], len(p.Intervals)+1)[:len(p.Intervals)]
@@ -135,6 +161,14 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	}
 	for _, end := range p.OlderEnds(c.Groups[0].Group) {
 		h.Spans[p.IntervalAt(end.Nanos)].Replaced += int64(end.By)
+	}
+	for i, n := range p.drained[c.Groups[0].kind()] {
+		h.Spans[i].Replaced += n
+	}
+	for _, g := range c.Groups {
+		g.drain(func(interval int32, closed int64) {
+			h.Spans[interval].Replaced = max(0, h.Spans[interval].Replaced-closed)
+		})
 	}
 	open := h.Spans[len(h.Spans)-1].Open
 	h.Spans = append(h.Spans, judge.Span{End: h.Spans[len(h.Spans)-1].End, Floor: open, Peak: open, Open: open})

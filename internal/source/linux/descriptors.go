@@ -152,9 +152,10 @@ func (p *process) lowestFree() (number int32) {
 // another use, as when output is redirected and restored, so a standard stream never becomes a site's.
 func (t *tracker) duplicate(p *process, r *perf.Record, d descriptor, from int32) {
 	const standardStreams = 3
-	d.typeName = "File"
 	if original := p.descriptors[from]; original != nil {
 		d.typeName, d.name = original.typeName, original.currentName(t.now)
+	} else {
+		d.typeName, d.name = readLink(t.link(p.pid, from))
 	}
 	if old := p.descriptors[d.number]; old != nil {
 		t.close(p, r.TID, old, source.Closed)

@@ -26,6 +26,8 @@ func (h *host) identify(pid uint32, comm string) (name, commandLine string, want
 	return h.options.Identify(event.PID(pid), comm)
 }
 
+func (*host) link(pid uint32, number int32) string { return linkOf(pid, number) }
+
 func (h *host) image(p *process, m *mapping) *unwind.Image {
 	key := [2]uint64{m.device, m.inode}
 	if image, known := h.images[key]; known {

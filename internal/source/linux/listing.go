@@ -82,7 +82,7 @@ func (t *tracker) reconcile(p *process, l *list) {
 		switch d.name = cmp.Or(l.sockets[e.link], d.name); {
 		case !p.listed:
 			t.open(p, d, source.Older, nil)
-		case p.strangers[number] == e.link:
+		case p.strangers[number] == e.link || t.formats == nil:
 			t.open(p, d, source.Found, nil)
 		default:
 			strangers[number] = e.link

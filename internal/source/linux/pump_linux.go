@@ -75,7 +75,11 @@ func (s *Source) step(list bool) (busy bool) {
 	s.readNames()
 	if began := perf.Now(); list || began >= s.nextListing {
 		records += s.takeLists()
-		s.nextListing = began + max(int64(listingPeriod), listingShare*(perf.Now()-began))
+		share := int64(listingShare)
+		if s.session == nil {
+			share = soleListingShare
+		}
+		s.nextListing = began + max(int64(listingPeriod), share*(perf.Now()-began))
 	}
 	batch := s.batch
 	s.batch = nil

@@ -33,6 +33,8 @@ const (
 	busyPause, idlePause = 4 * time.Millisecond, 25 * time.Millisecond
 	// /proc is listed this often, unless that would take over one part in listingShare of the time.
 	listingPeriod, listingShare = 200 * time.Millisecond, 100
+	// soleListingShare applies where the listings are all that there is.
+	soleListingShare = 10
 	// runtimeLag is how long a .NET runtime's events may take to arrive.
 	runtimeLag = event.Time(1500 * time.Millisecond)
 )

@@ -15,6 +15,8 @@ import (
 type system interface {
 	// identify returns a process's name and command line, and whether it is to be recorded.
 	identify(pid uint32, comm string) (name, commandLine string, wanted bool)
+	// link returns what /proc shows for a descriptor now.
+	link(pid uint32, number int32) string
 	// image returns the file behind a mapping, or nil.
 	image(p *process, m *mapping) *unwind.Image
 }

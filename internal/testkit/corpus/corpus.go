@@ -31,6 +31,8 @@ type Case struct {
 	// requests are when the process did a unit of its work.
 	requests []float64
 	lives    []life
+	// neighbours are handles of the site's type that another site opened.
+	neighbours []life
 }
 
 // life is one handle of the site. One that is older than the history opens before 0.

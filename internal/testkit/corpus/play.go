@@ -41,6 +41,9 @@ func (c *Case) Play(pid event.PID, sink event.Sink) {
 			add(l, SiteType, siteAddress)
 		}
 	}
+	for _, l := range c.neighbours {
+		add(l, SiteType, workAddress)
+	}
 	// Only part of a process's work shows in its handles.
 	visible := c.scale(0.1, 1)
 	for _, t := range c.requests {

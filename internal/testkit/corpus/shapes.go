@@ -117,6 +117,12 @@ var Shapes = []Shape{
 			c.lives = append(c.lives, life{-1, l.opened})
 		}
 	}},
+	{"connections that are reopened elsewhere", Unsettled, func(c *Case) {
+		c.leak(c.scale(30, 200), 0.02, 1)
+		for _, l := range c.lives {
+			c.neighbours = append(c.neighbours, life{0, l.opened})
+		}
+	}},
 	{"late pool", Unsettled, func(c *Case) { c.burst(c.between(0.5, 0.95), c.scale(0.001, 0.04), int(c.scale(10, 150)), never) }},
 	{"two pools", Unsettled, func(c *Case) {
 		c.burst(0, 0.02, int(c.scale(10, 100)), never)

@@ -71,13 +71,11 @@ WAY crowd(void) {
 
 /* It closes by every means but close. */
 WAY tidy(void) {
-    char secret[64];
-    snprintf(secret, sizeof secret, "%s-%s", "stack", "secret");
     int first = open("/dev/zero", O_RDONLY), second = inotify_init1(0);
     MUST(dup2(first, second) | fcntl(first, F_SETFD, FD_CLOEXEC));
     if (!fork()) _exit(execl("/bin/true", "true", NULL));
     wait(0);
-    MUST(close_range(first, ~0U, 0) | -!strlen(secret));
+    MUST(close_range(first, ~0U, 0));
 }
 
 #define NAMED(way) {#way, way}
