@@ -74,12 +74,17 @@ func (s *Source) step(list bool) (busy bool) {
 	}
 	s.readNames()
 	if began := perf.Now(); list || began >= s.nextListing {
-		records += s.takeLists()
+		lists := s.takeLists()
+		records += int64(len(lists))
 		share := int64(listingShare)
 		if s.session == nil {
 			share = soleListingShare
 		}
 		s.nextListing = began + max(int64(listingPeriod), share*(perf.Now()-began))
+		if began = perf.Now(); list || began >= s.nextSockets {
+			nameSockets(lists)
+			s.nextSockets = began + socketsShare*(perf.Now()-began)
+		}
 	}
 	batch := s.batch
 	s.batch = nil
@@ -102,10 +107,9 @@ func (s *Source) readNames() {
 	t.unnamed = t.unnamed[:0]
 }
 
-func (s *Source) takeLists() (lists int64) {
+func (s *Source) takeLists() (listed []*process) {
 	t := s.tracker
 	family := sync.OnceValue(childrenByParent)
-	networks := map[string]map[string]string{}
 	for _, pid := range slices.Collect(maps.Keys(t.processes)) {
 		p := t.processes[pid]
 		if p.pending != nil || p.attaching {
@@ -114,16 +118,26 @@ func (s *Source) takeLists() (lists int64) {
 		if s.session == nil {
 			s.lookForChanges(p, family()[pid])
 		}
-		if p.pending = takeList(p); p.pending != nil && p.pending.hasSockets(p) {
-			network, _ := os.Readlink(procPath(pid, "ns/net"))
-			if networks[network] == nil {
-				networks[network] = socketsOf(pid)
-			}
-			p.pending.sockets = networks[network]
+		if p.pending = takeList(p); p.pending != nil {
+			listed = append(listed, p)
 		}
-		lists++
 	}
-	return lists
+	return listed
+}
+
+// nameSockets has a budget of its own, since a busy machine's table of sockets is slow to read.
+func nameSockets(listed []*process) {
+	networks := map[string]map[string]string{}
+	for _, p := range listed {
+		if !p.pending.hasSockets(p) {
+			continue
+		}
+		network, _ := os.Readlink(procPath(p.pid, "ns/net"))
+		if networks[network] == nil {
+			networks[network] = socketsOf(p.pid)
+		}
+		p.pending.sockets = networks[network]
+	}
 }
 
 // lookForChanges stands in for the records of forks and new programs.

@@ -35,6 +35,8 @@ const (
 	listingPeriod, listingShare = 200 * time.Millisecond, 100
 	// soleListingShare applies where the listings are all that there is.
 	soleListingShare = 10
+	// socketsShare is the same for the tables that name sockets.
+	socketsShare = 25
 	// runtimeLag is how long a .NET runtime's events may take to arrive.
 	runtimeLag = event.Time(1500 * time.Millisecond)
 )
@@ -64,10 +66,10 @@ type Source struct {
 	freezeOnce      sync.Once
 
 	// mu guards the rest.
-	mu          sync.Mutex
-	tracker     *tracker
-	batch       []event.Event
-	nextListing int64
+	mu                       sync.Mutex
+	tracker                  *tracker
+	batch                    []event.Event
+	nextListing, nextSockets int64
 }
 
 // Open starts nothing until a process is named. Close it when done.

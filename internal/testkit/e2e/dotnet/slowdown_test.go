@@ -26,7 +26,7 @@ func BenchmarkSlowdown(b *testing.B) {
 				var untraced, traced float64
 				for b.Loop() {
 					untraced += nanoseconds(b, exec.Command(command[0], command[1:]...))
-					cmd, _ := recordCommand(b, append([]string{"--allocations", allocations, "--"}, command...)...)
+					cmd, _ := recordCommand(b, append([]string{"--via", "eventpipe", "--allocations", allocations, "--"}, command...)...)
 					traced += nanoseconds(b, cmd)
 				}
 				b.ReportMetric(traced/float64(b.N*work.steps), "ns/op")

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -113,6 +114,20 @@ func TestDotnetRunTracesTheProgramAndNotTheSDK(t *testing.T) {
 					t.Errorf("a finding in another process: %+v", f)
 				}
 			}
+		})
+	}
+}
+
+func TestWhatAnAttachNames(t *testing.T) {
+	for via, want := range map[string]blame{"eventpipe": sawtoothByType, "perf": sawtooth} {
+		t.Run(via, func(t *testing.T) {
+			if via == "perf" && runtime.GOOS != "linux" {
+				t.Skip("only Linux has it")
+			} else if via == "perf" {
+				testenv.Need(t, "the right to record system calls", exec.Command(leaktrace, "doctor").Run())
+			}
+			_, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600"))
+			want.check(t, record(t, "--via", via, "--pid", pid, "--duration", "4s"))
 		})
 	}
 }

@@ -161,3 +161,13 @@ func TestDoctor(t *testing.T) {
 		t.Error(output)
 	}
 }
+
+func TestTheManualsStory(t *testing.T) {
+	source := filepath.Join(testenv.Root(), "examples", "descriptors", "probe.c")
+	program := compileC(t, "probe", source)
+	before, after := record(t, "--", program), record(t, "--", program, "--fixed")
+	checkLine(t, only(t, before), finding.Leak, source, "leak */")
+	if output := run(t, exec.Command(leaktrace, "diff", before, after)).Stdout; !strings.Contains(output, "FIXED") {
+		t.Error(output)
+	}
+}
