@@ -16,12 +16,16 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 	} else if r.Excess-baseline < h.Least*nearly {
 		return r.because(Once)
 	}
-	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause {
+	began, ended, _, _ := excess.byClock(spans).extent()
+	// A handful within a moment is one event, however much of the work that moment held.
+	if r.Excess < h.Least && ended-began < lastingShare && ended < 1-endShare {
+		return r.because(Once)
+	}
+	// Where there is next to no other work, a few last opens are not the program working on.
+	work := accumulate(spans, func(i int) float64 { return spans[i].Work })
+	aloneToTheEnd := work.by(1)-work.by(first) < r.Excess*aloneShare && 1-ended < restShare
+	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause && !aloneToTheEnd {
 		lasted := last > startShare && last-first > lastingShare && rises > 1
-		// A handful within a moment is one event, however much of the work that moment held.
-		if from, to, _, _ := excess.byClock(spans).extent(); r.Excess < h.Least && to-from < lastingShare {
-			lasted = false
-		}
 		if r.Reason = Once; lasted && h.paceOf(excess, first, last).Reason != Once {
 			r.Reason = Stopped
 		}

@@ -51,6 +51,12 @@ func TestEachReason(t *testing.T) {
 			}
 			h.Spans[47].Work = 5
 		}), judge.Steady},
+		"alone, and then a few last opens": {with(piling(slices.Concat(repeat(8, 46), repeat(0, 2))...), func(h *judge.History) {
+			for i := range h.Spans {
+				h.Spans[i].Work = 0.5
+			}
+			h.Spans[47].Work = 9
+		}), judge.Steady},
 		"a handful for half the run":   {piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), judge.Stopped},
 		"up to a short last rest":      {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
 		"once, midway":                 {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},

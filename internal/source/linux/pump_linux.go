@@ -37,6 +37,7 @@ func (s *Source) pump() {
 
 // finish takes the two lists that a difference needs, and counts the losses that no record reported.
 func (s *Source) finish() {
+	// A runtime's stream stops at the same moment, so this must be quick.
 	for range 3 {
 		s.step(true)
 		time.Sleep(2 * settleTime)
@@ -81,7 +82,7 @@ func (s *Source) step(list bool) (busy bool) {
 			share = soleListingShare
 		}
 		s.nextListing = began + max(int64(listingPeriod), share*(perf.Now()-began))
-		if began = perf.Now(); list || began >= s.nextSockets {
+		if began = perf.Now(); !list && began >= s.nextSockets {
 			nameSockets(lists)
 			s.nextSockets = began + socketsShare*(perf.Now()-began)
 		}
