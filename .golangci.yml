@@ -37,7 +37,8 @@ linters:
           files: ["${base-path}/etw/**", "${base-path}/internal/source/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource, leaktrace/internal/elfid]
+          # The last two read an image's identity, which a live source must do while the file is there.
+          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource, leaktrace/internal/elfid, leaktrace/internal/symbolize/image]
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict

@@ -158,3 +158,18 @@ func TestTimersThatComeAndGo(t *testing.T) {
 		a.expect(t, explain.Options{}, want...)
 	}
 }
+
+// The last few are armed under a new stack, as after the JIT has recompiled the site, and have not yet fired twice.
+func TestNewestTimersFollowARecompiledSite(t *testing.T) {
+	a := newManagedApp()
+	site, recompiled := a.site("App.Session", "Open"), a.site("App.Session", "Open")
+	a.rounds(40, func() {
+		if a.round < 36 {
+			a.keepFiring(site)
+			return
+		}
+		a.keepFiring(recompiled)
+		a.rows[len(a.rows)-1].(*table.Timer).Firings = 1
+	})
+	a.expect(t, explain.Options{}, "leak 40 timer  @App.Session.Open")
+}

@@ -38,12 +38,21 @@ func (p *Process) countTimers() {
 			p.endOlder(g.Resource, "", Change{t.LastFired, 1})
 		}
 	}
+	// The newest timers count as the older ones of their stack turned out, if four in five of those still fire.
+	keepsFiring := func(g *Group) bool {
+		return g.Outstanding > 0 && g.Outstanding*5 >= (g.Opened-int64(len(waiting[g])))*4
+	}
+	// A stack that has only the newest is its predecessor's once the JIT has recompiled the site.
+	tookOver := func(g *Group) bool {
+		return len(changes[g]) == 0 && slices.ContainsFunc(p.Groups, func(before *Group) bool {
+			return before.Resource == g.Resource && before.Attribution == g.Attribution && keepsFiring(before) && isLastBefore(before, waiting[g])
+		})
+	}
 	for _, g := range p.Groups {
 		if g.Resource != resource.Timer.Name {
 			continue
 		}
-		// The newest timers count as the older ones of their site turned out, if four in five of those still fire.
-		if g.Outstanding > 0 && g.Outstanding*5 >= (g.Opened-int64(len(waiting[g])))*4 {
+		if keepsFiring(g) || tookOver(g) {
 			for _, armed := range waiting[g] {
 				g.Survive(armed, p.Window)
 				changes[g] = append(changes[g], Change{armed, 1})
@@ -61,6 +70,16 @@ func (p *Process) countTimers() {
 			}
 		}
 	}
+}
+
+// isLastBefore is true if some armings began when a group's ended, after a pause of at most three of its own.
+func isLastBefore(g *Group, armings []int64) bool {
+	if len(armings) == 0 || len(g.Born) < 2 {
+		return false
+	}
+	first, last := slices.Min(g.Born), slices.Max(g.Born)
+	pause := slices.Min(armings) - last
+	return pause > 0 && pause <= overduePeriods*(last-first)/int64(len(g.Born)-1)
 }
 
 // watchedUntil leaves out the seconds that the end rundown takes, during which no firing is recorded.

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package linux follows the descriptors and threads of chosen processes, from their system calls and from /proc.
 package linux
 

@@ -102,8 +102,8 @@ func socketsOf(pid uint32) map[string]string {
 		return nil
 	}
 	add := func(inode uint64, name string) { names[fmt.Sprintf("socket:[%d]", inode)] = name }
-	tcp4, _ := network.NetTCP()
-	tcp6, _ := network.NetTCP6()
+	tcp4, _ := network.NetTCP()  //nolint:staticcheck // its successor, netlink, would have to enter the target's network
+	tcp6, _ := network.NetTCP6() //nolint:staticcheck // as above
 	udp4, _ := network.NetUDP()
 	udp6, _ := network.NetUDP6()
 	for protocol, sockets := range map[string]procfs.NetIPSocket{"tcp": procfs.NetIPSocket(append(tcp4, tcp6...)), "udp": procfs.NetIPSocket(append(udp4, udp6...))} {

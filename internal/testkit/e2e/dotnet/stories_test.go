@@ -126,8 +126,11 @@ func TestWhatAnAttachNames(t *testing.T) {
 			} else if via == "perf" {
 				testenv.Need(t, "the right to record system calls", exec.Command(leaktrace, "doctor").Run())
 			}
-			_, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600"))
+			target, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600"))
 			want.check(t, record(t, "--via", via, "--pid", pid, "--duration", "4s"))
+			if err := target.Process.Kill(); err != nil {
+				t.Errorf("the target did not run on: %v", err)
+			}
 		})
 	}
 }

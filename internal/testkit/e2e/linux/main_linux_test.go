@@ -91,7 +91,7 @@ func checkLine(t *testing.T, f finding.Finding, verdict finding.Verdict, source,
 		t.Fatal(err)
 	}
 	line := 1 + slices.IndexFunc(strings.Split(string(text), "\n"), func(l string) bool { return strings.Contains(l, "/* "+mark) })
-	if f.Verdict != verdict || len(f.Stack) == 0 || filepath.Base(f.Stack[0].File) != filepath.Base(source) || int(f.Stack[0].Line) != line {
+	if f.Verdict != verdict || len(f.Stack) == 0 || filepath.Base(f.Stack[0].File) != filepath.Base(source) || f.Stack[0].Line != line {
 		t.Errorf("want %s at %s:%d, got %+v", verdict, source, line, f)
 	}
 }
