@@ -35,7 +35,7 @@ type Recording struct {
 	Via string
 	// Types narrows kernel handles to these object types.
 	Types []string
-	// Allocations is "exact", "sampled" or "off". The default is exact for a launch, except over ETW, and else sampled.
+	// Allocations is "exact", "adaptive", "sampled" or "off". The default is adaptive for a launch, and else sampled.
 	Allocations string
 	// Duration and MaxSize, in bytes, end the recording if they are not 0.
 	Duration time.Duration
@@ -43,6 +43,8 @@ type Recording struct {
 	// SnapshotEvery and SnapshotAtStop take heap snapshots, which pause the target and run its finalizers.
 	SnapshotEvery  time.Duration
 	SnapshotAtStop bool
+	// NoSnapshots leaves out the snapshots that a launched command gets if neither of those is set.
+	NoSnapshots bool
 }
 
 // AllowHelper lets Record start a second copy of this executable when it launches a command over EventPipe.
@@ -58,9 +60,8 @@ const checkpointPeriod = 2 * time.Second
 func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	r.Via = r.source()
 	if r.Allocations == "" {
-		// Over EventPipe nothing but its allocation names an object's site.
-		if r.Allocations = string(record.Sampled); r.Via != sourceETW && len(r.Command) > 0 {
-			r.Allocations = string(record.Exact)
+		if r.Allocations = string(record.Sampled); len(r.Command) > 0 {
+			r.Allocations = string(record.Adaptive)
 		}
 	}
 	if err := cmp.Or(r.Check(), private.CheckEmpty(r.Dir)); err != nil {
@@ -116,8 +117,10 @@ func (r *Recording) Check() error {
 		return errors.New("perf events are recorded only for chosen processes: use --pid or --name, or leave out --via")
 	case !slices.Contains([]string{sourceETW, sourcePerf, sourceEventPipe}, source):
 		return fmt.Errorf("unknown source %q", r.Via)
-	case allocations != record.Exact && allocations != record.Sampled && allocations != record.Off:
+	case !allocations.AtLaunchOnly() && allocations != record.Sampled && allocations != record.Off:
 		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
+	case r.NoSnapshots && (r.SnapshotEvery > 0 || r.SnapshotAtStop):
+		return errors.New("--no-snapshots contradicts --snapshot and --snapshot-every")
 	case len(r.Types) > 0 && source == sourceEventPipe:
 		return errors.New("--types narrows kernel handles and descriptors, which EventPipe does not record")
 	}
@@ -128,7 +131,7 @@ func (r *Recording) settings() map[string]string {
 	settings := map[string]string{"allocations": r.Allocations}
 	for name, value := range map[string]any{
 		"pid": r.PID, "name": r.Name, "all": r.All, "types": strings.Join(r.Types, ","), "duration": r.Duration,
-		"max-size": r.MaxSize, "snapshot-every": r.SnapshotEvery, "snapshot": r.SnapshotAtStop,
+		"max-size": r.MaxSize, "snapshot-every": r.SnapshotEvery, "snapshot": r.SnapshotAtStop, "snapshots-unasked": r.looksUnasked(),
 	} {
 		if text := fmt.Sprint(value); text != "" && text != "0" && text != "0s" && text != "false" {
 			settings[name] = text
@@ -164,20 +167,13 @@ func (r *Recording) run(ctx context.Context, source record.Capture, s *store) (r
 		helpers.Go(func() { every(running, progressPeriod, func() { r.Progress(s.status()) }) })
 	}
 	if r.SnapshotEvery > 0 {
-		helpers.Go(func() { r.takeSnapshots(tracing, source, s) })
+		helpers.Go(func() { every(tracing, r.SnapshotEvery, func() { takeSnapshot(tracing, source, s) }) })
+	} else if r.looksUnasked() {
+		helpers.Go(func() { takeUnaskedSnapshots(tracing, source, s) })
 	}
 	outcome, err := source.Run(tracing, s)
 	stopTracing(nil)
 	return outcome, err
-}
-
-func (r *Recording) takeSnapshots(ctx context.Context, source record.Capture, s *store) {
-	every(ctx, r.SnapshotEvery, func() {
-		// A tick may come while a command is still building, or as it exits.
-		if err := source.Snapshot(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, pipecapture.ErrNoHeap) {
-			s.Warn("A snapshot failed: " + err.Error())
-		}
-	})
 }
 
 // serve answers `leaktrace mark` and `leaktrace snapshot`.

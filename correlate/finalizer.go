@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/clr"
@@ -22,13 +23,27 @@ type finalizer struct {
 	// counts holds the current pass. The type's name comes after each object, so rows wait for the pass's end.
 	counts map[allocationKey]int64
 	last   event.Time
+	// running is the type whose finalizer was called last in the current pass, and calledAfter the latest collection then.
+	running     *managedType
+	calledAfter int32
+}
+
+// leastStall is longer than a busy process takes over several collections.
+const leastStall = event.Time(time.Second)
+
+// stall describes the running finalizer, if it has held up the rest.
+func (m *managed) stall(owner table.Owner, now event.Time, add func(Row)) {
+	if f := &m.finalizer; f.running != nil && m.collector.latest > f.calledAfter && now-f.last >= leastStall {
+		add(&table.FinalizerStall{At: at(f.last), Owner: owner, Type: f.running.String(), FirstGC: f.calledAfter + 1, LastGC: m.collector.latest})
+	}
 }
 
 func (c *Correlator) finalizerPass(p *process, e *clr.Finalizers) {
 	f := &p.managed.finalizer
+	p.managed.stall(p.Owner, c.now, c.emit)
 	f.rows(p.Owner, c.emit)
 	clear(f.counts)
-	f.tid = e.TID
+	f.tid, f.running = e.TID, nil
 	if e.Phase == event.Start {
 		latest := p.managed.collector.latest
 		f.gc, f.withoutGC = latest, latest == f.gc
@@ -48,6 +63,7 @@ func (m *managed) finalize(e *clr.Finalize) {
 	}
 	f.counts[key]++
 	f.tid, f.last, f.logged = e.TID, e.Time, true
+	f.running, f.calledAfter = key.typ, m.collector.latest
 }
 
 func (f *finalizer) rows(owner table.Owner, add func(Row)) {

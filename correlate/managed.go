@@ -20,6 +20,7 @@ type managed struct {
 	gcHandles   map[event.Address]*handle
 	threads     managedThreads
 	timers      timers
+	assemblies  assemblies
 	snapshots   snapshots
 	recent      map[event.TID]*recent
 }
@@ -46,6 +47,7 @@ func newManaged() *managed {
 		gcHandles:   map[event.Address]*handle{},
 		threads:     managedThreads{map[uint64]startingThread{}, map[uint64]event.TID{}, map[event.Address]event.TID{}},
 		timers:      timers{byID: map[uint64]*timer{}, runs: map[timerRun]int64{}},
+		assemblies:  assemblies{extra: map[uint64]*assembly{}, files: map[string]bool{}},
 		recent:      map[event.TID]*recent{},
 	}
 }
@@ -90,7 +92,10 @@ func (c *Correlator) runtimeEvent(p *process, e event.Event) {
 	case *clr.Finalizers:
 		c.finalizerPass(p, e)
 	case *clr.Finalize:
+		p.managed.stall(p.Owner, c.now, c.emit)
 		p.managed.finalize(e)
+	case *clr.ThreadSample:
+		c.emit(&table.ThreadSample{At: at(e.Time), Owner: p.Owner, TID: int64(e.TID), Stack: c.stack(p, &e.Header).ID()})
 	case *clr.Thread:
 		c.runtimeThread(p, e)
 	case *clr.Timer:
@@ -127,11 +132,12 @@ func (c *Correlator) runtimeFact(p *process, e event.Event) {
 		}
 		c.emit(&table.Method{
 			At: when, Owner: p.Owner, Op: opOf(e.Phase), MethodID: int64(e.ID), ReJIT: int64(e.ReJIT), ManagedID: int64(e.Module),
-			Start: int64(e.Start), Size: int32(e.Size), Token: int32(e.Token), TypeName: e.TypeName, Name: e.Name, Dynamic: e.Dynamic,
+			Start: int64(e.Start), Size: int32(e.Size), Token: int32(e.Token), TypeName: e.TypeName, Name: e.Name, Dynamic: e.Dynamic, Unoptimized: e.Unoptimized,
 		})
 	case *clr.ILMap:
 		c.emit(&table.ILMap{At: when, Owner: p.Owner, MethodID: int64(e.Method), ReJIT: int64(e.ReJIT), IL: slices.Clone(e.IL), Native: slices.Clone(e.Native)})
 	case *clr.Module:
+		c.countAssembly(p, e)
 		c.emit(&table.Module{
 			At: when, Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,
 			ManagedID: int64(e.ID), PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge),
@@ -147,6 +153,8 @@ func (c *Correlator) managedRemainder(p *process, add func(Row)) {
 	m.collector.rows(add)
 	m.allocations.rows(p.Owner, add)
 	m.finalizer.rows(p.Owner, add)
+	m.stall(p.Owner, c.now, add)
+	m.assemblies.rows(add)
 	m.timers.rows(p.Owner, c.now, add)
 	c.snapshotRemainder(p, add)
 }

@@ -24,12 +24,14 @@ type timers struct {
 	byID      map[uint64]*timer
 	runs      map[timerRun]int64
 	sweepSize int
+	// late is the longest that a periodic timer has waited for a thread. In a starved pool that is seconds, and in no order.
+	late event.Time
 }
 
 type timer struct {
 	row table.Timer
-	// expected is when it should next fire.
-	expected event.Time
+	// due is when it should next fire, and expected by when it will have, unless it was disposed.
+	due, expected event.Time
 }
 
 type timerRun struct {
@@ -55,12 +57,17 @@ func (c *Correlator) timer(p *process, e *clr.Timer) {
 		}
 	}
 	if !e.Fired {
-		t.row.PeriodMillis, t.expected = e.PeriodMillis, e.Time+millis(e.DueMillis)+millis(e.PeriodMillis)
+		t.row.PeriodMillis, t.due = e.PeriodMillis, e.Time+millis(e.DueMillis)
+		t.expected = t.due + millis(e.PeriodMillis)
 		return
 	}
 	if t.row.Firings++; t.row.Firings == 1 {
 		t.row.FirstFired = int64(e.Time)
 	}
+	if t.row.PeriodMillis > 0 {
+		ts.late, t.row.LateNanos = max(ts.late, e.Time-t.due), max(t.row.LateNanos, int64(e.Time-t.due))
+	}
+	t.due = e.Time + millis(t.row.PeriodMillis)
 	gap := (e.Time - event.Time(t.row.Nanos)) / event.Time(t.row.Firings)
 	t.row.LastFired, t.expected = int64(e.Time), e.Time+2*max(gap, millis(t.row.PeriodMillis))
 	ts.runs[timerRun{e.TID, t.row.Stack}]++
@@ -98,7 +105,8 @@ func (ts *timers) follow(moves objects.Moves) {
 func (ts *timers) rows(owner table.Owner, now event.Time, add func(Row)) {
 	var repeating []*timer
 	for _, t := range ts.byID {
-		if t.row.Firings > 1 || now <= t.expected {
+		queued := t.row.PeriodMillis > 0 && int64(ts.late) >= table.StarvedWait
+		if t.row.Firings > 1 || now <= t.expected || queued {
 			repeating = append(repeating, t)
 		}
 	}

@@ -24,10 +24,10 @@ const (
 	rundownPatience = 5 * time.Second
 )
 
-// The events that name a call site: allocations, SetGCHandle and ThreadCreating; and the arming of a timer.
+// The events that name a call site: allocations, SetGCHandle, ThreadCreating and ModuleLoad; and the arming of a timer.
 // The runtime's get a stack both from the kernel and from the runtime, since either walk can fail.
 var (
-	runtimeStackEvents   = []uint16{10, 20, 32, 30, 70}
+	runtimeStackEvents   = []uint16{10, 20, 32, 30, 70, 152}
 	frameworkStackEvents = []uint16{150}
 )
 
@@ -41,6 +41,8 @@ func (s *Session) enableRuntime() error {
 	keywords := uint64(runtimeKeywords)
 	if s.options.EveryAllocation {
 		keywords |= clr.KeywordEveryAllocation
+	} else if s.options.AdaptiveAllocation {
+		keywords |= clr.KeywordAdaptiveAllocation
 	}
 	requests := []evntrace.Request{
 		request(wire.Runtime, clr.LevelVerbose, keywords, runtimeStackEvents...),

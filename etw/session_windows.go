@@ -49,6 +49,8 @@ type Options struct {
 	Types []string
 	// EveryAllocation adds an event for each object that a .NET process started from now on allocates.
 	EveryAllocation bool
+	// AdaptiveAllocation does so for up to about 100 objects of each type a second.
+	AdaptiveAllocation bool
 }
 
 // Session is a live recording of handles, processes, threads, modules and the .NET runtime.

@@ -9,6 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/windows/evntrace"
 	"leaktrace/internal/source/windows/live"
@@ -45,7 +46,7 @@ func (s *Session) Snapshot(ctx context.Context) error {
 		return err
 	}
 	if len(targets) == 0 {
-		return errors.New("no target is a running .NET process, so there is no heap to take a snapshot of")
+		return source.ErrNoHeap
 	}
 	for _, pid := range targets {
 		if dumpErr := s.dumpHeap(ctx, pid); dumpErr != nil {
@@ -94,7 +95,7 @@ func awaitDump(ctx context.Context, l *logger, pid uint32, dump *live.Dump) erro
 		return records, during != 0 || len(stillManaged([]uint32{pid})) == 0
 	})
 	if err == nil && during == 0 {
-		return errors.New("it exited first")
+		return fmt.Errorf("it exited first: %w", source.ErrNoHeap)
 	}
 	return err
 }

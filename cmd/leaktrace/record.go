@@ -33,11 +33,12 @@ On Windows, from an elevated terminal, it records kernel handles and .NET events
 On Linux, as root, it records any program's descriptors and threads, and .NET's events too.
 On macOS, with --all on Linux, or with --via eventpipe, it records .NET programs only.
 
---allocations exact logs every .NET object with its stack, and works only for a launch. Allocation
-itself becomes some 50 times slower, but off Windows nothing else names the site of a GCHandle
-or of an undisposed object with no descriptor, so it is the default there. sampled logs one per 100 KB and costs next to nothing.
+A launched .NET program gets heap snapshots, ever more rarely, unless you say --no-snapshots. An
+attached one gets none unless you ask. Each pauses it for a full collection, and runs its finalizers.
 
-A heap snapshot pauses the target for a full collection, and runs its finalizers.
+--allocations adaptive logs up to about 100 .NET objects of each type a second, with their stacks,
+which name the line that keeps an object. exact logs them all, and makes allocation some 50 times
+slower. Both work only for a launch. sampled logs one per 100 KB and costs next to nothing.
 
 If COMMAND fails, leaktrace still reports, then exits with status 1.`,
 		Example: `  leaktrace record -- app.exe --serve
@@ -57,7 +58,8 @@ If COMMAND fails, leaktrace still reports, then exits with status 1.`,
 	flags.StringSliceVar(&to.Types, "types", nil, "record only these `TYPES` of handle or descriptor, such as File,Socket")
 	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
 	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
-	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: exact for a launch, except over ETW, else sampled)", "exact", "sampled", "off")
+	flags.BoolVar(&to.NoSnapshots, "no-snapshots", false, "take no heap snapshots of a launched .NET program")
+	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: adaptive for a launch, else sampled)", "exact", "adaptive", "sampled", "off")
 	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, perf on Linux, else eventpipe)", "etw", "perf", "eventpipe")
 	r.addTo(cmd)
 	r.upload.addTo(cmd)

@@ -31,6 +31,8 @@ type Finding struct {
 	Verdict  Verdict `json:"verdict"`
 	Resource string  `json:"resource"`
 	Type     string  `json:"type"`
+	// Thing names what is counted as a program's author knows it, in the plural, where that is not Type.
+	Thing string `json:"thing,omitempty"`
 	// PID and Process name the holder, which may differ from the process that Stack ran in.
 	PID        int32            `json:"pid"`
 	Process    string           `json:"process"`
@@ -43,7 +45,9 @@ type Finding struct {
 	Caller string `json:"caller,omitempty"`
 	// Call is the library function that the site called, if that is known.
 	Call string `json:"call,omitempty"`
-	// Inferred is true if the site is where the target was allocated, not where it was leaked.
+	// MadeAt is where the things were made, if the site is another line: the one that keeps them, or that made their owner.
+	MadeAt *Frame `json:"made_at,omitempty"`
+	// Inferred is true if the site is where a target or an owner was allocated, and no event places the leak itself.
 	Inferred      bool     `json:"inferred,omitempty"`
 	TargetType    string   `json:"target_type,omitempty"`
 	Opened        int64    `json:"opened"`
@@ -68,6 +72,10 @@ type Finding struct {
 	// Source is the text of the site's line, if the sources were given.
 	Source string `json:"source,omitempty"`
 
+	// MethodID is the id of the site's whole method. It is set if the site is a later line there, and no other finding has that id.
+	MethodID string `json:"-"`
+	// ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.
+	ReleaseUnseen bool `json:"-"`
 	// Curve is the number open over time.
 	Curve []Point `json:"-"`
 	// Paths are the distinct stacks that the finding covers.
@@ -131,7 +139,9 @@ type Point struct{ Nanos, Floor, Peak, Value int64 }
 
 // Path is one distinct stack, from the site outwards, and its share of a finding.
 type Path struct {
-	Stack                          table.StackID
-	Frames                         []Frame
+	Stack  table.StackID
+	Frames []Frame
+	// Ordinal counts the earlier lines of the site's method that open the same type.
+	Ordinal                        int
 	Opened, Outstanding, Finalized int64
 }

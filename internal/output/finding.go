@@ -20,7 +20,7 @@ func (t *text) finding(f *finding.Finding) {
 	t.line(verdictStyles[f.Verdict], "%s  %s %s", strings.ToUpper(string(f.Verdict)), subject(f, amount(f)), place(f))
 	t.line("", "  %s%s", sparkline(f.Curve), f.Evidence)
 	for _, detail := range [][2]string{
-		{"calls", f.Call}, {"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
+		{"calls", f.Call}, {"made in", madeAt(f)}, {"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
 		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", t.elsewhere(f)},
 	} {
 		if detail[1] != "" {
@@ -34,6 +34,13 @@ func (t *text) finding(f *finding.Finding) {
 	if f.Advice != "" {
 		t.line(bold, "  next: %s", f.Advice)
 	}
+}
+
+func madeAt(f *finding.Finding) string {
+	if f.MadeAt == nil {
+		return ""
+	}
+	return strings.TrimSpace(f.MadeAt.String() + " " + f.MadeAt.Position())
 }
 
 func amount(f *finding.Finding) int64 {
@@ -62,7 +69,11 @@ func subject(f *finding.Finding, n int64) string {
 	}
 	kind := resource.Named(f.Resource)
 	noun := kind.Noun(f.Type, n)
-	if kind.VagueTypes {
+	if f.Thing != "" {
+		if noun = f.Thing; kind.Finalizable {
+			noun += " (" + f.Type + ")"
+		}
+	} else if kind.VagueTypes {
 		noun += prefixed(" to ", f.TargetType)
 	}
 	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, finding.ProcessName(f.Process, f.PID))

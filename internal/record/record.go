@@ -7,6 +7,7 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
+	"leaktrace/internal/source"
 )
 
 // Allocations is how much the .NET runtime reports of what the target allocates.
@@ -14,10 +15,18 @@ type Allocations string
 
 // The levels of detail.
 const (
-	Exact   Allocations = "exact"
-	Sampled Allocations = "sampled"
-	Off     Allocations = "off"
+	Exact Allocations = "exact"
+	// Adaptive logs every object of a type, up to about 100 a second.
+	Adaptive Allocations = "adaptive"
+	Sampled  Allocations = "sampled"
+	Off      Allocations = "off"
 )
+
+// AtLaunchOnly is true of a level that must be asked for before the runtime starts.
+func (a Allocations) AtLaunchOnly() bool { return a == Exact || a == Adaptive }
+
+// ErrNoHeap is the failure of a snapshot that came when no target was running .NET.
+var ErrNoHeap = source.ErrNoHeap
 
 // Plan says what to record. Exactly one of PID, Name, All and Command is set.
 type Plan struct {

@@ -1,7 +1,11 @@
 // Package source holds what every source of events shares. The sources themselves are in its folders.
 package source
 
-import "leaktrace/event"
+import (
+	"errors"
+
+	"leaktrace/event"
+)
 
 // Sight is a source's statement of what it would report from now on, even if nothing happens.
 // A kind of resource that it leaves out counts as seen in a process once an event of that kind arrives.
@@ -25,3 +29,6 @@ const (
 	SystemCalls DescriptorSight = iota + 1
 	Listings
 )
+
+// ErrNoHeap is the failure of a snapshot that came when no target was running .NET.
+var ErrNoHeap = errors.New("no target is a running .NET process, so there is no heap to take a snapshot of")

@@ -35,16 +35,17 @@ type Method struct {
 	InTrace
 	At
 	Owner
-	Op        string `parquet:"op,dict"`
-	MethodID  int64  `parquet:"method_id"`
-	ReJIT     int64  `parquet:"rejit_id"`
-	ManagedID int64  `parquet:"managed_id,dict"`
-	Start     int64  `parquet:"start"`
-	Size      int32  `parquet:"size"`
-	Token     int32  `parquet:"token"`
-	TypeName  string `parquet:"type_name,dict"`
-	Name      string `parquet:"name,dict"`
-	Dynamic   bool   `parquet:"dynamic"`
+	Op          string `parquet:"op,dict"`
+	MethodID    int64  `parquet:"method_id"`
+	ReJIT       int64  `parquet:"rejit_id"`
+	ManagedID   int64  `parquet:"managed_id,dict"`
+	Start       int64  `parquet:"start"`
+	Size        int32  `parquet:"size"`
+	Token       int32  `parquet:"token"`
+	TypeName    string `parquet:"type_name,dict"`
+	Name        string `parquet:"name,dict"`
+	Dynamic     bool   `parquet:"dynamic"`
+	Unoptimized bool   `parquet:"unoptimized" added:"true"`
 }
 
 // ILMap pairs native offsets in one method body with IL offsets, in no order.

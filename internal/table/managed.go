@@ -1,5 +1,7 @@
 package table
 
+import "time"
+
 // GC is one garbage collection. At is its start.
 type GC struct {
 	InTrace
@@ -52,7 +54,27 @@ type Finalization struct {
 	Count int64   `parquet:"count,delta"`
 }
 
-// Timer is one timer that fired more than once, or was not yet due at the end.
+// FinalizerStall is one finalizer that was still running when later collections began. At is when it was called.
+type FinalizerStall struct {
+	InTrace
+	At
+	Owner
+	Type string `parquet:"type,dict"`
+	// FirstGC and LastGC are the numbers of the collections that began meanwhile.
+	FirstGC int32 `parquet:"first_gc_number"`
+	LastGC  int32 `parquet:"last_gc_number"`
+}
+
+// ThreadSample is where one managed thread was when the finalizer seemed blocked.
+type ThreadSample struct {
+	InTrace
+	At
+	Owner
+	TID   int64   `parquet:"tid"`
+	Stack StackID `parquet:"stack_id,optional"`
+}
+
+// Timer is one timer that fired more than once, or had yet to have its turn at the end.
 // At and Stack are its first arming; a timer older than the trace has no stack, and At is its first firing.
 type Timer struct {
 	InTrace
@@ -66,7 +88,12 @@ type Timer struct {
 	Firings      int64 `parquet:"firings"`
 	FirstFired   int64 `parquet:"first_fired_ns"`
 	LastFired    int64 `parquet:"last_fired_ns"`
+	// LateNanos is the longest that a periodic timer's firing was overdue.
+	LateNanos int64 `parquet:"late_ns,optional" added:"true"`
 }
+
+// StarvedWait is the LateNanos from which the thread pool counts as starved, and a timer's silence proves nothing.
+const StarvedWait = int64(time.Second)
 
 // TimerRun counts the callbacks that one thread ran for the timers armed at one stack.
 type TimerRun struct {
@@ -77,9 +104,11 @@ type TimerRun struct {
 	Runs  int64   `parquet:"runs"`
 }
 
-func (*GC) Table() string           { return "gcs" }
-func (*ManagedType) Table() string  { return "managed_types" }
-func (*Allocation) Table() string   { return "allocations" }
-func (*Finalization) Table() string { return "finalizations" }
-func (*Timer) Table() string        { return "timers" }
-func (*TimerRun) Table() string     { return "timer_runs" }
+func (*GC) Table() string             { return "gcs" }
+func (*ManagedType) Table() string    { return "managed_types" }
+func (*Allocation) Table() string     { return "allocations" }
+func (*Finalization) Table() string   { return "finalizations" }
+func (*FinalizerStall) Table() string { return "finalizer_stalls" }
+func (*ThreadSample) Table() string   { return "thread_samples" }
+func (*Timer) Table() string          { return "timers" }
+func (*TimerRun) Table() string       { return "timer_runs" }

@@ -21,7 +21,7 @@ const heapUnit = 128 << 10
 // audit sets the findings against the process's own totals. Growth that none of them accounts for is a finding too.
 func (f *Facts) audit(p *site.Process, found, unlisted []*item) (more []*item) {
 	listed := filter(found, func(it *item) bool { return it.Verdict.NeedsAttention() })
-	more = []*item{f.auditHandles(p, listed), f.auditHeap(p, listed), auditAssemblies(p)}
+	more = []*item{f.auditHandles(p, listed), f.auditHeap(p, listed), auditAssemblies(p, listed)}
 	for _, kind := range resource.All {
 		more = append(more, auditSites(p, kind, filter(unlisted, func(it *item) bool { return it.Resource == kind.Name && slices.Contains(found, it) })))
 	}
@@ -164,7 +164,11 @@ func (f *Facts) auditHeap(p *site.Process, listed []*item) *item {
 	return it
 }
 
-func auditAssemblies(p *site.Process) *item {
+// auditAssemblies serves traces that were stored without the assemblies' stacks, and sums those that many sites load.
+func auditAssemblies(p *site.Process, listed []*item) *item {
+	if slices.ContainsFunc(listed, func(it *item) bool { return it.Resource == resource.Assembly.Name }) {
+		return nil
+	}
 	samples := []judge.Span{sample(p.Sights[resource.Handle.Name].Nanos, 0)}
 	for _, change := range append(p.Assemblies, load.Change{Nanos: p.End}) {
 		samples = append(samples, sample(change.Nanos, max(0, samples[len(samples)-1].Open+int64(change.By))))

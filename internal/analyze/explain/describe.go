@@ -17,16 +17,19 @@ func (it *item) describe(whole bool) {
 		it.Stack = append([]finding.Frame{}, it.Stack...)
 		return
 	}
-	it.Stack = copyFrames(it.main.Path[:min(1, len(it.main.Path))])
+	lead := cmp.Or(it.lead, it.main).Path
+	it.Stack = copyFrames(lead[:min(1, len(lead))])
 	for _, g := range it.cluster.Groups {
-		path := finding.Path{Stack: g.Stack, Opened: g.Opened, Outstanding: g.Outstanding, Finalized: g.Finalized}
+		path := finding.Path{Stack: g.Stack, Ordinal: g.Ordinal, Opened: g.Opened, Outstanding: g.Outstanding, Finalized: g.Finalized}
 		if whole {
 			path.Frames = copyFrames(g.Path)
 		}
 		it.Paths = append(it.Paths, path)
 	}
 	if whole {
-		it.Stack, it.Curve = copyFrames(it.main.Path), it.points()
+		if it.Stack = copyFrames(lead); it.Curve == nil {
+			it.Curve = it.points()
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -50,6 +51,16 @@ type item struct {
 	cluster *site.Cluster
 	// main is the group whose stack the finding shows.
 	main *site.Group
+	// lead takes its place if the line to change is another.
+	lead *site.Group
+	// bug is its kind, if that is known, and owner the type to dispose otherwise.
+	bug   *resource.Bug
+	owner string
+	words words
+	// bounded is true of things that go by themselves in time.
+	bounded bool
+	// made lists the lines that allocated its objects, and what grows with them.
+	made []site.Line
 	// handles are its GC handles, once a snapshot has been searched for them.
 	handles []liveHandle
 }
@@ -109,7 +120,19 @@ func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
 		}
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Verdict.NeedsAttention() })
+	for _, it := range items {
+		f.recognise(it)
+	}
+	f.doubtUntoldTimers(p, items)
 	items, err := f.addHeapFindings(p, fold(p, items))
+	items = f.blameFinalizer(p, foldByLine(items))
+	for _, it := range items {
+		if slices.ContainsFunc(items, func(other *item) bool {
+			return it.MethodID != "" && other.ID == it.MethodID && other.Verdict.NeedsAttention()
+		}) {
+			it.MethodID = ""
+		}
+	}
 	return append(items, f.audit(p, items, unlisted)...), err
 }
 

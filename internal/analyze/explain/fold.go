@@ -130,3 +130,33 @@ func timersRunBy(p *site.Process, threads *item, items []*item) *item {
 func (it *item) covers(stack table.StackID) bool {
 	return slices.ContainsFunc(it.cluster.Groups, func(g *site.Group) bool { return g.Stack == stack })
 }
+
+// causeOrder ranks the resources by how well each explains the others that one line leaks with it.
+var causeOrder = []*resource.Kind{resource.Assembly, resource.Handle, resource.Timer, resource.Thread, resource.GCHandle, resource.Object}
+
+// foldByLine makes one finding of all that one line of a .NET program leaks, such as a watcher's descriptor, its thread and its buffer.
+func foldByLine(items []*item) []*item {
+	rank := func(it *item) int { return slices.Index(causeOrder, resource.Named(it.Resource)) }
+	suspects := filter(items, func(it *item) bool { return it.Verdict.NeedsAttention() && it.process.Managed && it.line().Number > 0 })
+	slices.SortStableFunc(suspects, func(a, b *item) int { return cmp.Or(rank(a)-rank(b), worseFirst(a, b)) })
+	type cause struct {
+		site.Line
+		caller string
+	}
+	byLine, folded := map[cause]*item{}, map[*item]bool{}
+	for _, it := range suspects {
+		key := cause{it.line(), it.Caller}
+		whole := byLine[key]
+		if whole == nil {
+			byLine[key] = it
+			continue
+		}
+		folded[it], whole.Parts = true, slices.Concat(whole.Parts, []finding.Part{it.asPart()}, it.Parts)
+		whole.RetainedBytes = cmp.Or(whole.RetainedBytes, it.RetainedBytes)
+		if whole.Verdict == finding.Unclear && it.Verdict != finding.Unclear && whole.main != nil {
+			whole.Verdict, whole.Evidence, whole.words = it.Verdict, whole.evidence(), words{}
+			whole.advise()
+		}
+	}
+	return slices.DeleteFunc(items, func(it *item) bool { return folded[it] })
+}

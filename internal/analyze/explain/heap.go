@@ -1,8 +1,11 @@
 package explain
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
@@ -25,9 +28,12 @@ func (f *Facts) loadHeaps() error {
 	if err != nil {
 		return err
 	}
+	if heaps != nil {
+		f.Stacks.Label(f.options.Owners)
+	}
 	f.heaps = map[table.ProcessKey]*processHeap{}
 	for _, h := range heaps {
-		growths, graph, err := h.Growths(f.Window.Holds)
+		growths, graph, err := h.Growths(f.Window.Holds, f.ownAllocations(h.Key))
 		if err != nil {
 			return err
 		}
@@ -37,6 +43,17 @@ func (f *Facts) loadHeaps() error {
 		f.heaps[h.Key] = &processHeap{h, growths, graph}
 	}
 	return nil
+}
+
+// ownAllocations lists what a process's own code is known to have allocated, which is the surest measure of a quiet program's work.
+func (f *Facts) ownAllocations(key table.ProcessKey) []table.Allocation {
+	own := map[table.StackID]bool{}
+	return filter(f.Process(table.Owner{Process: key}).Allocations, func(a table.Allocation) bool {
+		if _, known := own[a.Stack]; !known {
+			own[a.Stack] = site.Of(f.Stacks.Stack(a.Stack)).Author == site.ByProgram
+		}
+		return own[a.Stack] && !a.Sampled
+	})
 }
 
 // addHeapFindings completes one process's findings from its snapshots, and adds those that only the heap shows.
@@ -56,16 +73,80 @@ func (f *Facts) addHeapFindings(p *site.Process, items []*item) ([]*item, error)
 		return nil, err
 	}
 	byTarget := f.explainTimers(h.graph, items)
-	for _, g := range h.growths {
-		switch same := sameCause(g, byHandle, byTarget); {
-		case same == nil:
-			items = append(items, f.objectFinding(p, g))
-		case g.Verdict() == finding.Leak && same.Verdict != finding.Leak:
-			same.Verdict, same.Evidence = finding.Leak, growthEvidence(g)
-			same.Advice = same.advice()
+	// What is kept by timers comes first, since it may reveal a finding that the other growths only repeat.
+	for _, g := range slices.Concat(filter(h.growths, keptByTimers), filter(h.growths, func(g heap.Growth) bool { return !keptByTimers(g) && !g.Queued })) {
+		it := f.objectFinding(p, g)
+		same := sameCause(g, byHandle, byTarget)
+		if same == nil && g.Verdict().NeedsAttention() {
+			same = cmp.Or(f.armedAt(g, it, items), madeBy(g, it, items))
+		}
+		if same == nil {
+			items = append(items, it)
+		} else {
+			same.confirm(g, it)
 		}
 	}
 	return items, nil
+}
+
+func keptByTimers(g heap.Growth) bool { return g.Shape == heap.Timer && !g.Queued }
+
+// confirm adds what the heap shows of a finding.
+func (it *item) confirm(g heap.Growth, objects *item) {
+	if it.RetainedBytes == nil {
+		it.RetainedBytes, it.RootPath = objects.RetainedBytes, g.Path
+	} else if g.Shape == heap.Collection && it.Resource == resource.Timer.Name {
+		it.Caveats = append(it.Caveats, fmt.Sprintf("They are also kept in a %s held by %s: take each out of that too.", g.Through, g.Owner))
+	}
+	if g.Verdict().Severity() > it.Verdict.Severity() && it.eventsFallShort() {
+		it.Verdict, it.Evidence, it.words = g.Verdict(), growthEvidence(g), words{next: growthDoubt(g)}
+		if it.Outstanding < g.Growth() {
+			it.Outstanding, it.Peak, it.Curve = min(it.Opened, g.Count), objects.Peak, objects.Curve
+		}
+	}
+	it.advise()
+}
+
+// eventsFallShort is true where the heap knows more than the events, whose history is otherwise the finer.
+func (it *item) eventsFallShort() bool {
+	switch {
+	case it.bounded || it.Verdict == finding.Undisposed:
+		return false
+	case it.Resource == resource.Timer.Name:
+		return int64(len(it.untold(periodic))) > it.cluster.Outstanding || it.cluster.Reason == judge.LongLives
+	}
+	return it.main.Objects || it.cluster.Reason == judge.MaybeDropped || it.Resource == resource.GCHandle.Name && it.main.Calls == nil
+}
+
+// madeBy finds the finding whose resources some growing objects own or serve: by the line that made both, or failing that by their number.
+func madeBy(g heap.Growth, objects *item, items []*item) *item {
+	wrappers := objects.unseenHandles()
+	for _, it := range items {
+		kept := it.main != nil && it.main.Objects && wrappers > 0
+		if line := it.line(); it.main != nil && (it.Verdict.NeedsAttention() || kept) && line.Function != "" && slices.Contains(objects.made, line) {
+			return it
+		}
+	}
+	owned := filter(items, func(it *item) bool {
+		if it.suspects(resource.Timer.Name) && wrappers > 0 && slices.ContainsFunc(g.Parts, func(p finding.Part) bool { return strings.HasSuffix(p.Type, ".TimerHolder") }) {
+			return it.RetainedBytes != nil
+		} else if !it.suspects(resource.Handle.Name) || !it.main.Managed || wrappers == 0 {
+			return false
+		}
+		between := it.survivorsBefore(g.Snapshots[len(g.Snapshots)-1].Nanos) - it.survivorsBefore(g.Snapshots[0].Nanos)
+		return similar(between, wrappers*g.Growth()/g.Count)
+	})
+	if len(owned) == 1 {
+		return owned[0]
+	}
+	return nil
+}
+
+func (it *item) survivorsBefore(nanos int64) (n int64) {
+	for _, g := range it.cluster.Groups {
+		n += int64(len(filter(g.Born, func(born int64) bool { return born < nanos })))
+	}
+	return n
 }
 
 func (it *item) suspects(kind string) bool {
@@ -80,7 +161,7 @@ func sameCause(g heap.Growth, byHandle map[table.HandleID]*item, byTarget map[st
 		}
 		// The timers themselves grow, with no target of their own.
 		for _, target := range slices.Sorted(maps.Keys(byTarget)) {
-			if it := byTarget[target]; 2*it.Outstanding >= g.Count-g.Counts[0] {
+			if it := byTarget[target]; 2*it.Outstanding >= g.Growth() {
 				return it
 			}
 		}
@@ -88,7 +169,7 @@ func sameCause(g heap.Growth, byHandle map[table.HandleID]*item, byTarget map[st
 	shares := map[*item]int{}
 	for _, id := range g.Handles {
 		if it := byHandle[id]; it != nil {
-			if shares[it]++; 2*int64(shares[it]) >= g.Count-g.Counts[0] || shares[it] >= judge.Some {
+			if shares[it]++; 2*int64(shares[it]) >= g.Growth() || shares[it] >= judge.Some {
 				return it
 			}
 		}

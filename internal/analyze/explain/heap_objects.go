@@ -21,7 +21,9 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 	it := newItem(p, g.Verdict(), resource.Object.Name, g.Type)
 	it.ID, it.Opened, it.Outstanding, it.Peak = hashID(it.Resource, g.Type, g.Owner, g.Through), g.Count, g.Count, g.Count
 	it.RetainedBytes, it.RootPath, it.Shape, it.Parts = &g.RetainedBytes, g.Path, string(g.Shape), g.Parts
-	it.Evidence, it.Advice = growthEvidence(g), growthAdvice(g)
+	name := heap.ShortName(g.Type)
+	bug := resource.ObjectBug(string(g.Shape), name, g.Through)
+	it.Thing, it.Evidence, it.Advice = cmp.Or(bug.Thing, name+" objects"), growthEvidence(g), cmp.Or(growthDoubt(g), bug.Fix)
 	if g.Shape != heap.Buffer {
 		it.Peak = slices.Max(g.Counts)
 		for i, n := range g.Counts {
@@ -33,8 +35,10 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 	case f.placeAllocations(it, g.PartStacks):
 		it.Inferred, it.Paths = true, nil
 		it.Caveats = append(it.Caveats, "The site is inferred: it is where objects that grow with these were allocated.")
-	case g.Verdict().NeedsAttention():
-		it.Caveats = append(it.Caveats, "Their allocation was not recorded: `leaktrace record --allocations exact -- COMMAND` names the site.")
+	}
+	f.placeKeeper(it, g)
+	if it.Site == "" && g.Verdict().NeedsAttention() {
+		it.Caveats = append(it.Caveats, "Their allocation was not recorded: a launch, `leaktrace record -- COMMAND`, names the site.")
 	}
 	if g.Verdict() == finding.Leak && len(g.Snapshots) == 2 && g.Shape != heap.Event {
 		it.Caveats = append(it.Caveats, "There are only two snapshots, between which a cache that is still filling looks the same.")
@@ -45,24 +49,55 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 // placeAllocations gives a finding the site that allocated the most of its objects, if any has one.
 func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool {
 	var paths []finding.Path
-	bySite := map[string]int64{}
 	for _, id := range slices.Sorted(maps.Keys(stacks)) {
 		if g := site.Of(f.Stacks.Stack(id)); len(g.Path) > 0 {
 			paths = append(paths, finding.Path{Stack: id, Frames: copyFrames(g.Path), Opened: stacks[id], Outstanding: stacks[id]})
-			bySite[g.Site()] += stacks[id]
 		}
 	}
 	if paths == nil {
 		return false
 	}
-	main := slices.MaxFunc(paths, func(a, b finding.Path) int {
-		return cmp.Or(cmp.Compare(bySite[a.Frames[0].String()], bySite[b.Frames[0].String()]), cmp.Compare(a.Opened, b.Opened))
-	})
-	it.Site, it.Stack, it.Paths = main.Frames[0].String(), main.Frames, paths
+	it.Paths = paths
+	if makers := site.Makers(f.Stacks, stacks); makers != nil {
+		it.leadWith(makers[0].Group)
+	} else {
+		it.Stack = slices.MaxFunc(paths, func(a, b finding.Path) int { return cmp.Compare(a.Opened, b.Opened) }).Frames
+		it.Site = it.Stack[0].String()
+	}
 	return true
 }
 
+func (it *item) leadWith(g *site.Group) {
+	it.lead, it.Site, it.Stack, it.made = g, g.Site(), copyFrames(g.Path), append(it.made, g.Line())
+}
+
+// placeKeeper leads with the line that keeps the objects, such as the += or the Add, if that was recorded.
+func (f *Facts) placeKeeper(it *item, g heap.Growth) {
+	for _, stacks := range g.Keepers {
+		// A collection that was made large enough has never grown since.
+		keepers := filter(site.Makers(f.Stacks, stacks), func(m site.Maker) bool {
+			return m.Count > 1 || !strings.HasSuffix(m.Call(), "..ctor")
+		})
+		if len(keepers) == 0 {
+			continue
+		}
+		if it.lead != nil && it.lead.Line() != keepers[0].Line() && !it.Inferred {
+			it.MadeAt = it.lead.Path[0]
+		}
+		it.leadWith(keepers[0].Group)
+		it.Call, it.Inferred, it.Caveats = keepers[0].Call(), false, nil
+		break
+	}
+	if makers := site.Makers(f.Stacks, g.PartStacks); makers != nil {
+		it.made = append(it.made, makers[0].Line())
+	}
+}
+
 func growthEvidence(g heap.Growth) string {
+	return growthFigures(g) + growthPlace(g) + reasons[g.Reason].because
+}
+
+func growthFigures(g heap.Growth) string {
 	figures := make([]string, len(g.Counts))
 	for i, n := range g.Counts {
 		if figures[i] = count(n); g.Shape == heap.Buffer {
@@ -73,8 +108,7 @@ func growthEvidence(g heap.Growth) string {
 	if len(figures) > shown {
 		figures = slices.Replace(figures, 2, len(figures)-2, "…")
 	}
-	text := fmt.Sprintf("%s over snapshots %d to %d", strings.Join(figures, " → "), g.Snapshots[0].Number, g.Snapshots[len(g.Snapshots)-1].Number)
-	return text + growthPlace(g) + reasons[g.Reason].because
+	return fmt.Sprintf("%s over snapshots %d to %d", strings.Join(figures, " → "), g.Snapshots[0].Number, g.Snapshots[len(g.Snapshots)-1].Number)
 }
 
 func growthPlace(g heap.Growth) string {
@@ -93,25 +127,15 @@ func growthPlace(g heap.Growth) string {
 	return ", held by " + g.Owner
 }
 
-func growthAdvice(g heap.Growth) string {
-	name := heap.ShortName(g.Type)
+// growthDoubt is the next step where the growth alone does not settle the cause.
+func growthDoubt(g heap.Growth) string {
 	switch {
 	case g.Verdict() == finding.Plateau:
 		return "If the repro ran only once, repeat it with a snapshot after each time: a leak then keeps growing."
 	case g.Verdict() == finding.Unclear && g.Shape != heap.Buffer:
 		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
-	case g.Shape == heap.Event:
-		return fmt.Sprintf("Unsubscribe with -= when each %s is done: an event keeps its subscribers alive for as long as its publisher lives.", name)
-	case g.Shape == heap.Timer:
-		return "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."
-	case g.Shape == heap.GCHandle:
-		return "Call Free on the GCHandles that hold these."
-	case g.Reason == judge.Outpaced:
+	case g.Reason == judge.Outpaced && g.Shape == heap.Collection:
 		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up; bound its size.", g.Through)
-	case g.Shape == heap.Collection || g.Shape == heap.Buffer:
-		return fmt.Sprintf("Remove entries from the %s when they are done with, or bound its size.", g.Through)
-	case g.Shape == heap.Chain:
-		return fmt.Sprintf("Unlink, or dispose, each %s when it is done with.", g.Through)
 	}
-	return fmt.Sprintf("Clear the reference when each %s is done with: `leaktrace heap roots` shows every path.", name)
+	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,11 +45,20 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 		}
 		it.Call, it.Names, it.Caveats = main.Call(), topNames(c.Groups), f.caveats(it)
 	}
-	it.Evidence, it.Advice = it.evidence()+words.because, cmp.Or(words.next, it.advice())
+	if main.Ordinal > 0 && it.Verdict.NeedsAttention() {
+		it.MethodID, it.ID = it.ID, hashID(it.Resource, it.ID, strconv.Itoa(main.Ordinal))
+	}
+	it.words, it.Evidence, it.ReleaseUnseen = words, it.evidence()+words.because, main.Objects && !f.sawRelease(p)
+	it.advise()
 	if it.Verdict == finding.Leak && it.Resource == resource.Handle.Name {
 		it.forecast()
 	}
 	return it
+}
+
+// sawRelease is true if SafeHandles that were kept, and so never finalized, would have shown: in the heap, or in the system's count.
+func (f *Facts) sawRelease(p *site.Process) bool {
+	return f.comparedHeap(p.Process) || len(p.OSHandles) > judge.Few
 }
 
 // forecast says how long the process has left at the rate of this leak alone.

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -44,6 +45,13 @@ const (
 
 var oneWindow = words{"; one window cannot tell a leak from first use", "Repeat the repro between two more marks: a leak shows up each time."}
 
+var leftByLibrary = words{
+	"; no line of yours is seen to get hold of them, so a library may leave them by itself",
+	"If your code is handed their owners, as by an async call, dispose those; a launch can name the line. Otherwise there is nothing for you to fix.",
+}
+
+const noOwnFrame = "No frame of the program's own is on the stack; --own names more modules as yours."
+
 var reasons = map[judge.Reason]words{
 	judge.Once:          {", but they came at start-up or in one stretch, and the count stopped growing", repeatRepro},
 	judge.Turnover:      {", but the count stopped growing, or only follows the load: new ones replace the old", repeatRepro},
@@ -57,6 +65,8 @@ var reasons = map[judge.Reason]words{
 	judge.LongLives:     {"; those that were closed had lived long too, so these may still be in use", "Record for several times as long as one of them should live."},
 	judge.Unfollowed:    {"; the trace cannot say whether the old ones stay, as they would not in a cache", recordLonger},
 	judge.Widespread:    {"; much else grew at the same time, as when a job starts up or gathers its results", "Warm the program up, then repeat one action with a snapshot after each time: only a leak keeps growing."},
+	judge.Bounded:       {"; they fill an array whose size has not changed, and which may bound them", "Record until the array is full: a ring buffer or a cache then stops growing."},
+	judge.Brief:         {"; they were watched too briefly to tell from a warm-up", recordLonger},
 	judge.MaybeLost:     {"; lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations."},
 	judge.MaybeDropped:  {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
 	judge.MaybeRenewed:  {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
@@ -113,6 +123,14 @@ func (it *item) finalizerEvidence() string {
 	return text
 }
 
+// advise leads with the next step where the verdict is in doubt, but still names the fix of a bug that it knows.
+func (it *item) advise() {
+	it.Advice = cmp.Or(it.words.next, it.advice())
+	if it.words.next != "" && it.bug != nil {
+		it.Advice += " If they leak: " + it.bug.Fix
+	}
+}
+
 func (it *item) advice() string {
 	kind, where := resource.Named(it.Resource), "here"
 	if it.Caller != "" {
@@ -121,6 +139,12 @@ func (it *item) advice() string {
 	switch dropped := it.cluster.Dropped(); {
 	case it.Verdict == finding.Balanced:
 		return ""
+	case it.bug != nil:
+		return it.bug.Fix
+	case it.owner != "" && !dropped && it.RootPath != nil:
+		return fmt.Sprintf("Remove the %s made %s from what holds it, and dispose it, when it is done with.", it.owner, where)
+	case it.owner != "":
+		return fmt.Sprintf("Dispose the %s made %s, with `using` or in its owner's Dispose.", it.owner, where)
 	case dropped && !it.process.Managed:
 		return fmt.Sprintf("Close what is opened %s on every path, as with `defer`, and do not leave it to the collector.", where)
 	case it.main.Attribution == table.FromListing && it.process.Sees(kind):
@@ -162,7 +186,7 @@ func (f *Facts) caveats(it *item) (caveats []string) {
 	add(it.Inferred, "The site is inferred: it is where the target (%s) was allocated.", g.TargetType)
 	add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
 	add(g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
-	add(len(g.Path) > 0 && !g.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
+	add(len(g.Path) > 0 && !g.Path[0].Own, "%s", noOwnFrame)
 	add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
 	if p.Lost > 0 && c.Outstanding > 0 {
 		add(c.Confirmed < c.Outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(p.Lost, c.Outstanding-c.Confirmed)))

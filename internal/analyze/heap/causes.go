@@ -188,14 +188,38 @@ var runtimeState = regexp.MustCompile(`^System\.(Diagnostics\.Tracing\.|Reflecti
 func (y *history) harmless(c cause) bool {
 	g := c.subject
 	root, top := y.all[g.id].root, y.latest(g.top)
-	// What waits for its finalizer is dead already, and a local in each of many threads follows from the threads.
+	// A local in each of many threads follows from the threads.
 	perThread := root.Kind == table.RootStack && top.rooted >= leastOwn && judge.Some*top.rooted > top.count
 	// A start makes a few of many things, a step at a time.
 	starting := g.counts[0] == 0 && g.growth() < judge.Some && c.shape != Event
-	if root.Kind == table.RootFinalizer || perThread || starting {
+	if root.Kind == table.RootFinalizer {
+		// The dead of one collection are gone by the next, unless the finalizer is stuck.
+		return !y.censuses[len(y.censuses)-1].followed || !g.Verdict().NeedsAttention() || y.latest(g.id).count == int64(y.latest(g.id).born[len(y.censuses)-1])
+	} else if perThread || starting {
 		return true
 	}
-	anyOwn, plain, runtime := false, true, false
+	anyOwn, plain, runtime := y.describePath(g)
+	switch late := g.Reason == judge.Late; {
+	case late && (!plain || g.growth() < judge.Some):
+		return true
+	case y.typeOf(g.id).own, c.shape == Timer && g.growth() >= judge.Some:
+		return false
+	case runtime || !anyOwn && y.fillsFixedArray(g) || g.growth() < leastFramework:
+		return true
+	}
+	ended := g.Verdict() == finding.Plateau || g.Reason == judge.Late || g.Reason == judge.Stopped
+	return !anyOwn && ended || y.warmsUp(c) && (g.Reason != judge.Steady || g.growth() < judge.Many)
+}
+
+// warmsUp is true of growth wholly inside the framework that was watched too briefly to tell from the warming of its own caches.
+func (y *history) warmsUp(c cause) bool {
+	anyOwn, plain, _ := y.describePath(c.subject)
+	return !anyOwn && !plain && len(c.subject.counts) < judge.Few
+}
+
+// describePath says whether the way to a class has a type of the program's, nothing but containers, and a part of the runtime's state.
+func (y *history) describePath(g *growing) (anyOwn, plain, runtime bool) {
+	plain = true
 	for _, id := range y.lineage(g.id) {
 		t := y.typeOf(id)
 		holds, schedules := t.delegate || t.collection || t.array, t.timer || t.name == timerQueueType
@@ -203,16 +227,5 @@ func (y *history) harmless(c cause) bool {
 		anyOwn, runtime = anyOwn || t.own, runtime || runtimeState.MatchString(t.name)
 		plain = plain && (holds || schedules || explained)
 	}
-	switch late := g.Reason == judge.Late; {
-	case late && (!plain || g.growth() < judge.Some):
-		return true
-	case y.typeOf(g.id).own:
-		return false
-	case runtime || g.growth() < leastFramework:
-		return true
-	}
-	// The framework warms caches of its own, so growth wholly inside it takes longer to believe.
-	brief := !plain && len(g.counts) < judge.Few
-	ended := g.Verdict() == finding.Plateau || g.Reason == judge.Late || g.Reason == judge.Stopped
-	return !anyOwn && (brief || ended)
+	return anyOwn, plain, runtime
 }

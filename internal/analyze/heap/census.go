@@ -74,6 +74,13 @@ func (h *Heap) activity(compared []Snapshot) []int64 {
 				bytes[i] += tracingBytes
 			}
 		}
+		var own int64
+		for _, a := range h.work {
+			if a.Nanos > compared[i-1].Nanos && a.Nanos <= compared[i].Nanos {
+				own += a.Bytes
+			}
+		}
+		bytes[i] = max(bytes[i], own)
 	}
 	return bytes
 }

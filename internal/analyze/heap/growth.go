@@ -29,6 +29,10 @@ type Growth struct {
 	Through, Owner string
 	// Stacks counts the objects whose allocation was recorded, and PartStacks does so for what grows with them.
 	Stacks, PartStacks map[table.StackID]int64
+	// Keepers does so for the collection's nodes, delegates and arrays, which the line that keeps the objects allocates. The surest comes first.
+	Keepers []map[table.StackID]int64
+	// Queued is true if the objects are dead, and wait for the finalizer.
+	Queued bool
 	// Handles lists, for a GCHandle, those of the handles that the trace saw made.
 	Handles []table.HandleID
 	// Parts are other types that grow for the same cause, the largest first.
@@ -50,7 +54,9 @@ const (
 )
 
 // Growths compares the complete snapshots whose time is wanted, and returns the graph of the last. Without two it returns neither.
-func (h *Heap) Growths(wanted func(nanos int64) bool) ([]Growth, *Graph, error) {
+// work is what the program's own code allocated, as far as that is known.
+func (h *Heap) Growths(wanted func(nanos int64) bool, work []table.Allocation) ([]Growth, *Graph, error) {
+	h.work = work
 	y, err := h.history(slices.DeleteFunc(h.Whole(), func(s Snapshot) bool { return !wanted(s.Nanos) }))
 	if y == nil || err != nil {
 		return nil, nil, err
@@ -74,7 +80,9 @@ func (y *history) describe(causes []cause) []Growth {
 	g := y.graph
 	growths := make([]Growth, len(causes))
 	memberOf := slices.Repeat([]int32{none}, len(y.all))
-	listed := len(slices.DeleteFunc(slices.Clone(causes), func(c cause) bool { return !c.subject.Verdict().NeedsAttention() }))
+	listed := len(slices.DeleteFunc(slices.Clone(causes), func(c cause) bool {
+		return !c.subject.Verdict().NeedsAttention() || y.all[c.subject.id].root.Kind == table.RootFinalizer
+	}))
 	for n, c := range causes {
 		growths[n] = y.growthOf(c, listed)
 		for _, member := range c.members {
@@ -99,7 +107,7 @@ func (y *history) describe(causes []cause) []Growth {
 		}
 	}
 	for n, c := range causes {
-		growths[n].RetainedBytes = retained[n]
+		growths[n].RetainedBytes, growths[n].Keepers = retained[n], y.keepers(c)
 		if c.shape == GCHandle {
 			growths[n].Handles = y.handlesTo(c.subject.top)
 		}
@@ -111,7 +119,7 @@ func (y *history) growthOf(c cause, listed int) Growth {
 	s := c.subject
 	g := Growth{
 		Type: y.typeOf(s.id).name, Own: y.typeOf(s.id).own, Reason: s.Reason, Shape: c.shape, Snapshots: y.snapshots, Counts: s.counts,
-		Count: y.latest(s.id).count, Path: y.summary(s.id),
+		Count: y.latest(s.id).count, Path: y.summary(s.id), Queued: y.all[s.id].root.Kind == table.RootFinalizer,
 		Stacks: map[table.StackID]int64{}, PartStacks: map[table.StackID]int64{},
 	}
 	// No cache and no result is made of subscriptions or timers.
@@ -119,6 +127,12 @@ func (y *history) growthOf(c cause, listed int) Growth {
 		g.Reason = g.Among(listed)
 	} else if g.Reason == judge.Unfollowed {
 		g.Reason = judge.Steady
+	}
+	if y.warmsUp(c) && g.Verdict() == finding.Leak {
+		g.Reason = judge.Brief
+	}
+	if y.fillsFixedArray(s) && g.Verdict() == finding.Leak {
+		g.Reason = judge.Bounded
 	}
 	through := y.holderOf(s.top)
 	owner := y.text(through)
@@ -144,3 +158,6 @@ func (w *walk) handlesTo(class int32) (handles []table.HandleID) {
 	}
 	return handles
 }
+
+// Growth is how many more the last snapshot has than the first.
+func (g *Growth) Growth() int64 { return g.Counts[len(g.Counts)-1] - g.Counts[0] }

@@ -20,6 +20,7 @@ type Heap struct {
 
 	reader *trace.Reader
 	types  *typeTable
+	work   []table.Allocation
 }
 
 // Process names the process that a result is about.

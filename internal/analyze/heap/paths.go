@@ -59,6 +59,13 @@ func (g *Graph) walkFromRoots(c *classes) *walk {
 		w.reach(store.object, none, c.ofRoot(Root{Kind: store.kind}))
 	}
 	w.stores, w.done = len(w.order), len(w.order)
+	// What the program's own fields hold, they explain best. Timers wait for their queues, which are the framework's.
+	for _, r := range roots {
+		if r.kind == table.RootStatic && g.looksOwn(&r) {
+			w.reach(r.object, none, c.ofRoot(Root{r.kind, r.name}))
+		}
+	}
+	w.spreadShortOfTimers()
 	for _, kind := range rootOrder {
 		for _, r := range roots {
 			if r.kind == kind {
@@ -70,11 +77,22 @@ func (g *Graph) walkFromRoots(c *classes) *walk {
 	return w
 }
 
+// frameworkField is how the framework and the compiler name statics.
+var frameworkField = regexp.MustCompile(`^(s_|t_|<>|<\d|$)`)
+
+// looksOwn guesses whose a static field is, since the runtime does not say which type declares it.
+func (g *Graph) looksOwn(r *root) bool {
+	t := g.typeAt(r.object)
+	return r.name != "" && t.own && !t.generated || !frameworkField.MatchString(r.name)
+}
+
 // withUnnamedStatics returns the roots in an order that is the same in every snapshot, with the statics
 // that the runtime does not name, such as those of generic classes, and the stores that hold those.
 func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 	roots = slices.Clone(g.roots)
-	slices.SortStableFunc(roots, func(a, b root) int { return cmp.Compare(a.name, b.name) })
+	slices.SortStableFunc(roots, func(a, b root) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(g.typeAt(a.object).name, g.typeAt(b.object).name))
+	})
 	for _, r := range g.roots {
 		if !g.storesStatics(&r) {
 			continue

@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -98,17 +99,24 @@ var (
 	namespaceOrArity = regexp.MustCompile("[\\pL\\pN_]+\\.|`[0-9]+")
 	typeArguments    = regexp.MustCompile(`\[([^\[\]]*[^\[\],*][^\[\]]*)\]`)
 	asyncMethod      = regexp.MustCompile(`^AsyncStateMachineBox<.*?,([\pL\pN_.]+?)(?:\.<>c\w*)?\.<+([\pL\pN_]+)>[^,]*>$`)
-	arrayBrackets    = regexp.MustCompile(`\[([,*]*)\]`)
+	argumentComma    = regexp.MustCompile(`,([\pL_<])`)
+	systemType       = regexp.MustCompile(`\bSystem\.[\w.]+`)
+	keywords         = map[string]string{
+		"Boolean": "bool", "Byte": "byte", "SByte": "sbyte", "Char": "char", "Int16": "short", "UInt16": "ushort", "Int32": "int", "UInt32": "uint",
+		"Int64": "long", "UInt64": "ulong", "Single": "float", "Double": "double", "Decimal": "decimal", "String": "string", "Object": "object",
+	}
+	arrayBrackets = regexp.MustCompile(`\[([,*]*)\]`)
 )
 
 // ShortName writes a type as C# source would, without namespaces: List<Turn[]> for System.Collections.Generic.List`1[Game.Turn[]].
 // The object that holds a waiting async method's locals is named for the method.
 func ShortName(name string) string {
+	name = systemType.ReplaceAllStringFunc(name, func(full string) string { return cmp.Or(keywords[full[len("System."):]], full) })
 	name = namespaceOrArity.ReplaceAllString(name, "")
 	name = arrayBrackets.ReplaceAllString(name, "\x00$1\x01")
 	for typeArguments.MatchString(name) {
 		name = typeArguments.ReplaceAllString(name, "<$1>")
 	}
 	name = strings.NewReplacer("\x00", "[", "\x01", "]", "+", ".").Replace(name)
-	return asyncMethod.ReplaceAllString(name, "async $1.$2")
+	return argumentComma.ReplaceAllString(asyncMethod.ReplaceAllString(name, "async $1.$2"), ", $1")
 }

@@ -103,6 +103,8 @@ type walk struct {
 	stores int
 	// stop, if set, marks objects whose references are not followed.
 	stop func(object) bool
+	// queued and held pair each timer that has been met with the queue, or the other object, that refers to it.
+	queued, held [][2]object
 	// The same step is usually taken many times in a row.
 	lastStep  classStep
 	lastClass int32
@@ -148,25 +150,28 @@ func (w *walk) onward(o object) []object {
 // spread follows references, breadth first, from everything reached so far. Timers come last, and from
 // their queues first: they are all linked together, so whoever holds one would otherwise seem to hold them all.
 func (w *walk) spread() {
-	g := w.graph
-	for w.done < len(w.order) {
-		var queued, held [][2]object
-		for ; w.done < len(w.order); w.done++ {
-			o := w.order[w.done]
-			for _, target := range w.onward(o) {
-				switch {
-				case w.class[target] != none:
-				case !g.typeAt(target).timer:
-					w.reach(target, o, w.class[o])
-				case g.typeAt(o).name == timerQueueType:
-					queued = append(queued, [2]object{target, o})
-				default:
-					held = append(held, [2]object{target, o})
-				}
-			}
-		}
-		for _, link := range append(queued, held...) {
+	for w.spreadShortOfTimers(); len(w.queued)+len(w.held) > 0; w.spreadShortOfTimers() {
+		for _, link := range append(w.queued, w.held...) {
 			w.reach(link[0], link[1], w.class[link[1]])
+		}
+		w.queued, w.held = nil, nil
+	}
+}
+
+func (w *walk) spreadShortOfTimers() {
+	g := w.graph
+	for ; w.done < len(w.order); w.done++ {
+		o := w.order[w.done]
+		for _, target := range w.onward(o) {
+			switch {
+			case w.class[target] != none:
+			case !g.typeAt(target).timer:
+				w.reach(target, o, w.class[o])
+			case g.typeAt(o).name == timerQueueType:
+				w.queued = append(w.queued, [2]object{target, o})
+			default:
+				w.held = append(w.held, [2]object{target, o})
+			}
 		}
 	}
 }

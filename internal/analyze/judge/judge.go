@@ -22,6 +22,8 @@ type History struct {
 	// Lost is the most events that may be missing, and Doubtful the most survivors whose closes those could be.
 	// Unseen counts the closes that are known to have gone unreported.
 	Lost, Doubtful, Unseen int64
+	// Joined and Until are when the watch began and ended, if it began while the process was already running. Otherwise both are 0.
+	Joined, Until int64
 	// Lag is how long a close takes to become known.
 	Lag int64
 }
@@ -82,6 +84,8 @@ const (
 	LongLives    // those that were closed lived so long that the rest may be in use
 	Unfollowed   // it rose too seldom to tell, with no word of whether the old ones stay
 	Widespread   // much else in the process grew too, as when a job starts up or gathers its results
+	Bounded      // it keeps arriving, in a place that can hold only so much
+	Brief        // it keeps arriving, but was watched too briefly to tell from a warm-up
 	MaybeLost    // lost closes could explain it
 	MaybeDropped // a finalizer may yet release it
 	MaybeRenewed // older ones went as fast as it arrived
@@ -179,8 +183,20 @@ func (h *History) doubt(r Ruling) Reason {
 		return MaybeDropped
 	case h.renewsOlder():
 		return MaybeRenewed
+	case h.isTailOfEarlierWork():
+		return Brief
 	}
 	return r.Reason
+}
+
+// isTailOfEarlierWork is true of arrivals that were under way when the watch began, and soon ended.
+// A repro is begun afterwards, so these may be the last of a start-up, however idle the process then seems.
+func (h *History) isTailOfEarlierWork() bool {
+	if h.Until == 0 || len(h.Born) == 0 {
+		return false
+	}
+	first, last := slices.Min(h.Born)-h.Joined, slices.Max(h.Born)-h.Joined
+	return first <= last-first && float64(last) < startShare*float64(h.Until-h.Joined)
 }
 
 func (h *History) mostlyUnseen() bool {

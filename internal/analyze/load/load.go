@@ -62,9 +62,11 @@ func (t *Trace) readCounts(from, to string) error {
 		trace.Scan(r, t.addModule),
 		trace.Scan(r, func(row *table.GC) { keep(&t.Process(row.Owner).GCs, row) }),
 		trace.Scan(r, func(row *table.Allocation) { keep(&t.Process(row.Owner).Allocations, row) }),
-		trace.Scan(r, func(row *table.Finalization) { keep(&t.Process(row.Owner).finalizations, row) }),
+		trace.Scan(r, func(row *table.Finalization) { keep(&t.Process(row.Owner).Finalizations, row) }),
 		trace.Scan(r, func(row *table.Timer) { keep(&t.Process(row.Owner).Timers, row) }),
 		trace.Scan(r, func(row *table.TimerRun) { keep(&t.Process(row.Owner).TimerRuns, row) }),
+		trace.Scan(r, func(row *table.FinalizerStall) { keep(&t.Process(row.Owner).Stalls, row) }),
+		trace.Scan(r, func(row *table.ThreadSample) { keep(&t.Process(row.Owner).Samples, row) }),
 		trace.Scan(r, func(row *table.HandleCount) { keep(&t.Process(row.Owner).OSHandles, row) }),
 		trace.Scan(r, func(row *table.TypeCount) { keep(&t.Process(row.Owner).TypeCounts, row) }),
 		t.countOpensInWindow(),
@@ -106,7 +108,7 @@ func (t *Trace) addProcess(row *table.Process) {
 		p.CommandLine = row.CommandLine
 	}
 	p.target, p.Managed = p.target || row.Target, p.Managed || row.Runtime != ""
-	if row.Op == table.OpEnd {
+	if p.SawStart = p.SawStart || row.Op == table.OpStart; row.Op == table.OpEnd {
 		p.Exited, p.End = true, row.Nanos
 	} else if row.Runtime == "" {
 		p.lastSeen = row.Nanos
@@ -189,6 +191,7 @@ func (t *Trace) addModule(row *table.Module) {
 	p := t.Process(row.Owner)
 	p.SawAssemblies = p.SawAssemblies || row.ManagedID != 0
 	p.Managed = p.Managed || p.SawAssemblies || RuntimeImage.MatchString(row.Name)
+	p.SawStart = p.SawStart || row.Op == table.OpStart && row.Name == "System.Private.CoreLib.dll"
 	switch generated := !strings.ContainsAny(row.Path, `/\`); {
 	case row.ManagedID == 0:
 	case row.Op == table.OpStart && (generated || p.assemblyNames[row.Name]):

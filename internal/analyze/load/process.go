@@ -14,6 +14,8 @@ type Process struct {
 	table.Owner
 	Name, CommandLine              string
 	Exited, Managed, SawAssemblies bool
+	// SawStart is true if the trace began before the process, or its runtime, did.
+	SawStart bool
 	// End is its exit, or else the end of its source.
 	End    int64
 	Window *Window
@@ -27,22 +29,24 @@ type Process struct {
 	Events int64
 	Groups []*Group
 
-	GCs          []table.GC
-	Allocations  []table.Allocation
-	Timers       []table.Timer
-	TimerRuns    []table.TimerRun
-	OSHandles    []table.HandleCount
-	TypeCounts   []table.TypeCount
-	Assemblies   []Change
-	ThreadStacks map[int64]table.StackID
-	PoolStacks   map[table.StackID]bool
+	GCs           []table.GC
+	Allocations   []table.Allocation
+	Finalizations []table.Finalization
+	Timers        []table.Timer
+	TimerRuns     []table.TimerRun
+	Stalls        []table.FinalizerStall
+	Samples       []table.ThreadSample
+	OSHandles     []table.HandleCount
+	TypeCounts    []table.TypeCount
+	Assemblies    []Change
+	ThreadStacks  map[int64]table.StackID
+	PoolStacks    map[table.StackID]bool
 
 	target bool
 	// lastSeen is the latest rundown that listed it.
 	lastSeen      int64
 	byKey         map[table.Group]*Group
 	byStack       map[table.StackID]*Group
-	finalizations []table.Finalization
 	assemblyNames map[string]bool
 	olderEnds     map[[2]string][]Change
 }
@@ -59,6 +63,8 @@ type Group struct {
 	Names                map[string]int64
 	// Passes holds what the finalizer closed, and when.
 	Passes []Change
+	// Untold holds the timers that have had no time to show whether they still run.
+	Untold []table.Timer
 	// Lag is how long a close takes to become known.
 	Lag int64
 	// Objects marks SafeHandles known from allocations and finalizations alone. Their disposal is not seen.

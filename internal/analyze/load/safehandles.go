@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"regexp"
+	"slices"
 
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -15,6 +16,9 @@ var HandleWrapper = regexp.MustCompile(`(?:^|[.+])(Safe\w+|\w*SafeHandle\w*|\w+H
 // descriptorWrapper picks out those whose descriptors tell more, where they are seen.
 var descriptorWrapper = regexp.MustCompile(`Safe(File|Socket|Pipe)Handle$`)
 
+// mereValue picks out boxed values that are named like wrappers.
+var mereValue = regexp.MustCompile(`^System\.Runtime\w+Handle$`)
+
 // countSafeHandles makes groups of SafeHandles, for a source that cannot see the handles in them.
 // Dispose suppresses the finalizer, so each finalization is an object that nobody disposed.
 func (p *Process) countSafeHandles() {
@@ -22,7 +26,7 @@ func (p *Process) countSafeHandles() {
 	groupOf := func(typeName string, stack table.StackID, nanos int64) *Group {
 		match, known := wrappers[typeName]
 		if !known {
-			if !p.Sees(resource.Handle) || !descriptorWrapper.MatchString(typeName) {
+			if seen := p.Sees(resource.Handle) && descriptorWrapper.MatchString(typeName); !seen && !mereValue.MatchString(typeName) {
 				match = HandleWrapper.FindStringSubmatch(typeName)
 			}
 			wrappers[typeName] = match
@@ -42,7 +46,7 @@ func (p *Process) countSafeHandles() {
 			g.FirstMade, g.Opened = cmp.Or(g.FirstMade, a.Nanos), g.Opened+a.Count
 		}
 	}
-	for _, row := range p.finalizations {
+	for _, row := range p.Finalizations {
 		if g := groupOf(row.Type, row.Stack, row.Nanos); g != nil {
 			g.finalize(Change{row.Nanos, int32(row.Count)})
 		}
@@ -57,22 +61,36 @@ func (g *Group) finalize(passes ...Change) {
 	g.Opened = max(g.Opened, g.Finalized)
 }
 
-// adoptStrays folds the few objects whose allocation the runtime did not log into their type's main group.
+// adoptStrays shares out the objects whose allocation the runtime did not log, as those that it did log fell.
+// Past its limit for a type it logs only some, but still counts the rest.
 func (p *Process) adoptStrays() {
-	const loggedPerStray = 4
 	for _, stray := range p.Groups {
 		if !stray.Objects || stray.Stack != 0 {
 			continue
 		}
-		main := stray
-		for _, g := range p.Groups {
-			if g.Objects && g.Type == stray.Type && g.Finalized > max(main.Finalized, loggedPerStray*stray.Finalized) {
-				main = g
+		var logged, made int64
+		placed := slices.DeleteFunc(slices.Clone(p.Groups), func(g *Group) bool {
+			return !g.Objects || g == stray || g.Type != stray.Type || g.Finalized == 0
+		})
+		for _, g := range placed {
+			logged, made = logged+g.Finalized, made+g.Opened
+		}
+		// Those sites must have made enough to account for them. A few more may be older than the log.
+		if logged == 0 || stray.Finalized > 2*(made-logged)+logged/4 {
+			continue
+		}
+		passes := make([][]Change, len(placed))
+		for _, pass := range stray.Passes {
+			var share, given int64
+			for i, g := range placed {
+				share += g.Finalized
+				n := share*int64(pass.By)/logged - given
+				passes[i], given = append(passes[i], Change{pass.Nanos, int32(n)}), given+n
 			}
 		}
-		if main != stray {
-			main.finalize(stray.Passes...)
-			stray.Opened, stray.Finalized, stray.Passes = 0, 0, nil
+		for i, g := range placed {
+			g.finalize(passes[i]...)
 		}
+		stray.Opened, stray.Finalized, stray.Passes = 0, 0, nil
 	}
 }

@@ -78,7 +78,7 @@ func (t *Trace) inferSights() {
 			}
 		}
 		if !p.Sees(resource.Handle) {
-			if sight.Method = table.NotSeen; m.Source == "eventpipe" || len(p.Allocations)+len(p.finalizations) > 0 {
+			if sight.Method = table.NotSeen; m.Source == "eventpipe" || len(p.Allocations)+len(p.Finalizations) > 0 {
 				sight.Method = table.SeenByFinalizers
 			}
 			p.Sights[resource.Handle.Name] = sight

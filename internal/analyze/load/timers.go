@@ -15,20 +15,21 @@ const overduePeriods = 3
 func (p *Process) countTimers() {
 	changes, waiting, longest := map[*Group][]Change{}, map[*Group][]int64{}, map[*Group]int64{}
 	until := p.watchedUntil()
+	starved := slices.ContainsFunc(p.Timers, func(t table.Timer) bool { return t.LateNanos-p.pausedAfter(t.Nanos) >= table.StarvedWait })
 	for _, t := range p.Timers {
 		attribution := table.FromEvent
 		if t.Older {
 			attribution = table.FromBefore
 		}
 		g := p.Group(table.Group{Owner: p.Owner, Resource: resource.Timer.Name, Type: "Timer", Stack: t.Stack, Attribution: attribution})
-		if t.Firings < 2 {
-			waiting[g] = append(waiting[g], t.Nanos)
+		period := max((t.LastFired-t.FirstFired)/max(1, t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
+		grace := overduePeriods*period + int64(time.Second)
+		fires := t.LastFired+grace+p.pausedAfter(t.LastFired) >= until
+		if t.Firings < 2 || starved && !fires && !t.Older {
+			waiting[g], g.Untold = append(waiting[g], t.Nanos), append(g.Untold, t)
 			continue
 		}
-		changes[g] = append(changes[g], Change{t.Nanos, 1})
-		period := max((t.LastFired-t.FirstFired)/(t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
-		grace := overduePeriods*period + int64(time.Second)
-		if t.LastFired+grace+p.pausedAfter(t.LastFired) >= until {
+		if changes[g] = append(changes[g], Change{t.Nanos, 1}); fires {
 			g.Survive(t.Nanos, p.Window)
 			continue
 		}
@@ -40,6 +41,10 @@ func (p *Process) countTimers() {
 	}
 	// The newest timers count as the older ones of their stack turned out, if four in five of those still fire.
 	keepsFiring := func(g *Group) bool {
+		// In a starved pool the untold are of every age, so there some of the old ones must be seen to fire.
+		if starved && !g.hasOldSurvivors() {
+			return false
+		}
 		return g.Outstanding > 0 && g.Outstanding*5 >= (g.Opened-int64(len(waiting[g])))*4
 	}
 	// A stack that has only the newest is its predecessor's once the JIT has recompiled the site.
@@ -57,6 +62,7 @@ func (p *Process) countTimers() {
 				g.Survive(armed, p.Window)
 				changes[g] = append(changes[g], Change{armed, 1})
 			}
+			g.Untold = nil
 		}
 		// Every arming is work, even that of a timer which never counted as open.
 		for _, s := range g.Steps {
@@ -70,6 +76,13 @@ func (p *Process) countTimers() {
 			}
 		}
 	}
+}
+
+// hasOldSurvivors is true if several survivors are older than half of the untold timers.
+func (g *Group) hasOldSurvivors() bool {
+	const several = 3
+	born := slices.Sorted(slices.Values(g.Born))
+	return len(g.Untold) == 0 || len(born) >= several && born[several-1] < g.Untold[len(g.Untold)/2].Nanos
 }
 
 // isLastBefore is true if some armings began when a group's ended, after a pause of at most three of its own.

@@ -53,6 +53,8 @@ func Place(loaded *load.Process, set *stacks.Set) *Process {
 	}
 	restoreInlined(p.Groups)
 	restoreTailCalls(p.Groups)
+	restoreLines(p.Groups)
+	p.creditOwners(set)
 	p.measureWork(set)
 	p.measureDrain()
 	return p
@@ -70,7 +72,10 @@ func (p *Process) Clusters() (clusters []*Cluster) {
 	for _, site := range partition(placed, func(g *Group) key {
 		return key{g.Resource, g.Label, g.SiteName(), g.Author, g.Attribution, g.Resource == resource.Thread.Name && p.PoolStacks[g.Stack]}
 	}) {
-		clusters = append(clusters, p.divide(site, 0)...)
+		numberLines(site.Groups)
+		for _, c := range p.divide(site, 0) {
+			clusters = append(clusters, p.splitByLine(c)...)
+		}
 	}
 	for _, c := range clusters {
 		if c.Verdict().NeedsAttention() && c.isFirstUse() {

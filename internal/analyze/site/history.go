@@ -149,6 +149,9 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 		Least: c.least(), Finalized: c.Finalized, Unseen: c.Disproved, Lost: p.Lost,
 		Doubtful: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), Unproven: p.unproven(c),
 	}
+	if !p.SawStart && p.Window == nil {
+		h.Joined, h.Until = p.Sights[resource.Handle.Name].Nanos, p.End
+	}
 	if c.Groups[0].Objects || len(p.Intervals) == 0 {
 		return judge.Judge(h)
 	}

@@ -42,22 +42,67 @@ func restoreInlined(groups []*Group) {
 	}
 }
 
-// restoreTailCalls does the same where none of the program's frames is left: the stack is only the outer end of one that fell silent.
+// restoreTailCalls does the same where none of the program's frames is left: the stack has only the framework's part of one that fell silent.
 func restoreTailCalls(groups []*Group) {
 	jitted := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !g.jitted() || g.Objects })
 	for _, g := range groups {
 		if g.Author != ByLibrary || g.Calls == nil || len(jitted) == 0 {
 			continue
 		}
-		// The kernel's stacks begin with the runtime's native code and the stub that called it.
-		frames := g.Calls.Frames()
-		if stub := slices.IndexFunc(frames, func(f finding.Frame) bool { return strings.Contains(f.Function, "IL_STUB") }); stub >= 0 && stub+1 < len(frames) {
-			frames = frames[stub+1:]
-		}
+		methods := g.methods()
 		for _, whole := range jitted {
-			alike, outer := whole.Resource == g.Resource && whole.Label == g.Label, whole.Path[max(0, len(whole.Path)-len(frames)):]
-			if alike && whole.fellSilentFor(g) && slices.EqualFunc(outer, frames, func(a *finding.Frame, b finding.Frame) bool { return a.Function == b.Function }) {
-				g.Path, g.at, g.Address, g.Author = whole.Path, whole.at, whole.Address, ByProgram
+			alike := whole.Resource == g.Resource && whole.Label == g.Label && whole.Stack < g.Stack
+			if alike && methods != nil && whole.fellSilentFor(g) && isSubsequence(methods, whole.methods()) {
+				g.Path, g.inside, g.at, g.Address, g.Author = whole.Path, whole.inside, whole.at, whole.Address, ByProgram
+			}
+		}
+	}
+}
+
+// methods names the managed frames, less the runtime's stubs.
+func (g *Group) methods() (names []string) {
+	for _, l := range g.Calls.Locations {
+		if l.Method != "" && !strings.Contains(l.Method, "IL_STUB") {
+			names = append(names, l.Method)
+		}
+	}
+	return names
+}
+
+func isSubsequence(part, whole []string) bool {
+	for _, name := range whole {
+		if len(part) > 0 && part[0] == name {
+			part = part[1:]
+		}
+	}
+	return len(part) == 0
+}
+
+// restoreLines moves an optimised call that the JIT maps to a neighbouring line back to the line that it had at first.
+func restoreLines(groups []*Group) {
+	type method struct{ resource, label, function string }
+	first := map[method][]*Group{}
+	for _, g := range groups {
+		if g.jitted() && !g.recompiled {
+			key := method{g.Resource, g.Label, g.Path[0].Function}
+			first[key] = append(first[key], g)
+		}
+	}
+	for _, g := range groups {
+		if !g.jitted() || !g.recompiled {
+			continue
+		}
+		distance := func(before *Group) int {
+			return max(before.Path[0].Line-g.Path[0].Line, g.Path[0].Line-before.Path[0].Line)
+		}
+		if earlier := first[method{g.Resource, g.Label, g.Path[0].Function}]; earlier != nil {
+			nearest := slices.MinFunc(earlier, func(a, b *Group) int { return distance(a) - distance(b) })
+			// If that line goes on in optimised code too, this is another call.
+			goesOn := slices.ContainsFunc(groups, func(other *Group) bool {
+				return other.recompiled && other.Label == g.Label && other.Line() == nearest.Line() && other.at.Frames[0].Line == nearest.Path[0].Line
+			})
+			if nearest.fellSilentFor(g) && !goesOn {
+				g.Path = slices.Concat(nearest.Path[:1], g.Path[1:])
 			}
 		}
 	}
@@ -71,7 +116,8 @@ func (g *Group) jitted() bool { return g.Author == ByProgram && g.at.Method != "
 func (g *Group) gaveWayTo(later *Group, depth int) bool {
 	// Managed frames map one to one onto locations.
 	call := g.Calls.Locations[max(0, len(g.Calls.Locations)-len(g.Path)+depth)]
-	if call.IL >= 0 && later.at.IL >= 0 && call.IL != later.at.IL {
+	sameLine := g.Path[depth].Line > 0 && g.Path[depth].Line == later.Path[0].Line
+	if call.IL >= 0 && later.at.IL >= 0 && call.IL != later.at.IL && !(sameLine && later.recompiled) {
 		return false
 	}
 	// Ids are given in order of first use.

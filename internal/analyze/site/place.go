@@ -39,6 +39,10 @@ type Group struct {
 	Label string
 	// Managed is true if .NET code is at the site or inside it, and Unnamed if some of that has no name.
 	Managed, Unnamed bool
+	// recompiled is true if the site's code was optimised, which blurs its lines.
+	recompiled bool
+	// Ordinal counts the earlier lines of the site's function that open the same type.
+	Ordinal int
 }
 
 // systemPID holds the handles of drivers.
@@ -53,8 +57,8 @@ var (
 	// bookkeeping makes GC handles for type caches, event sources, statics and threads.
 	bookkeeping = regexp.MustCompile(`\.\.cctor$|^System\.(RuntimeType|ModuleHandle|Reflection\.|Diagnostics\.Tracing\.|Threading\.Thread(\.|$)|` +
 		`Runtime\.CompilerServices\.(StaticsHelpers|InitHelpers))`)
-	// threadAPI is what lies between a program and a thread that it asked for.
-	threadAPI = regexp.MustCompile(`ILStubClass|IL_STUB|^System\.Threading\.(Thread\.|Tasks\.(Task|TaskFactory|TaskScheduler|ThreadPoolTaskScheduler)\.)`)
+	// sharedThreads starts the threads that serve the whole process.
+	sharedThreads = regexp.MustCompile(`^System\.Threading\.(\w*ThreadPool(WorkQueue)?|Timer\w*)\.|\.\.cctor$`)
 )
 
 // Of finds the site of a stack that opened nothing, such as an allocation's.
@@ -73,7 +77,7 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 		g.Author = ByNoise
 	case g.Resource == resource.GCHandle.Name:
 		g.Author = g.gcHandleAuthor(inner, p.Sights[g.Resource].Stacks == table.ManagedStacks)
-	case g.Resource == resource.Thread.Name && (p.PoolStacks[g.Stack] || !allMatch(inner, threadAPI)):
+	case g.Resource == resource.Thread.Name && (p.PoolStacks[g.Stack] || slices.ContainsFunc(inner, sharedThreads.MatchString)):
 		// Whoever happened to queue work is on the stack of a new pool thread, and is not to blame.
 		g.Author, g.Path = ByLibrary, nil
 	}
@@ -109,10 +113,13 @@ func (g *Group) findSite() (inner []string) {
 			}
 			g.noteManaged(l)
 			outsideCore := l.Module != nil && !coreModule.MatchString(frame.Module)
-			if frame.Own || site < 0 && outsideCore {
+			// The compiler writes an event's accessor, and gives it no line.
+			own := frame.Own && (frame.Line > 0 || !strings.Contains(l.Method, ".add_"))
+			if own || site < 0 && outsideCore {
 				site, g.at, g.Address = len(frames)-1, l, g.Calls.Addresses[i]
+				g.recompiled = g.Calls.Recompiled>>i&1 != 0
 			}
-			if frame.Own {
+			if own {
 				g.Author = ByProgram
 			} else if l.Method != "" {
 				inner = append(inner, frame.Function)
@@ -162,6 +169,34 @@ func (g *Group) Call() string {
 		return ""
 	}
 	return g.inside[len(g.inside)-1].Function
+}
+
+// Beneath names the functions between the site and the open, outermost first. With no site of the program's own, that is all of them.
+func (g *Group) Beneath() (names []string) {
+	frames := g.inside
+	if g.Author != ByProgram {
+		frames = slices.Concat(frames, g.Path)
+	}
+	for _, f := range slices.Backward(frames) {
+		if !strings.Contains(f.Function, "IL_STUB") {
+			names = append(names, f.Function)
+		}
+	}
+	return names
+}
+
+// Line identifies a line of the program's own. Where lines are unknown, it is a whole function.
+type Line struct {
+	Function string
+	Number   int
+}
+
+// Line is the site's, or the zero value if the site is not the program's.
+func (g *Group) Line() Line {
+	if g == nil || g.Author != ByProgram || len(g.Path) == 0 {
+		return Line{}
+	}
+	return Line{Identity(g.Path[0]), g.Path[0].Line}
 }
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"leaktrace/internal/finding"
@@ -25,7 +26,7 @@ func routeOf(f *finding.Finding, path finding.Path) route {
 	case len(own) == 0:
 		own = all
 	}
-	return route(f.Resource + "\x00" + f.Type + "\x00" + strings.Join(slices.Compact(own), "\x00"))
+	return route(f.Resource + "\x00" + f.Type + "\x00" + strings.Join(slices.Compact(own), "\x00") + "\x00" + strconv.Itoa(path.Ordinal))
 }
 
 // usage is what went through a route. What only the finalizer released counts as left.

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -58,6 +59,8 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 			"That takes two heap snapshots and `--allocations exact` in both traces."
 	case change.After == nil:
 		change.Reason = "The second trace has nothing from this site: it did not run, was not recorded, or was removed or renamed."
+	case slices.ContainsFunc(now, func(f *finding.Finding) bool { return f.ReleaseUnseen }):
+		change.Reason = "The second trace cannot tell those that were released from those that are kept. Record it with heap snapshots."
 	case change.Before.Verdict == finding.Unclear:
 		change.Reason = "The first trace could not tell whether it leaked, so there is no fix to prove."
 	default:

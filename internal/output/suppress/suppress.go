@@ -35,7 +35,7 @@ var matchers = map[string]matcher{
 	},
 	"type":    func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.Type, f.TargetType) },
 	"process": func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.Process) },
-	"id":      func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.ID) },
+	"id":      func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.ID, f.MethodID) },
 }
 
 // matchesAny skips unknown names, so that "site: *" does not match a finding without a site.
@@ -44,7 +44,8 @@ func matchesAny(p *regexp.Regexp, names ...string) bool {
 }
 
 func matchesSite(p *regexp.Regexp, f *finding.Finding) bool {
-	return len(f.Stack) > 0 && matchesAny(p, f.Stack[0].String(), f.Stack[0].Function, f.Stack[0].Position())
+	names := func(site finding.Frame) bool { return matchesAny(p, site.String(), site.Function, site.Position()) }
+	return len(f.Stack) > 0 && names(f.Stack[0]) || f.MadeAt != nil && names(*f.MadeAt)
 }
 
 // matchesFunction wants a caller on every path that left something open: naming

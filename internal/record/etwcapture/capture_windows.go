@@ -95,8 +95,11 @@ func (r *recording) Run(ctx context.Context, host record.Host) (record.Outcome, 
 }
 
 func (r *recording) start(scope correlate.Scope, host record.Host) (*etw.Session, error) {
-	exact := r.plan.Allocations == record.Exact
-	session, err := etw.Start(etw.Options{PID: scope.PID, Name: scope.Name, ChildrenOf: scope.ChildrenOf, Types: scope.Types, EveryAllocation: exact})
+	detail := r.plan.Allocations
+	session, err := etw.Start(etw.Options{
+		PID: scope.PID, Name: scope.Name, ChildrenOf: scope.ChildrenOf, Types: scope.Types,
+		EveryAllocation: detail == record.Exact, AdaptiveAllocation: detail == record.Adaptive,
+	})
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, ErrNotElevated
 	} else if err != nil {
@@ -105,8 +108,8 @@ func (r *recording) start(scope correlate.Scope, host record.Host) (*etw.Session
 	if session.Reclaimed() {
 		host.Warn("Stopped a trace session that an earlier leaktrace had left running.")
 	}
-	if exact && scope.ChildrenOf == 0 {
-		host.Warn("Exact allocations come only from .NET processes that start during the recording; those already running are sampled.")
+	if detail.AtLaunchOnly() && scope.ChildrenOf == 0 {
+		host.Warn("Exact and adaptive allocations come only from .NET processes that start during the recording; those already running are sampled.")
 	}
 	return session, nil
 }
@@ -138,7 +141,7 @@ func (r *recording) stop(ctx context.Context, host record.Host, exited bool) err
 func (r *recording) Snapshot(ctx context.Context) error {
 	session := r.session.Load()
 	if session == nil {
-		return errors.New("the recording has not begun yet")
+		return fmt.Errorf("the recording has not begun yet: %w", record.ErrNoHeap)
 	}
 	return session.Snapshot(ctx)
 }

@@ -16,9 +16,6 @@ import (
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
 
-// ErrNoHeap is the failure of a snapshot that came before its target's start or after its end.
-var ErrNoHeap = errors.New("the .NET process is not being recorded at the moment")
-
 type recorder struct {
 	plan record.Plan
 	host record.Host
@@ -37,8 +34,8 @@ type recorder struct {
 
 // New checks the plan and starts nothing.
 func New(plan record.Plan) (record.Capture, error) {
-	if plan.Allocations == record.Exact && len(plan.Command) == 0 {
-		return nil, errors.New("exact allocations must be switched on before the runtime starts: launch the program with `leaktrace record -- COMMAND`, or use --allocations sampled")
+	if plan.Allocations.AtLaunchOnly() && len(plan.Command) == 0 {
+		return nil, fmt.Errorf("%s allocations must be switched on before the runtime starts: launch the program with `leaktrace record -- COMMAND`, or use --allocations sampled", plan.Allocations)
 	}
 	return &recorder{plan: plan, targets: map[event.PID]*target{}}, nil
 }
@@ -78,7 +75,7 @@ func (r *recorder) Run(ctx context.Context, host record.Host) (outcome record.Ou
 func (r *recorder) Snapshot(ctx context.Context) error {
 	targets := r.current()
 	if len(targets) == 0 {
-		return ErrNoHeap
+		return record.ErrNoHeap
 	}
 	var errs []error
 	for _, t := range targets {

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"leaktrace/internal/record"
-	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/testkit/dotnettest"
 )
 
@@ -53,7 +52,7 @@ func TestSnapshotsFromStartToExit(t *testing.T) {
 	eachSDK(t, func(t *testing.T, sdk string) {
 		r := start(t, record.Plan{Command: dotnettest.Example(t, sdk, "event-handler").Command("2")})
 		eventually(t, "the exit", func() bool {
-			if err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, pipecapture.ErrNoHeap) {
+			if err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, record.ErrNoHeap) {
 				t.Error(err)
 			}
 			select {

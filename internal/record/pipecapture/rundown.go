@@ -2,13 +2,11 @@ package pipecapture
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
-	"leaktrace/internal/source/dotnet/eventpipe"
 )
 
 // firstRundown gives a launched program time to start.
@@ -61,28 +59,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // rundown opens a session only to stop it, which is the one way to get a rundown over EventPipe.
 func (t *target) rundown(sink event.Sink) error {
-	const bufferMiB = 256
 	t.otherSession.Lock()
 	defer t.otherSession.Unlock()
-	session, err := t.runtime.Trace(t.open, diagipc.Tracing{BufferMiB: bufferMiB, Rundown: true, Providers: []diagipc.Provider{
-		{Name: clr.RundownProvider.String(), Keywords: clr.KeywordLoader, Level: clr.LevelInformational},
-	}})
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	defer context.AfterFunc(t.open, func() { session.Close() })()
-	stream, err := eventpipe.NewLiveStream(session, t.runtime.PID)
-	if err != nil {
-		return err
-	}
-	stopped := make(chan error, 1)
-	go func() {
-		err := session.Stop(t.open)
-		if err != nil {
-			session.Close()
-		}
-		stopped <- err
-	}()
-	return errors.Join(stream.Read(t.open, sink), <-stopped)
+	return t.briefSession(0, true, diagipc.Provider{Name: clr.RundownProvider.String(), Keywords: clr.KeywordLoader, Level: clr.LevelInformational}, sink)
 }

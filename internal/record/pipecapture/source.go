@@ -41,6 +41,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 		Header: event.Header{PID: t.runtime.PID}, ManagedStacks: true, Finalizers: true,
 		Everywhere: []string{resource.GCHandle.Name, resource.Timer.Name, resource.Thread.Name},
 	})
+	t.source.Store(s)
 	var rundowns sync.WaitGroup
 	rundowns.Go(s.takeRundowns)
 	err := s.Stream.Read(ctx, s.filter)
@@ -51,6 +52,10 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	}
 	t.close()
 	rundowns.Wait()
+	// A sample of threads may still be passing its events on.
+	t.otherSession.Lock()
+	defer t.otherSession.Unlock()
+	t.source.Store(nil)
 	if s.exited = err == nil && (!t.stopping.Load() || !diagipc.Alive(t.runtime.PID)); s.exited {
 		s.pass(&event.Process{
 			Header: event.Header{Time: end, PID: t.runtime.PID},
@@ -67,6 +72,10 @@ func (s *liveSource) filter(e event.Event) {
 		s.truncated = e.Cause == event.Truncated
 	case *event.Process:
 		return // Read has said more, and sooner
+	case *clr.Finalizers:
+		if e.Phase == event.End {
+			s.target.finalized.Store(true)
+		}
 	case *clr.Allocation:
 		// Allocation ticks share their keyword and level with finalized objects.
 		if s.dropAllocations {

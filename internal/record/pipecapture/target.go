@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
@@ -27,6 +28,7 @@ type target struct {
 	commandLine string
 	session     *diagipc.Session
 	stream      atomic.Pointer[eventpipe.Stream]
+	source      atomic.Pointer[liveSource]
 	// command is set if the session began before the runtime did.
 	command *command
 
@@ -36,6 +38,9 @@ type target struct {
 	// otherSession admits one short session at a time: one that overlaps a snapshot's would force another collection.
 	otherSession               sync.Mutex
 	stopping, tookLastSnapshot atomic.Bool
+	snapshots                  atomic.Int64
+	// finalized is set whenever the finalizer thread ends a pass.
+	finalized atomic.Bool
 }
 
 func (r *recorder) startTracing(ctx context.Context, runtime *diagipc.Runtime) (*target, error) {
@@ -79,9 +84,14 @@ func (t *target) snapshot(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
+	// Each collection wakes the finalizer thread. If it has not come back since the last snapshot's, its stack shows why.
+	if source := t.source.Load(); t.snapshots.Load() > 0 && !t.finalized.Swap(false) && source != nil {
+		source.sampleThreads()
+	}
 	for began := time.Now(); ; {
 		err := TriggerSnapshot(ctx, t.runtime)
 		if err == nil {
+			t.snapshots.Add(1)
 			return nil
 		}
 		// A runtime refuses, or hangs up, while it starts and while it exits.
@@ -90,7 +100,7 @@ func (t *target) snapshot(ctx context.Context) error {
 			continue
 		}
 		if t.open.Err() != nil || !diagipc.Alive(t.runtime.PID) {
-			err = ErrNoHeap
+			err = record.ErrNoHeap
 		}
 		return fmt.Errorf("no snapshot of %s: %w", t, err)
 	}

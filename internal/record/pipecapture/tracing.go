@@ -17,6 +17,8 @@ func StartSession(ctx context.Context, runtime *diagipc.Runtime, allocations rec
 	switch allocations {
 	case record.Exact:
 		keywords |= clr.KeywordEveryAllocation
+	case record.Adaptive:
+		keywords |= clr.KeywordAdaptiveAllocation
 	case record.Sampled:
 		keywords |= clr.KeywordAllocationSampling
 	}

@@ -99,7 +99,10 @@ func (c *CodeMap) Place(row *table.RawStack) *Stack {
 	p := c.process(row.Process)
 	s := &Stack{ID: row.Stack, Owner: row.Owner, Addresses: row.Addresses, Borrowed: row.Borrowed, Locations: make([]*Location, len(row.Addresses))}
 	for i, address := range row.Addresses {
-		key := c.locate(p, uint64(address), row.Nanos)
+		key, recompiled := c.locate(p, uint64(address), row.Nanos)
+		if recompiled {
+			s.Recompiled |= 1 << i
+		}
 		l := c.locations[key]
 		if l == nil {
 			l = &Location{Module: key.module, Offset: key.offset, Method: key.method, Token: key.token, IL: key.il}
@@ -111,7 +114,7 @@ func (c *CodeMap) Place(row *table.RawStack) *Stack {
 	return s
 }
 
-func (c *CodeMap) locate(p *processCode, address uint64, at int64) locationKey {
+func (c *CodeMap) locate(p *processCode, address uint64, at int64) (_ locationKey, recompiled bool) {
 	// A return address may lie one past the end of its caller.
 	call := address - 1
 	key := locationKey{offset: address, il: -1}
@@ -124,7 +127,7 @@ func (c *CodeMap) locate(p *processCode, address uint64, at int64) locationKey {
 	}
 	body := p.methods.find(call, at)
 	if body == nil {
-		return key
+		return key, false
 	}
 	m := body.code
 	if image == nil {
@@ -137,8 +140,11 @@ func (c *CodeMap) locate(p *processCode, address uint64, at int64) locationKey {
 	// Precompiled code has no map, and shares its ids with the first jitted body.
 	if ilMap := p.ilMaps[methodBody{m.MethodID, m.ReJIT}]; ilMap != nil && image == nil {
 		key.il = ilOffset(ilMap, int32(call-body.start))
+		if m.Unoptimized {
+			key.il = lastCallOffset(ilMap, int32(call-body.start), key.il)
+		}
 	}
-	return key
+	return key, m.ReJIT != 0 && !m.Unoptimized
 }
 
 // ilOffset takes the last real entry at or below a native offset. Negative entries mark prologs and epilogs.
@@ -150,6 +156,23 @@ func ilOffset(m *table.ILMap, native int32) int32 {
 		}
 	}
 	return il
+}
+
+// lastCallOffset refines the IL offset of a call that ends its stretch of unoptimised code. The map has no entry where the
+// compiler hands a value from one statement to the next on the stack, so the stretch may have begun on an earlier line.
+func lastCallOffset(m *table.ILMap, native, il int32) int32 {
+	// A call takes five bytes of IL, and what stores its result at most a dozen of native code.
+	const callBytes, storeBytes = 5, 12
+	nextIL, nextNative := int32(math.MaxInt32), int32(math.MaxInt32)
+	for i, from := range m.Native[:min(len(m.Native), len(m.IL))] {
+		if m.IL[i] > il && m.IL[i] < nextIL {
+			nextIL, nextNative = m.IL[i], from
+		}
+	}
+	if il < 0 || nextNative <= native || nextNative-native > storeBytes {
+		return il
+	}
+	return max(il, nextIL-callBytes)
 }
 
 // span is a range of addresses that held one piece of code for a range of time.

@@ -43,8 +43,10 @@ var (
 		`ucrtbased?|msvcrt|msvc[rp]\d+\w*|vcruntime\d+\w*|concrt\d+d?|libstdc\+\+-\d+|libwinpthread-\d+|` +
 		`clr|coreclr|clrjit|clrgc|mscor\w+|hostfxr|hostpolicy|netstandard|System|WindowsBase|Presentation(Core|Framework))\.|` +
 		`^Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic)\.`)
-	frameworkName = regexp.MustCompile(`^(System|Internal|Interop|MS\.(Internal|Win32)|DomainNeutralILStubClass|DomainBoundILStubClass|` +
+	frameworkName = regexp.MustCompile(`^(System|MS\.(Internal|Win32)|DomainNeutralILStubClass|DomainBoundILStubClass|` +
 		`ILStubClass|dynamicClass|Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic|Diagnostics\.Tracing))[.+]`)
+	// sharedName is used by the framework and by programs alike, so it counts only where the module is unknown.
+	sharedName = regexp.MustCompile(`^(Internal|Interop)[.+]`)
 	// runtimeFunction is library code that the linker or the compiler put into the program's own image.
 	runtimeFunction = regexp.MustCompile(`^(std::|__scrt_|__acrt_|_beginthread|_w?[sf]?open|w?fopen|common_fsopen|_Thrd_|ATL::|wil::)`)
 )
@@ -58,7 +60,7 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 	case l.Module != nil && l.Module.System:
 		return false
 	case l.Method != "":
-		return !frameworkName.MatchString(l.Method)
+		return !isFramework(l.Method, f.Module)
 	case l.Module != nil && l.Module.BuildID != "":
 		return !isLinkedIn(f)
 	}
@@ -69,7 +71,11 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 // type without its namespace, so only its module, if known, can say whose it is.
 func (o Ownership) OwnsType(name, module, modulePath string) bool {
 	f := finding.Frame{Module: module, Function: name}
-	return matches(o.own, f) || !matches(o.library, f) && !frameworkName.MatchString(name) && !isSystemModule(module, modulePath)
+	return matches(o.own, f) || !matches(o.library, f) && !isFramework(name, module) && !isSystemModule(module, modulePath)
+}
+
+func isFramework(name, module string) bool {
+	return frameworkName.MatchString(name) || module == "" && sharedName.MatchString(name)
 }
 
 func isSystemModule(name, path string) bool {

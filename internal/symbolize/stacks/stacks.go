@@ -66,6 +66,8 @@ type Stack struct {
 	Addresses []int64
 	Locations []*Location
 	Borrowed  bool
+	// Recompiled has a bit for each of the first 64 locations that lies in code which the JIT compiled again, and so optimised.
+	Recompiled uint64
 }
 
 // Frames lists the stack's frames, innermost first. A nil stack has none.

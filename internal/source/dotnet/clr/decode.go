@@ -54,6 +54,8 @@ func (d *Decoder) Decode(r *Record, sink event.Sink) error {
 		d.rundownEvent()
 	case FrameworkProvider:
 		d.frameworkEvent()
+	case SamplerProvider:
+		d.emit(&ThreadSample{r.Header})
 	}
 	if d.short {
 		return fmt.Errorf("event %d version %d of %s is cut short at %d bytes", r.ID, r.Version, r.Provider, len(r.Payload))

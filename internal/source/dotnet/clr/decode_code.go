@@ -11,6 +11,9 @@ func (d *Decoder) method(phase event.Phase) {
 	m := &Method{Header: d.record.Header, Phase: phase, ID: d.u64(), Module: d.u64(), Start: event.Address(d.u64()), Size: d.u32(), Token: d.u32()}
 	flags := d.u32()
 	m.Dynamic, m.Jitted = flags&dynamic != 0, flags&jitted != 0
+	const minimal, quick, instrumentedQuick = 1, 3, 6
+	tier := flags >> 7 & 7
+	m.Unoptimized = tier == minimal || tier == quick || tier == instrumentedQuick
 	m.TypeName, m.Name = d.text().String(), d.text().String()
 	if d.record.Version >= 2 {
 		d.text() // signature

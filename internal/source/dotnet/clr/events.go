@@ -129,6 +129,9 @@ type Thread struct {
 	GC, Finalizer, Pool bool
 }
 
+// ThreadSample is where the header's thread was at a moment.
+type ThreadSample struct{ event.Header }
+
 // Timer is the arming of a timer, with the armer's stack, or one firing, on the callback's thread.
 type Timer struct {
 	event.Header
@@ -141,13 +144,13 @@ type Timer struct {
 // Method places one compiled body of a managed method.
 type Method struct {
 	event.Header
-	Phase           event.Phase
-	ID, ReJIT       uint64
-	Module          uint64
-	Start           event.Address
-	Size, Token     uint32
-	TypeName, Name  string
-	Dynamic, Jitted bool
+	Phase                        event.Phase
+	ID, ReJIT                    uint64
+	Module                       uint64
+	Start                        event.Address
+	Size, Token                  uint32
+	TypeName, Name               string
+	Dynamic, Jitted, Unoptimized bool
 }
 
 // ILMap pairs native offsets in one body of a method with IL offsets, unsorted.

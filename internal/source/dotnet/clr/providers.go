@@ -8,12 +8,14 @@ const (
 	RuntimeProvider Provider = iota + 1
 	RundownProvider
 	FrameworkProvider
+	SamplerProvider
 )
 
 var providerNames = [...]string{
 	RuntimeProvider:   "Microsoft-Windows-DotNETRuntime",
 	RundownProvider:   "Microsoft-Windows-DotNETRuntimeRundown",
 	FrameworkProvider: "System.Diagnostics.Eventing.FrameworkEventSource",
+	SamplerProvider:   "Microsoft-DotNETCore-SampleProfiler",
 }
 
 // String is the name by which EventPipe knows the provider.
@@ -54,8 +56,10 @@ const (
 	// KeywordCollect forces a full collection whenever sessions change, so it belongs in a momentary session.
 	KeywordCollect   = 0x800000
 	KeywordTypeNames = 0x1000000
-	// KeywordEveryAllocation is both sampling rates at once. It works only if it is on when the runtime starts.
-	KeywordEveryAllocation = 0x200000 | 0x2000000
+	// KeywordAdaptiveAllocation logs up to about 100 objects of each type a second. It works only if it is on when the runtime starts.
+	KeywordAdaptiveAllocation = 0x200000
+	// KeywordEveryAllocation is that and a lower rate at once, which the runtime takes for no limit.
+	KeywordEveryAllocation = KeywordAdaptiveAllocation | 0x2000000
 	// KeywordStackWalk makes the runtime log its own stacks over ETW.
 	KeywordStackWalk = 0x40000000
 	// KeywordAllocationSampling makes .NET 10 replace allocation ticks, which favour large objects, with random samples.

@@ -1,0 +1,75 @@
+package site
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
+)
+
+// numberLines tells apart the lines of one function by their order, which an edit elsewhere leaves alone.
+func numberLines(groups []*Group) {
+	var lines []int
+	for _, g := range groups {
+		lines = append(lines, g.Line().Number)
+	}
+	// A call whose line is unknown counts as the first.
+	lines = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(lines))), func(line int) bool { return line == 0 })
+	for _, g := range groups {
+		g.Ordinal, _ = slices.BinarySearch(lines, g.Line().Number)
+	}
+}
+
+// splitByLine makes a cluster of each line that is a bug by itself, if there are several.
+func (p *Process) splitByLine(c *Cluster) []*Cluster {
+	if !c.Verdict().NeedsAttention() {
+		return []*Cluster{c}
+	}
+	var bugs, rest []*Cluster
+	for _, line := range partition(c.Groups, func(g *Group) int { return g.Ordinal }) {
+		if line.Blame = c.Blame; p.Judge(line).Growing || line.Reason == judge.Finalized || line.Reason == c.Reason {
+			bugs = append(bugs, line)
+		} else {
+			rest = append(rest, line)
+		}
+	}
+	if len(bugs) < 2 {
+		return []*Cluster{c}
+	} else if rest != nil {
+		bugs = append(bugs, p.merge(rest))
+	}
+	return bugs
+}
+
+// Maker is a line of the program's own, and how many objects it allocated.
+type Maker struct {
+	// Group is the first stack seen there, before the JIT took frames from it.
+	*Group
+	Count int64
+}
+
+// Makers gathers counts of objects, by the stack that allocated them, into lines. The busiest comes first.
+func Makers(set *stacks.Set, counts map[table.StackID]int64) (makers []Maker) {
+	var groups []*Group
+	for _, id := range slices.Sorted(maps.Keys(counts)) {
+		if g := Of(set.Stack(id)); g.Author == ByProgram {
+			g.Group = &load.Group{Group: table.Group{Stack: id}, Objects: true, Opened: counts[id]}
+			groups = append(groups, g)
+		}
+	}
+	restoreInlined(groups)
+	restoreLines(groups)
+	for _, line := range partition(groups, (*Group).Line) {
+		m := Maker{Group: line.Groups[0]}
+		for _, g := range line.Groups {
+			m.Count += g.Opened
+		}
+		makers = append(makers, m)
+	}
+	slices.SortStableFunc(makers, func(a, b Maker) int { return cmp.Compare(b.Count, a.Count) })
+	return makers
+}
