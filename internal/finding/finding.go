@@ -76,6 +76,8 @@ type Finding struct {
 	MethodID string `json:"-"`
 	// ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.
 	ReleaseUnseen bool `json:"-"`
+	// PerByte is how many objects piled up for each byte that the process allocated.
+	PerByte float64 `json:"-"`
 	// Curve is the number open over time.
 	Curve []Point `json:"-"`
 	// Paths are the distinct stacks that the finding covers.

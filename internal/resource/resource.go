@@ -45,7 +45,7 @@ var (
 		Name: "gchandle", Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
 		Managed: true, KeepsObjects: true, Logged: true, Chart: "GC handles",
 		Fix:         "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose.",
-		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record -- COMMAND`.",
+		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record --allocations exact -- COMMAND`.",
 	}
 	Thread = &Kind{
 		Name: "thread", Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",

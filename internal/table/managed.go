@@ -93,7 +93,7 @@ type Timer struct {
 }
 
 // StarvedWait is the LateNanos from which the thread pool counts as starved, and a timer's silence proves nothing.
-const StarvedWait = int64(time.Second)
+const StarvedWait = int64(500 * time.Millisecond)
 
 // TimerRun counts the callbacks that one thread ran for the timers armed at one stack.
 type TimerRun struct {

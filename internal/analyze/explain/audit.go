@@ -21,7 +21,7 @@ const heapUnit = 128 << 10
 // audit sets the findings against the process's own totals. Growth that none of them accounts for is a finding too.
 func (f *Facts) audit(p *site.Process, found, unlisted []*item) (more []*item) {
 	listed := filter(found, func(it *item) bool { return it.Verdict.NeedsAttention() })
-	more = []*item{f.auditHandles(p, listed), f.auditHeap(p, listed), auditAssemblies(p, listed)}
+	more = []*item{f.auditHandles(p, found, listed), f.auditHeap(p, listed), auditAssemblies(p, listed)}
 	for _, kind := range resource.All {
 		more = append(more, auditSites(p, kind, filter(unlisted, func(it *item) bool { return it.Resource == kind.Name && slices.Contains(found, it) })))
 	}
@@ -80,7 +80,7 @@ func osCount(p *site.Process) (samples []judge.Span) {
 }
 
 // auditHandles takes from the system's count what the events explain, and then what the findings hold.
-func (f *Facts) auditHandles(p *site.Process, listed []*item) *item {
+func (f *Facts) auditHandles(p *site.Process, all, listed []*item) *item {
 	samples := osCount(p)
 	seen := p.Spans(filter(p.Groups, func(g *site.Group) bool { return g.Resource == resource.Handle.Name }))
 	for i, s := range samples {
@@ -110,10 +110,18 @@ func (f *Facts) auditHandles(p *site.Process, listed []*item) *item {
 	default:
 		it.Advice = "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest."
 	}
-	for _, c := range p.Clusters() {
-		if g := c.Groups[0]; g.Objects && g.Author == site.ByProgram && c.Opened*2 >= left {
-			it.Caveats = append(it.Caveats, fmt.Sprintf("A candidate: %s made %s %s, disposed or not.", g.Site(), count(c.Opened), g.Type))
+	// One site that made about as many SafeHandles, of which none was finalized, is the likely holder.
+	candidates := filter(all, func(other *item) bool {
+		return other.main != nil && other.main.Objects && other.main.Author == site.ByProgram && (other.Opened-other.Finalized)*2 >= left
+	})
+	for _, other := range candidates {
+		other.ReleaseUnseen = true
+		if len(candidates) == 1 && similar(other.Opened-other.Finalized, left) {
+			other.Verdict, other.Outstanding, other.Peak, other.Curve, other.Advice = finding.Unclear, left, it.Peak, it.Curve, it.Advice
+			other.Evidence = fmt.Sprintf("it made %s, and the system's count kept rising, by %s", count(other.Opened), count(rise))
+			return nil
 		}
+		it.Caveats = append(it.Caveats, fmt.Sprintf("A candidate: %s made %s %s, disposed or not.", other.Site, count(other.Opened), other.Type))
 	}
 	return it
 }
@@ -142,11 +150,20 @@ func (f *Facts) auditHeap(p *site.Process, listed []*item) *item {
 	for _, gc := range gcs {
 		samples = append(samples, sample(gc.Nanos, gc.HeapBytes/heapUnit))
 	}
+	// A snapshot counts what is alive, and not the gaps between.
+	if h := f.heaps[p.Process.Process]; h != nil && len(h.Whole()) >= judge.Few {
+		samples = nil
+		for _, s := range h.Whole() {
+			samples = append(samples, sample(s.Nanos, s.Bytes/heapUnit))
+		}
+	}
 	rise := keepsRising(samples, p.Window) * heapUnit
 	left, grew := rise, "the managed heap grew by "+humanize.IBytes(uint64(rise))
 	for _, it := range listed {
 		if it.RetainedBytes != nil {
 			left -= *it.RetainedBytes
+		} else if it.Verdict == finding.Undisposed && f.comparedHeap(p.Process) {
+			return nil // what waits for the finalizer grows with the time between collections
 		} else if rise > 0 && resource.Named(it.Resource).KeepsObjects {
 			it.Caveats = append(it.Caveats, "Meanwhile "+grew+"; a heap snapshot would show how much of that these keep.")
 			return nil

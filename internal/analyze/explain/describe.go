@@ -21,6 +21,10 @@ func (it *item) describe(whole bool) {
 	it.Stack = copyFrames(lead[:min(1, len(lead))])
 	for _, g := range it.cluster.Groups {
 		path := finding.Path{Stack: g.Stack, Ordinal: g.Ordinal, Opened: g.Opened, Outstanding: g.Outstanding, Finalized: g.Finalized}
+		// The heap has counted those that no event shows, and does not say by which path they came.
+		if it.Outstanding > it.cluster.Outstanding {
+			path.Outstanding = g.Opened * it.Outstanding / it.Opened
+		}
 		if whole {
 			path.Frames = copyFrames(g.Path)
 		}

@@ -58,7 +58,7 @@ type item struct {
 	owner string
 	words words
 	// bounded is true of things that go by themselves in time.
-	bounded bool
+	bounded, recognised bool
 	// made lists the lines that allocated its objects, and what grows with them.
 	made []site.Line
 	// handles are its GC handles, once a snapshot has been searched for them.
@@ -114,10 +114,7 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
 	var items []*item
 	for _, c := range p.Clusters() {
-		// With no collection since, objects that nobody disposed look like those that somebody did.
-		if g := c.Groups[0]; !g.Objects || c.Finalized > 0 || len(p.GCs) > 0 && p.GCs[len(p.GCs)-1].Nanos > g.FirstMade {
-			items = append(items, f.conclude(p, c))
-		}
+		items = append(items, f.conclude(p, c))
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Verdict.NeedsAttention() })
 	for _, it := range items {
@@ -125,6 +122,9 @@ func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
 	}
 	f.doubtUntoldTimers(p, items)
 	items, err := f.addHeapFindings(p, fold(p, items))
+	for _, it := range items {
+		f.recognise(it) // those that only the heap has shown
+	}
 	items = f.blameFinalizer(p, foldByLine(items))
 	for _, it := range items {
 		if slices.ContainsFunc(items, func(other *item) bool {
@@ -133,7 +133,11 @@ func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
 			it.MethodID = ""
 		}
 	}
-	return append(items, f.audit(p, items, unlisted)...), err
+	items = append(items, f.audit(p, items, unlisted)...)
+	// With no collection since, objects that nobody disposed look like those that somebody did.
+	return slices.DeleteFunc(items, func(it *item) bool {
+		return it.Verdict == finding.Balanced && it.main != nil && it.main.Objects && (len(p.GCs) == 0 || p.GCs[len(p.GCs)-1].Nanos <= it.main.FirstMade)
+	}), err
 }
 
 func worseFirst(a, b *item) int {

@@ -85,7 +85,8 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 	for _, it := range items {
 		kept := it.Resource == resource.Handle.Name && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding
 		related := it.main.Author != site.ByProgram || threads.main.Author == site.ByProgram && it.main.SiteName() == threads.main.SiteName()
-		if kept && related && !folded[it] {
+		// Where an owner is known, the thread is a part of that.
+		if kept && related && !folded[it] && it.bug == nil {
 			byType[it.Type] = append(byType[it.Type], it)
 		}
 	}
@@ -148,7 +149,7 @@ func foldByLine(items []*item) []*item {
 		key := cause{it.line(), it.Caller}
 		whole := byLine[key]
 		if whole == nil {
-			byLine[key] = it
+			byLine[key], byLine[cause{it.main.Line(), it.Caller}] = it, it
 			continue
 		}
 		folded[it], whole.Parts = true, slices.Concat(whole.Parts, []finding.Part{it.asPart()}, it.Parts)

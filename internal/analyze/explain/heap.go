@@ -98,7 +98,7 @@ func (it *item) confirm(g heap.Growth, objects *item) {
 	} else if g.Shape == heap.Collection && it.Resource == resource.Timer.Name {
 		it.Caveats = append(it.Caveats, fmt.Sprintf("They are also kept in a %s held by %s: take each out of that too.", g.Through, g.Owner))
 	}
-	if g.Verdict().Severity() > it.Verdict.Severity() && it.eventsFallShort() {
+	if g.Verdict().Severity() > it.Verdict.Severity() && it.eventsFallShort(g) {
 		it.Verdict, it.Evidence, it.words = g.Verdict(), growthEvidence(g), words{next: growthDoubt(g)}
 		if it.Outstanding < g.Growth() {
 			it.Outstanding, it.Peak, it.Curve = min(it.Opened, g.Count), objects.Peak, objects.Curve
@@ -108,12 +108,13 @@ func (it *item) confirm(g heap.Growth, objects *item) {
 }
 
 // eventsFallShort is true where the heap knows more than the events, whose history is otherwise the finer.
-func (it *item) eventsFallShort() bool {
+func (it *item) eventsFallShort(g heap.Growth) bool {
 	switch {
 	case it.bounded || it.Verdict == finding.Undisposed:
 		return false
 	case it.Resource == resource.Timer.Name:
-		return int64(len(it.untold(periodic))) > it.cluster.Outstanding || it.cluster.Reason == judge.LongLives
+		seen := it.survivorsBetween(g)
+		return it.cluster.Reason == judge.LongLives || seen < g.Growth() && !similar(seen, g.Growth())
 	}
 	return it.main.Objects || it.cluster.Reason == judge.MaybeDropped || it.Resource == resource.GCHandle.Name && it.main.Calls == nil
 }
@@ -123,7 +124,7 @@ func madeBy(g heap.Growth, objects *item, items []*item) *item {
 	wrappers := objects.unseenHandles()
 	for _, it := range items {
 		kept := it.main != nil && it.main.Objects && wrappers > 0
-		if line := it.line(); it.main != nil && (it.Verdict.NeedsAttention() || kept) && line.Function != "" && slices.Contains(objects.made, line) {
+		if it.main != nil && (it.Verdict.NeedsAttention() || kept) && slices.ContainsFunc(objects.made, it.blames) {
 			return it
 		}
 	}
@@ -133,8 +134,7 @@ func madeBy(g heap.Growth, objects *item, items []*item) *item {
 		} else if !it.suspects(resource.Handle.Name) || !it.main.Managed || wrappers == 0 {
 			return false
 		}
-		between := it.survivorsBefore(g.Snapshots[len(g.Snapshots)-1].Nanos) - it.survivorsBefore(g.Snapshots[0].Nanos)
-		return similar(between, wrappers*g.Growth()/g.Count)
+		return similar(it.survivorsBetween(g), wrappers*g.Growth()/g.Count)
 	})
 	if len(owned) == 1 {
 		return owned[0]
@@ -142,9 +142,11 @@ func madeBy(g heap.Growth, objects *item, items []*item) *item {
 	return nil
 }
 
-func (it *item) survivorsBefore(nanos int64) (n int64) {
+// survivorsBetween counts those that were opened between a growth's first snapshot and its last.
+func (it *item) survivorsBetween(growth heap.Growth) (n int64) {
+	from, to := growth.Snapshots[0].Nanos, growth.Snapshots[len(growth.Snapshots)-1].Nanos
 	for _, g := range it.cluster.Groups {
-		n += int64(len(filter(g.Born, func(born int64) bool { return born < nanos })))
+		n += int64(len(filter(g.Born, func(born int64) bool { return born > from && born < to })))
 	}
 	return n
 }

@@ -46,6 +46,7 @@ func (f *Facts) explainGCHandles(p *site.Process, graph *heap.Graph, items []*it
 			all = append(all, it)
 		}
 	}
+	all = f.adoptUnplaced(p, all, live)
 	var sets [][]table.HandleID
 	byHandle := map[table.HandleID]*item{}
 	for _, it := range all {
@@ -62,6 +63,39 @@ func (f *Facts) explainGCHandles(p *site.Process, graph *heap.Graph, items []*it
 		explained[i].RetainedBytes = &bytes
 	}
 	return all, byHandle, err
+}
+
+// adoptUnplaced serves a type that is allocated too often for each object to be logged. The handles
+// whose targets were logged say where the rest come from, if they all agree.
+func (f *Facts) adoptUnplaced(p *site.Process, items []*item, live map[table.Group][]liveHandle) []*item {
+	for i := 0; i < len(items); i++ {
+		unplaced := items[i]
+		if !unplaced.suspects(resource.GCHandle.Name) || unplaced.main.Calls != nil || unplaced.TargetType == "" {
+			continue
+		}
+		samples := filter(items, func(it *item) bool {
+			return it.Inferred && it.main != nil && it.Type == unplaced.Type && it.TargetType == unplaced.TargetType && it.Outstanding > 0
+		})
+		if len(samples) != 1 || f.Manifest().Settings["allocations"] != "adaptive" {
+			continue
+		}
+		whole := f.conclude(p, p.Judge(&site.Cluster{Groups: append(slices.Clone(samples[0].cluster.Groups), p.Survivors(samples[0].main, bornOf(unplaced.handles)))}))
+		whole.handles = unplaced.handles
+		for _, g := range samples[0].cluster.Groups {
+			whole.handles = append(whole.handles, live[g.Group.Group]...)
+		}
+		items[i] = whole
+		items, i = slices.DeleteFunc(items, func(it *item) bool { return it == samples[0] }), -1
+	}
+	return items
+}
+
+func bornOf(handles []liveHandle) []int64 {
+	born := make([]int64, len(handles))
+	for i, h := range handles {
+		born[i] = h.born
+	}
+	return born
 }
 
 // byTarget sorts handles by their targets' type, the commonest first, and sets apart those without a target.
@@ -133,11 +167,8 @@ func (f *Facts) splitByTarget(whole *item, snapshot heap.Snapshot) []*item {
 
 // judgeSurvivors makes a finding of some of another's handles. It is never worse than the whole, which knows the closes too.
 func (f *Facts) judgeSurvivors(whole *item, handles []liveHandle) *item {
-	p, born := whole.process, make([]int64, len(handles))
-	for i, h := range handles {
-		born[i] = h.born
-	}
-	part := f.conclude(p, p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(whole.main, born)}}))
+	p := whole.process
+	part := f.conclude(p, p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(whole.main, bornOf(handles))}}))
 	part.handles = handles
 	if part.Verdict == finding.Leak {
 		part.Verdict, part.Advice = whole.Verdict, whole.Advice

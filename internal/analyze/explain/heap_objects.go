@@ -26,6 +26,9 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 	it.Thing, it.Evidence, it.Advice = cmp.Or(bug.Thing, name+" objects"), growthEvidence(g), cmp.Or(growthDoubt(g), bug.Fix)
 	if g.Shape != heap.Buffer {
 		it.Peak = slices.Max(g.Counts)
+		if bytes := heap.Allocated(f.heaps[it.ProcessKey].Whole()); bytes > 0 {
+			it.PerByte = float64(g.Growth()) / float64(bytes)
+		}
 		for i, n := range g.Counts {
 			it.Curve = append(it.Curve, finding.Point{Nanos: g.Snapshots[i].Nanos, Floor: n, Peak: n, Value: n})
 		}
@@ -58,7 +61,7 @@ func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool 
 		return false
 	}
 	it.Paths = paths
-	if makers := site.Makers(f.Stacks, stacks); makers != nil {
+	if makers := it.process.Makers(stacks); makers != nil {
 		it.leadWith(makers[0].Group)
 	} else {
 		it.Stack = slices.MaxFunc(paths, func(a, b finding.Path) int { return cmp.Compare(a.Opened, b.Opened) }).Frames
@@ -75,7 +78,7 @@ func (it *item) leadWith(g *site.Group) {
 func (f *Facts) placeKeeper(it *item, g heap.Growth) {
 	for _, stacks := range g.Keepers {
 		// A collection that was made large enough has never grown since.
-		keepers := filter(site.Makers(f.Stacks, stacks), func(m site.Maker) bool {
+		keepers := filter(it.process.Makers(stacks), func(m site.Maker) bool {
 			return m.Count > 1 || !strings.HasSuffix(m.Call(), "..ctor")
 		})
 		if len(keepers) == 0 {
@@ -88,7 +91,7 @@ func (f *Facts) placeKeeper(it *item, g heap.Growth) {
 		it.Call, it.Inferred, it.Caveats = keepers[0].Call(), false, nil
 		break
 	}
-	if makers := site.Makers(f.Stacks, g.PartStacks); makers != nil {
+	if makers := it.process.Makers(g.PartStacks); makers != nil {
 		it.made = append(it.made, makers[0].Line())
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
@@ -36,7 +37,7 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 		}
 		notes = append(notes, fmt.Sprintf("Lost %s, against %s kept. Loss can hide a leak as well as fake one.", lost, count(m.Records)))
 	}
-	notes = slices.Concat(notes, f.incompleteness(), m.Warnings)
+	notes = slices.Concat(notes, f.incompleteness(), m.Warnings, f.unaskedSnapshots())
 	for _, p := range f.Processes {
 		notes = append(notes, bystanderNotes(p)...)
 		if h := f.heaps[p.Process]; h != nil && len(h.Whole()) < len(h.Snapshots) {
@@ -44,6 +45,20 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 		}
 	}
 	return notes, judgeable
+}
+
+func (f *Facts) unaskedSnapshots() []string {
+	var taken, paused int64
+	for _, h := range f.heaps {
+		for _, s := range h.Snapshots {
+			taken, paused = taken+1, paused+s.PauseNanos
+		}
+	}
+	if taken == 0 || f.Manifest().Settings["snapshots-unasked"] == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("The launched program was paused for %s, %s in all, which also ran its finalizers. --no-snapshots leaves it alone.",
+		plural(taken, "heap snapshot"), finding.Span(paused))}
 }
 
 func sawHandles(p *load.Process) bool {

@@ -21,11 +21,11 @@ var constructor = regexp.MustCompile(`^(?:System|Microsoft)\.(?:[\w.]*\.)?(\w+)\
 
 // recognise names the kind of bug behind a finding in .NET code, and moves it to the line that made the resource's owner.
 func (f *Facts) recognise(it *item) {
-	if !it.suspects(it.Resource) || !it.process.Managed {
+	if it.recognised || !it.suspects(it.Resource) || !it.process.Managed {
 		return
 	}
-	// The first stack seen has the frames that the JIT inlines later.
-	beneath := slices.Concat(it.cluster.Groups[0].Beneath(), it.main.Beneath())
+	it.recognised = true
+	beneath := it.beneath()
 	for i := range resource.Bugs {
 		bug := &resource.Bugs[i]
 		if bug.Kind.Name != it.Resource || !slices.ContainsFunc(beneath, bug.Sign.MatchString) {
@@ -48,6 +48,17 @@ func (f *Facts) recognise(it *item) {
 	}
 	it.excuse(beneath)
 	it.advise()
+}
+
+// beneath is the fullest list of the calls beneath the site: the JIT inlines some of them in time. A first use takes detours.
+func (it *item) beneath() []string {
+	fullest := it.main.Beneath()
+	for _, g := range it.cluster.Groups {
+		if calls := g.Beneath(); g.Opened > 1 && g.Ordinal == it.main.Ordinal && len(calls) > len(fullest) {
+			fullest = calls
+		}
+	}
+	return fullest
 }
 
 // handsOver matches the library functions that give their caller something to dispose, or that act for an object of the caller's.
@@ -131,7 +142,7 @@ func (f *Facts) makers(p *site.Process, owner *regexp.Regexp) (makers []site.Mak
 	// A call allocates most of its types once, so the middle count of a line's types is the number of its calls.
 	byLine := map[site.Line][]site.Maker{}
 	for _, counts := range byType {
-		for _, m := range site.Makers(f.Stacks, counts) {
+		for _, m := range p.Makers(counts) {
 			byLine[m.Line()] = append(byLine[m.Line()], m)
 		}
 	}
@@ -144,6 +155,11 @@ func (f *Facts) makers(p *site.Process, owner *regexp.Regexp) (makers []site.Mak
 	}
 	slices.SortFunc(makers, func(a, b site.Maker) int { return cmp.Compare(a.Stack, b.Stack) })
 	return makers
+}
+
+// blames is true of the line that a finding leads with, and of the one that opened its resources.
+func (it *item) blames(line site.Line) bool {
+	return line.Function != "" && (line == it.line() || line == it.main.Line())
 }
 
 // line is the program's line that a finding blames, if it blames one.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
@@ -27,6 +28,10 @@ func (it *item) untold(wanted func(table.Timer) bool) (armed []int64) {
 }
 
 func periodic(t table.Timer) bool { return t.PeriodMillis > 0 }
+
+func (it *item) repeats() bool {
+	return slices.ContainsFunc(it.process.Timers, func(t table.Timer) bool { return (periodic(t) || t.Firings > 1) && it.covers(t.Stack) })
+}
 
 // doubtUntoldTimers lists a site that keeps arming periodic timers, where no snapshot can say what became of them.
 func (f *Facts) doubtUntoldTimers(p *site.Process, items []*item) {
@@ -54,23 +59,33 @@ func (f *Facts) armedAt(g heap.Growth, objects *item, items []*item) *item {
 		if it.Resource != resource.Timer.Name || it.main == nil || it.main.Author != site.ByProgram {
 			return 0
 		}
-		return int64(len(it.untold(func(t table.Timer) bool { return t.Nanos > from && t.Nanos < to }))) + it.survivorsBefore(to) - it.survivorsBefore(from)
+		if !it.repeats() {
+			return int64(len(it.untold(func(t table.Timer) bool { return t.Nanos > from && t.Nanos < to })))
+		}
+		// A starved pool can silence any of them, so all count.
+		var armed int64
+		for _, s := range filter(it.process.Spans(it.cluster.Groups), func(s judge.Span) bool { return s.End > from && s.End < to }) {
+			armed += s.Opened
+		}
+		return armed
 	}
 	candidates := filter(items, func(it *item) bool { return between(it) >= g.Growth() || similar(between(it), g.Growth()) })
 	if objects.lead != nil {
-		candidates = filter(items, func(it *item) bool { return between(it) > 0 && it.line() == objects.line() })
+		candidates = filter(items, func(it *item) bool { return between(it) > 0 && slices.ContainsFunc(objects.made, it.blames) })
 	}
 	if len(candidates) == 0 {
 		return nil
 	}
 	// A time-out is armed for each request too, but does not repeat.
-	once := func(it *item) int { return 1 - min(1, len(it.untold(periodic))+int(it.Outstanding)) }
-	it := slices.MinFunc(candidates, func(a, b *item) int { return cmp.Or(once(a)-once(b), cmp.Compare(between(a), between(b))) })
+	if repeating := filter(candidates, (*item).repeats); repeating != nil {
+		candidates = repeating
+	}
+	it := slices.MinFunc(candidates, func(a, b *item) int { return cmp.Compare(between(a), between(b)) })
 	if objects.lead == nil {
 		it.Inferred = true
 		it.Caveats = append(it.Caveats, fmt.Sprintf("The site is inferred: it armed %s timers while the heap gained %s.", count(between(it)), count(g.Growth())))
 	}
-	if once(it) == 1 && !it.Verdict.NeedsAttention() {
+	if !it.repeats() && !it.Verdict.NeedsAttention() {
 		it.Verdict, it.Evidence, it.Outstanding, it.Curve = finding.Unclear, growthEvidence(g)+"; each fires once, and goes then", min(it.Opened, g.Count), objects.Curve
 		it.words = words{next: "Cancel or dispose each time-out when its work is done, or they pile up until they are due."}
 		it.bounded = true

@@ -98,3 +98,13 @@ func (g *Graph) alive(counts func(from, to object) bool) []bool {
 	}
 	return alive
 }
+
+// HasNew is true if an object of a type was made since the process's first snapshot.
+func (g *Graph) HasNew(typeName string) bool {
+	for o := range g.count() {
+		if g.firstSnapshot.at(o) > 1 && g.typeAt(o).name == typeName {
+			return true
+		}
+	}
+	return false
+}

@@ -106,3 +106,11 @@ func (h *Heap) Graph(number int32) (*Graph, error) {
 	err := h.eachGraph(h.Snapshots[i:i+1], func(g *Graph) { graph = g })
 	return graph, err
 }
+
+// Allocated is about how many bytes a process allocated between the first of some snapshots and the last.
+func Allocated(snapshots []Snapshot) (bytes int64) {
+	for _, s := range snapshots[1:] {
+		bytes += max(0, s.allocated-tracingBytes/2)
+	}
+	return bytes
+}

@@ -17,6 +17,7 @@ type Process struct {
 	Groups []*Group
 	// OwnSites names the program's frame in each allocation stack, or holds "" if it has none.
 	OwnSites map[table.StackID]string
+	stacks   *stacks.Set
 	// work holds each interval's activity, by the program and by anyone, and last what followed the final interval.
 	work [ByNoise][]float64
 	// quiet is the part of the work that is known only by what it allocated.
@@ -47,10 +48,11 @@ type Cluster struct {
 
 // Place finds the sites of a process's groups.
 func Place(loaded *load.Process, set *stacks.Set) *Process {
-	p := &Process{Process: loaded, OwnSites: map[table.StackID]string{}}
+	p := &Process{Process: loaded, stacks: set, OwnSites: map[table.StackID]string{}}
 	for _, g := range loaded.Groups {
 		p.Groups = append(p.Groups, p.place(g, set.Stack(g.Stack)))
 	}
+	p.restoreSkipped()
 	restoreInlined(p.Groups)
 	restoreTailCalls(p.Groups)
 	restoreLines(p.Groups)

@@ -1,44 +1,90 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
 )
 
 // restoreInlined gives back the frames that the JIT removed partway through a run. Once it inlines a
 // helper, the helper's stack falls silent and one that begins at its caller takes over.
 func restoreInlined(groups []*Group) {
-	type caller struct{ resource, label, function string }
+	jitted := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !g.jitted() })
+	slices.SortStableFunc(jitted, func(a, b *Group) int { return cmp.Compare(a.Stack, b.Stack) })
+	// A function whose first code never opened a type itself can only have inlined a helper that does.
+	direct := map[opener]bool{}
+	for _, g := range jitted {
+		direct[g.openerAt(0)] = direct[g.openerAt(0)] || !g.recompiled
+	}
 	type call struct {
 		helper *Group
 		depth  int
 	}
-	calls := map[caller][]call{}
-	for _, g := range groups {
-		if !g.jitted() {
-			continue
+	calls := map[opener][]call{}
+	for _, g := range jitted {
+		anyLine := g.recompiled && !direct[g.openerAt(0)]
+		if helpers := slices.DeleteFunc(slices.Clone(calls[g.openerAt(0)]), func(c call) bool { return !c.helper.gaveWayTo(g, c.depth, anyLine) }); len(helpers) > 0 {
+			c := slices.MinFunc(helpers, func(a, b call) int {
+				nearer := linesApart(a.helper.Path[a.depth], g.Path[0]) - linesApart(b.helper.Path[b.depth], g.Path[0])
+				return cmp.Or(nearer, cmp.Compare(b.helper.Opened, a.helper.Opened), b.depth-a.depth)
+			})
+			g.Path = slices.Concat(c.helper.Path[:c.depth+1], g.Path[1:])
 		}
 		for depth := 1; depth < min(len(g.Path), maxInlineDepth); depth++ {
-			key := caller{g.Resource, g.Label, g.Path[depth].Function}
-			calls[key] = append(calls[key], call{g, depth})
+			calls[g.openerAt(depth)] = append(calls[g.openerAt(depth)], call{g, depth})
 		}
 	}
-	restored := map[*Group][]*finding.Frame{}
-	for _, g := range groups {
-		if !g.jitted() {
-			continue
-		}
-		deepest := 0
-		for _, c := range calls[caller{g.Resource, g.Label, g.Path[0].Function}] {
-			if c.depth > deepest && c.helper.gaveWayTo(g, c.depth) {
-				deepest, restored[g] = c.depth, slices.Concat(c.helper.Path[:c.depth], g.Path)
+}
+
+// opener is a function on the way to things of one type.
+type opener struct{ resource, label, function string }
+
+func (g *Group) openerAt(depth int) opener {
+	return opener{g.Resource, g.Label, g.Path[depth].Function}
+}
+
+// restoreSkipped gives back what a walk by frame pointers misses: the callers of small methods that keep none. A fuller stack,
+// such as that of the SafeHandle's allocation, shows that the same call instruction leads to the same library function through them.
+func (p *Process) restoreSkipped() {
+	if p.Sights[resource.Handle.Name].Method != table.SeenByBoth {
+		return
+	}
+	type call struct {
+		fuller *Group
+		depth  int
+	}
+	calls, seen := map[int64][]call{}, map[table.StackID]bool{}
+	add := func(g *Group) {
+		for depth := 1; g.jitted() && depth < min(len(g.Path), maxInlineDepth); depth++ {
+			if i := len(g.Calls.Locations) - len(g.Path) + depth; i >= 0 && g.Path[depth].Own && g.Calls.Locations[i].Method != "" {
+				calls[g.Calls.Addresses[i]] = append(calls[g.Calls.Addresses[i]], call{g, depth})
 			}
 		}
 	}
-	for g, path := range restored {
-		g.Path = path
+	walked := slices.DeleteFunc(slices.Clone(p.Groups), func(g *Group) bool { return g.Objects || !g.jitted() || resource.Named(g.Resource).Managed })
+	for _, a := range p.Allocations {
+		if !seen[a.Stack] && (load.HandleWrapper.MatchString(a.Type) || a.Type == "System.Threading.Thread") {
+			seen[a.Stack] = true
+			add(Of(p.stacks.Stack(a.Stack)))
+		}
+	}
+	for _, g := range walked {
+		copied := *g
+		add(&copied)
+	}
+	for _, g := range walked {
+		beneath := g.Beneath()
+		for _, c := range calls[g.Address] {
+			if len(beneath) > 0 && slices.Contains(c.fuller.Beneath(), beneath[0]) {
+				g.Path, g.inside, g.at, g.recompiled = slices.Concat(c.fuller.Path[:c.depth], g.Path), c.fuller.inside, c.fuller.at, c.fuller.recompiled
+				break
+			}
+		}
 	}
 }
 
@@ -80,23 +126,18 @@ func isSubsequence(part, whole []string) bool {
 
 // restoreLines moves an optimised call that the JIT maps to a neighbouring line back to the line that it had at first.
 func restoreLines(groups []*Group) {
-	type method struct{ resource, label, function string }
-	first := map[method][]*Group{}
+	first := map[opener][]*Group{}
 	for _, g := range groups {
 		if g.jitted() && !g.recompiled {
-			key := method{g.Resource, g.Label, g.Path[0].Function}
-			first[key] = append(first[key], g)
+			first[g.openerAt(0)] = append(first[g.openerAt(0)], g)
 		}
 	}
 	for _, g := range groups {
 		if !g.jitted() || !g.recompiled {
 			continue
 		}
-		distance := func(before *Group) int {
-			return max(before.Path[0].Line-g.Path[0].Line, g.Path[0].Line-before.Path[0].Line)
-		}
-		if earlier := first[method{g.Resource, g.Label, g.Path[0].Function}]; earlier != nil {
-			nearest := slices.MinFunc(earlier, func(a, b *Group) int { return distance(a) - distance(b) })
+		if earlier := first[g.openerAt(0)]; earlier != nil {
+			nearest := slices.MinFunc(earlier, func(a, b *Group) int { return linesApart(a.Path[0], g.Path[0]) - linesApart(b.Path[0], g.Path[0]) })
 			// If that line goes on in optimised code too, this is another call.
 			goesOn := slices.ContainsFunc(groups, func(other *Group) bool {
 				return other.recompiled && other.Label == g.Label && other.Line() == nearest.Line() && other.at.Frames[0].Line == nearest.Path[0].Line
@@ -108,16 +149,20 @@ func restoreLines(groups []*Group) {
 	}
 }
 
+func linesApart(a, b *finding.Frame) int { return max(a.Line-b.Line, b.Line-a.Line) }
+
 const maxInlineDepth = 6
 
 func (g *Group) jitted() bool { return g.Author == ByProgram && g.at.Method != "" }
 
 // gaveWayTo reports whether g's call from the frame at depth was replaced by the later group's site.
-func (g *Group) gaveWayTo(later *Group, depth int) bool {
+// Optimised code is mapped loosely, so with anyLine set the two need not agree on the place of the call.
+func (g *Group) gaveWayTo(later *Group, depth int, anyLine bool) bool {
 	// Managed frames map one to one onto locations.
 	call := g.Calls.Locations[max(0, len(g.Calls.Locations)-len(g.Path)+depth)]
 	sameLine := g.Path[depth].Line > 0 && g.Path[depth].Line == later.Path[0].Line
-	if call.IL >= 0 && later.at.IL >= 0 && call.IL != later.at.IL && !(sameLine && later.recompiled) {
+	samePlace := call.IL < 0 || later.at.IL < 0 || call.IL == later.at.IL
+	if !samePlace && !anyLine && (!sameLine || !later.recompiled) {
 		return false
 	}
 	// Ids are given in order of first use.

@@ -7,7 +7,6 @@ import (
 
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/load"
-	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 )
 
@@ -47,16 +46,29 @@ func (p *Process) splitByLine(c *Cluster) []*Cluster {
 
 // Maker is a line of the program's own, and how many objects it allocated.
 type Maker struct {
-	// Group is the first stack seen there, before the JIT took frames from it.
+	// Group is the first of those stacks, and so has lost the fewest frames to the JIT.
 	*Group
 	Count int64
 }
 
 // Makers gathers counts of objects, by the stack that allocated them, into lines. The busiest comes first.
-func Makers(set *stacks.Set, counts map[table.StackID]int64) (makers []Maker) {
+func (p *Process) Makers(counts map[table.StackID]int64) (makers []Maker) {
+	// The stacks from before the JIT inlined anything may have no object left, so all that made these types are consulted.
+	ids, types := map[table.StackID]bool{}, map[string]bool{}
+	for id := range counts {
+		ids[id] = true
+	}
+	for _, a := range p.Allocations {
+		types[a.Type] = types[a.Type] || ids[a.Stack]
+	}
+	for _, a := range p.Allocations {
+		if types[a.Type] && p.OwnSites[a.Stack] != "" {
+			ids[a.Stack] = true
+		}
+	}
 	var groups []*Group
-	for _, id := range slices.Sorted(maps.Keys(counts)) {
-		if g := Of(set.Stack(id)); g.Author == ByProgram {
+	for _, id := range slices.Sorted(maps.Keys(ids)) {
+		if g := Of(p.stacks.Stack(id)); g.Author == ByProgram {
 			g.Group = &load.Group{Group: table.Group{Stack: id}, Objects: true, Opened: counts[id]}
 			groups = append(groups, g)
 		}
@@ -64,11 +76,13 @@ func Makers(set *stacks.Set, counts map[table.StackID]int64) (makers []Maker) {
 	restoreInlined(groups)
 	restoreLines(groups)
 	for _, line := range partition(groups, (*Group).Line) {
-		m := Maker{Group: line.Groups[0]}
+		m := Maker{Group: line.Groups[max(0, slices.IndexFunc(line.Groups, func(g *Group) bool { return g.Opened > 0 }))]}
 		for _, g := range line.Groups {
 			m.Count += g.Opened
 		}
-		makers = append(makers, m)
+		if m.Count > 0 {
+			makers = append(makers, m)
+		}
 	}
 	slices.SortStableFunc(makers, func(a, b Maker) int { return cmp.Compare(b.Count, a.Count) })
 	return makers

@@ -36,17 +36,27 @@ func (p *Process) creditOwners(set *stacks.Set) {
 			kernel := g.Resource == resource.Handle.Name && !g.Objects && g.Managed
 			return !kernel || !slices.ContainsFunc(g.Beneath(), func(function string) bool { return strings.HasPrefix(function, owner+".") })
 		})
-		if slices.ContainsFunc(opened, func(g *Group) bool { return g.Finalized > 0 }) {
-			continue // this type closes its own
-		}
-		for _, site := range partition(opened, func(g *Group) Line { return g.Line() }) {
-			// Without the owners' stacks, only a type with one site can be told.
-			alone := len(site.Groups) == len(opened)
-			if alone || functions[site.Groups[0].Line().Function] {
+		for _, site := range partition(opened, func(g *Group) [2]string { return [2]string{g.Line().Function, g.Type} }) {
+			if madeHere := len(functions) == 0 || functions[site.Groups[0].Line().Function]; madeHere && p.waitedFor(site.Groups, rows, finalized) {
 				credit(site.Groups, rows, finalized)
 			}
 		}
 	}
+}
+
+// waitedFor is true if some groups had about as many open as each collection finalized, and no finalizer is seen to close their type itself.
+func (p *Process) waitedFor(groups []*Group, rows []table.Finalization, finalized int64) bool {
+	var direct, waiting int64
+	for _, g := range p.Groups {
+		if g.Type == groups[0].Type {
+			direct += g.Finalized
+		}
+	}
+	spans := p.Spans(groups)
+	for _, row := range rows {
+		waiting += min(row.Count, spans[p.IntervalAt(row.Nanos)].Peak)
+	}
+	return 2*direct < finalized && 2*waiting >= finalized
 }
 
 func credit(groups []*Group, rows []table.Finalization, finalized int64) {

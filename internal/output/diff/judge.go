@@ -56,7 +56,7 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = "The second trace has a finding of this type without a site, which may be this one. Record both the same way."
 	case change.After == nil && was[0].Resource == resource.Object.Name:
 		change.Reason = "The second trace does not show these objects being made and then collected. " +
-			"That takes two heap snapshots and `--allocations exact` in both traces."
+			"That takes two heap snapshots, and a repro that makes them."
 	case change.After == nil:
 		change.Reason = "The second trace has nothing from this site: it did not run, was not recorded, or was removed or renamed."
 	case slices.ContainsFunc(now, func(f *finding.Finding) bool { return f.ReleaseUnseen }):

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -74,11 +75,7 @@ func BenchmarkKestrel(b *testing.B) {
 	pid := start(b, exec.Command(service.Dotnet, service.DLL, address))
 	for _, connection := range []string{"keep-alive", "close"} {
 		b.Run(connection, func(b *testing.B) {
-			load := func() float64 {
-				output := run(b, exec.Command(testenv.Tool(b, "wrk"), "-t1", "-c32", "-d4", "-H", "Connection: "+connection, address)).Stdout
-				rate, _ := strconv.ParseFloat(regexp.MustCompile(`Requests/sec: *(\S+)`).FindStringSubmatch(output)[1], 64)
-				return rate
-			}
+			load := func() float64 { return requestRate(b, address, connection) }
 			_, _ = load(), load() // the JIT's warm-up
 			var untraced, traced, peak float64
 			for b.Loop() {
@@ -98,5 +95,40 @@ func BenchmarkKestrel(b *testing.B) {
 			b.ReportMetric(100*traced/untraced, "%kept")
 			b.ReportMetric(peak, "MiB")
 		})
+	}
+}
+
+func requestRate(b *testing.B, address, connection string) float64 {
+	output := run(b, exec.Command(testenv.Tool(b, "wrk"), "-t1", "-c32", "-d4", "-H", "Connection: "+connection, address)).Stdout
+	rate, _ := strconv.ParseFloat(regexp.MustCompile(`Requests/sec: *(\S+)`).FindStringSubmatch(output)[1], 64)
+	return rate
+}
+
+// BenchmarkLaunch starts the same service in each way by turns, warms it up for eight seconds, and loads it for eight more.
+func BenchmarkLaunch(b *testing.B) {
+	needRights(b)
+	service, err := dotnettest.Build(testenv.Tool(b, "dotnet"), "bench/kestrel")
+	if err != nil {
+		b.Fatal(err)
+	}
+	ways := map[string][]string{"untraced": nil, "default": {}, "eventpipe": {"--via", "eventpipe"}, "exact": {"--allocations", "exact"}}
+	rates := map[string]float64{}
+	for b.Loop() {
+		for way, flags := range ways {
+			address := "http://127.0.0.1:" + freePort(b)
+			cmd := exec.Command(service.Dotnet, service.DLL, address)
+			if flags != nil {
+				cmd, _ = recordCommand(b, slices.Concat(flags, []string{"--"}, cmd.Args)...)
+			}
+			start(b, cmd)
+			_, _ = requestRate(b, address, "keep-alive"), requestRate(b, address, "keep-alive")
+			rates[way] += requestRate(b, address, "keep-alive") + requestRate(b, address, "keep-alive")
+			_ = cmd.Process.Signal(os.Interrupt)
+			_ = cmd.Wait()
+		}
+	}
+	b.ReportMetric(rates["untraced"]/float64(2*b.N), "untraced-requests/s")
+	for _, way := range []string{"default", "eventpipe", "exact"} {
+		b.ReportMetric(100*rates[way]/rates["untraced"], "%kept-"+way)
 	}
 }
