@@ -105,9 +105,9 @@ func TestALeakSpreadOverManySites(t *testing.T) {
 }
 
 func TestWhatTheFinalizerClosedIsNeverBalanced(t *testing.T) {
-	for finalized, want := range map[int64]finding.Verdict{0: finding.Balanced, 2: finding.Plateau, 44: finding.Unclear, 60: finding.Undisposed} {
+	for finalized, want := range map[int64]finding.Verdict{0: finding.Balanced, 2: finding.Plateau, 8: finding.Undisposed} {
 		a := newManagedApp()
-		site := a.site("System.Net.Sockets.Socket", "Open")
+		site := a.site("App.Probe", "Open")
 		a.rows = append(a.rows, &table.Allocation{Owner: heaptest.Owner, Type: "SafeSocketHandle", Stack: site, Count: 76},
 			&table.GC{At: table.At{Nanos: 5}, Owner: heaptest.Owner},
 			&table.Finalization{At: table.At{Nanos: 6}, Owner: heaptest.Owner, Type: "SafeSocketHandle", Stack: site, Count: finalized})

@@ -96,8 +96,7 @@ var (
 // command records a process again: launched if it ran within the recording, and otherwise found by its pid or name.
 func (f *Facts) command(p *load.Process, flags string) string {
 	m, target := f.Manifest(), fmt.Sprint("--pid ", p.PID)
-	attached := m.Settings["pid"]+m.Settings["name"]+m.Settings["all"] != ""
-	relaunch := p.Exited && !attached || len(m.Inputs) == 0 && !attached
+	relaunch := !p.Attached && (p.Exited || len(m.Inputs) == 0) && m.Settings["pid"]+m.Settings["name"] == ""
 	switch {
 	case relaunch && !m.Redacted && inertText.MatchString(p.CommandLine):
 		target = "--"

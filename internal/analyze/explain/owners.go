@@ -66,7 +66,7 @@ var handsOver = regexp.MustCompile(`\.(\.ctor|get_\w+|set_\w+|(Try|Begin|End|Uns
 
 // excuse spares the program what the runtime or a library leaves to the finalizer by itself, since no line of the program's could dispose that.
 func (it *item) excuse(beneath []string) {
-	if it.Verdict != finding.Undisposed || it.bug != nil || it.main.Unnamed {
+	if !it.cluster.Dropped() || it.bug != nil || it.main.Unnamed {
 		return
 	}
 	// Beside the kernel's events, a wrapper that is known only as an object holds no descriptor.

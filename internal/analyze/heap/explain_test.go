@@ -81,7 +81,7 @@ func TestRootPaths(t *testing.T) {
 			node := func(refs ...*heaptest.Object) *heaptest.Object { return p.New("Node"+arguments, 48, refs...) }
 			buckets := p.New("VolatileNode"+arguments+"[]", 64, node(page()), node(page(), node(page())))
 			p.Static("byID", p.New("System.Collections.Concurrent.ConcurrentDictionary`2"+arguments, 32, p.New("Tables"+arguments, 56, buckets)))
-		}, []string{"static byID > 1 ConcurrentDictionary<Int32,Page> > 3 Page"}},
+		}, []string{"static byID > 1 ConcurrentDictionary<int, Page> > 3 Page"}},
 		"a list with a head and a tail is one path": {func(p *heaptest.Program, page func() *heaptest.Object) {
 			tail := p.New("App.Link", 32, page())
 			p.Static("head", tail)
@@ -175,7 +175,7 @@ func TestRefsCountOnlyWhatWouldBeFreed(t *testing.T) {
 		}
 	}
 	add(refs.Tree, "")
-	want := []string{"Page 2+0 48 4340", " List<Byte[]> 2+0 192 4192", "  Byte[] 4+0 4000 4000", " Style 1+0 100 100", " Theme 0+1 0 0"}
+	want := []string{"Page 2+0 48 4340", " List<byte[]> 2+0 192 4192", "  byte[] 4+0 4000 4000", " Style 1+0 100 100", " Theme 0+1 0 0"}
 	if diff := cmp.Diff(want, lines); diff != "" {
 		t.Error(diff)
 	}
@@ -205,8 +205,8 @@ func TestTypeNames(t *testing.T) {
 func TestShortName(t *testing.T) {
 	for full, want := range map[string]string{
 		"AsyncStateMachineBox`1[System.Int32,App.Program+<>c+<<Main>b__1_1>d]": "async Program.Main",
-		"System.String[,]": "String[,]",
-		"System.Collections.Generic.Dictionary`2[System.String,System.Collections.Generic.List`1[A.B[]]][]": "Dictionary<String,List<B[]>>[]",
+		"System.String[,]": "string[,]",
+		"System.Collections.Generic.Dictionary`2[System.String,System.Collections.Generic.List`1[A.B[]]][]": "Dictionary<string, List<B[]>>[]",
 		"System.Func`1[App.Program+<Main>d__0]": "Func<Program.<Main>d__0>",
 	} {
 		if got := heap.ShortName(full); got != want {

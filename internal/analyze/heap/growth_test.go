@@ -19,12 +19,14 @@ var shapes = map[heap.Shape]string{
 
 func growths(t *testing.T, p *heaptest.Program) (found []string) {
 	t.Helper()
-	all, _, err := open(t, p).Growths(func(int64) bool { return true })
+	all, _, err := open(t, p).Growths(func(int64) bool { return true }, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, g := range all {
-		found = append(found, fmt.Sprintf("%s %s %v: %s", g.Verdict(), shapes[g.Shape], g.Counts, strings.Join(g.Path, " > ")))
+		if !g.Queued {
+			found = append(found, fmt.Sprintf("%s %s %v: %s", g.Verdict(), shapes[g.Shape], g.Counts, strings.Join(g.Path, " > ")))
+		}
 	}
 	return found
 }
@@ -64,13 +66,13 @@ func TestEachCauseIsFoundOnceAtTheTopOfWhatGrows(t *testing.T) {
 			entries := p.New("Entry[System.String,App.Session][]", 64)
 			p.Static("sessions", p.New("System.Collections.Generic.Dictionary`2[System.String,App.Session]", 80, entries))
 			return func() { entries.Add(p.New("System.String", 96), p.New("App.Session", 24)) }
-		}, []string{"leak collection [50 100 150]: static sessions > Dictionary<String,Session> > Session"}},
+		}, []string{"leak collection [50 100 150]: static sessions > Dictionary<string, Session> > Session"}},
 		"two lists of the framework's types": {func(p *heaptest.Program) func() {
 			names, lines := staticList(p, "names", "System.String"), staticList(p, "lines", "System.String")
 			return func() { names.Add(p.New("System.String", 32)); lines.Add(p.New("System.String", 32)) }
 		}, []string{
-			"leak collection [50 100 150]: static lines > List<String> > String",
-			"leak collection [50 100 150]: static names > List<String> > String",
+			"leak collection [50 100 150]: static lines > List<string> > string",
+			"leak collection [50 100 150]: static names > List<string> > string",
 		}},
 		"wrappers that are replaced around objects that stay": {func(p *heaptest.Program) func() {
 			event, subscribe := p.Event("System.Action")
@@ -115,7 +117,7 @@ func TestEachCauseIsFoundOnceAtTheTopOfWhatGrows(t *testing.T) {
 			numbers := staticList(p, "samples", "System.Int64")
 			numbers.Size = 0
 			return func() { numbers.Size += 20_000 }
-		}, []string{"unclear buffer [1000000 2000000 3000000]: static samples > List<Int64> > Int64[]"}},
+		}, []string{"unclear buffer [1000000 2000000 3000000]: static samples > List<long> > long[]"}},
 		"what tracing, threads and finalizers leave is no leak": {func(p *heaptest.Program) func() {
 			list, sources := p.List("System.String")
 			p.Static("Log", p.New("System.Diagnostics.Tracing.EventSource", 24, list))

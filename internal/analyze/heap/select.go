@@ -91,13 +91,16 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 		return found
 	}
 	wanted := strings.ReplaceAll(name, " ", "")
+	spelt := func(full string, equal func(a, b string) bool) bool {
+		return equal(strings.ReplaceAll(ShortName(full), " ", ""), wanted) || equal(bareName(full), wanted)
+	}
 	for _, fits := range []func(string) bool{
 		func(full string) bool { return full == name },
 		func(full string) bool {
-			return ShortName(full) == name || ShortName(full) == wanted || strings.HasSuffix(full, "."+name) && !strings.Contains(full, "[")
+			return spelt(full, func(a, b string) bool { return a == b }) || strings.HasSuffix(full, "."+name) && !strings.Contains(full, "[")
 		},
 		func(full string) bool {
-			return strings.EqualFold(full, name) || strings.EqualFold(ShortName(full), wanted)
+			return strings.EqualFold(full, name) || spelt(full, strings.EqualFold)
 		},
 	} {
 		found := matching(fits)
@@ -112,7 +115,9 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 	}
 	missing := fmt.Sprintf("snapshot %d has no object of type %q", g.Snapshot.Number, name)
 	part := strings.ToLower(wanted)
-	if near := matching(func(full string) bool { return strings.Contains(strings.ToLower(full+" "+ShortName(full)), part) }); near != nil {
+	if near := matching(func(full string) bool {
+		return strings.Contains(strings.ToLower(full+" "+bareName(full)+" "+ShortName(full)), part)
+	}); near != nil {
 		return 0, fmt.Errorf("%s; it does have %s", missing, g.listTypes(near))
 	}
 	return 0, fmt.Errorf("%s: `leaktrace heap types --all` lists those that it has", missing)

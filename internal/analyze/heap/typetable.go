@@ -112,11 +112,16 @@ var (
 // The object that holds a waiting async method's locals is named for the method.
 func ShortName(name string) string {
 	name = systemType.ReplaceAllStringFunc(name, func(full string) string { return cmp.Or(keywords[full[len("System."):]], full) })
+	return argumentComma.ReplaceAllString(bareName(name), ", $1")
+}
+
+// bareName is ShortName with the runtime's names for the built-in types, and no spaces between arguments.
+func bareName(name string) string {
 	name = namespaceOrArity.ReplaceAllString(name, "")
 	name = arrayBrackets.ReplaceAllString(name, "\x00$1\x01")
 	for typeArguments.MatchString(name) {
 		name = typeArguments.ReplaceAllString(name, "<$1>")
 	}
 	name = strings.NewReplacer("\x00", "[", "\x01", "]", "+", ".").Replace(name)
-	return argumentComma.ReplaceAllString(asyncMethod.ReplaceAllString(name, "async $1.$2"), ", $1")
+	return asyncMethod.ReplaceAllString(name, "async $1.$2")
 }

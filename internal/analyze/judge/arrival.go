@@ -71,7 +71,7 @@ func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
 	level := median(load[binCount*2/3:]) <= slowerBy*median(load[:binCount/3])
 	switch byClock := h.paceOf(clock, first, 1); {
 	case byClock.Reason != Steady || 1-first < startShare || 1-last > restShare:
-	case spell && level || alone:
+	case spell && level || alone && byWork.Reason != Late:
 		return byClock
 	case byWork.Reason == Once:
 		byWork.Reason = Slowing

@@ -196,7 +196,8 @@ func (h *History) isTailOfEarlierWork() bool {
 		return false
 	}
 	first, last := slices.Min(h.Born)-h.Joined, slices.Max(h.Born)-h.Joined
-	return first <= last-first && float64(last) < startShare*float64(h.Until-h.Joined)
+	gap := (last - first) / int64(len(h.Born))
+	return first <= pauseContrast*gap && float64(last) < startShare*float64(h.Until-h.Joined)
 }
 
 func (h *History) mostlyUnseen() bool {

@@ -95,6 +95,8 @@ func (t *Trace) Process(owner table.Owner) *Process {
 			byKey: map[table.Group]*Group{}, byStack: map[table.StackID]*Group{}, assemblyNames: map[string]bool{},
 			ThreadStacks: map[int64]table.StackID{}, PoolStacks: map[table.StackID]bool{}, olderEnds: map[[2]string][]Change{},
 		}
+		m := t.Manifest()
+		p.Attached = len(m.Inputs) == 0 && m.Settings["pid"]+m.Settings["name"]+m.Settings["all"] != ""
 		t.byKey[owner.Process] = p
 	}
 	return p
@@ -108,7 +110,7 @@ func (t *Trace) addProcess(row *table.Process) {
 		p.CommandLine = row.CommandLine
 	}
 	p.target, p.Managed = p.target || row.Target, p.Managed || row.Runtime != ""
-	if p.SawStart = p.SawStart || row.Op == table.OpStart; row.Op == table.OpEnd {
+	if row.Op == table.OpEnd {
 		p.Exited, p.End = true, row.Nanos
 	} else if row.Runtime == "" {
 		p.lastSeen = row.Nanos
@@ -189,9 +191,10 @@ const exitTime = int64(time.Second)
 // addModule leaves out the first load of each file, of which a program has only so many.
 func (t *Trace) addModule(row *table.Module) {
 	p := t.Process(row.Owner)
-	p.SawAssemblies = p.SawAssemblies || row.ManagedID != 0
+	if row.ManagedID != 0 && !p.SawAssemblies {
+		p.SawAssemblies, p.RuntimeSince = true, row.Nanos
+	}
 	p.Managed = p.Managed || p.SawAssemblies || RuntimeImage.MatchString(row.Name)
-	p.SawStart = p.SawStart || row.Op == table.OpStart && row.Name == "System.Private.CoreLib.dll"
 	switch generated := !strings.ContainsAny(row.Path, `/\`); {
 	case row.ManagedID == 0:
 	case row.Op == table.OpStart && (generated || p.assemblyNames[row.Name]):

@@ -14,8 +14,9 @@ type Process struct {
 	table.Owner
 	Name, CommandLine              string
 	Exited, Managed, SawAssemblies bool
-	// SawStart is true if the trace began before the process, or its runtime, did.
-	SawStart bool
+	// Attached is true if a live recording joined it as it ran. Its runtime then answers a moment later, at RuntimeSince.
+	Attached     bool
+	RuntimeSince int64
 	// End is its exit, or else the end of its source.
 	End    int64
 	Window *Window

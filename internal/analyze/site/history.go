@@ -129,7 +129,8 @@ func (p *Process) Spans(groups []*Group) []judge.Span {
 		var before int32
 		for _, step := range g.Steps {
 			s := &spans[step.Interval]
-			s.Floor, s.Peak, s.Open = s.Floor+int64(step.Floor-before), s.Peak+int64(step.Peak-before), s.Open+int64(step.Open-before)
+			// The groups' brief peaks need not have come at one moment, so only the highest counts.
+			s.Floor, s.Peak, s.Open = s.Floor+int64(step.Floor-before), max(s.Peak, int64(step.Peak-max(before, step.Open))), s.Open+int64(step.Open-before)
 			s.Opened, s.Closed, s.Longest = s.Opened+int64(step.Opened), s.Closed+int64(step.Closed), max(s.Longest, int64(step.Longest))
 			before = step.Open
 		}
@@ -137,7 +138,7 @@ func (p *Process) Spans(groups []*Group) []judge.Span {
 	var before int64
 	for i := range spans {
 		s := &spans[i]
-		s.End, s.Floor, s.Peak, s.Open = p.Intervals[i], s.Floor+before, s.Peak+before, s.Open+before
+		s.End, s.Floor, s.Peak, s.Open = p.Intervals[i], s.Floor+before, s.Peak+before+max(0, s.Open), s.Open+before
 		before = s.Open
 	}
 	p.spans = spans
@@ -149,8 +150,10 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 		Least: c.least(), Finalized: c.Finalized, Unseen: c.Disproved, Lost: p.Lost,
 		Doubtful: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), Unproven: p.unproven(c),
 	}
-	if !p.SawStart && p.Window == nil {
-		h.Joined, h.Until = p.Sights[resource.Handle.Name].Nanos, p.End
+	if p.Attached && p.Window == nil {
+		if h.Joined, h.Until = p.Sights[resource.Handle.Name].Nanos, p.End; resource.Named(c.Groups[0].Resource).Managed {
+			h.Joined = p.RuntimeSince
+		}
 	}
 	if c.Groups[0].Objects || len(p.Intervals) == 0 {
 		return judge.Judge(h)
@@ -184,7 +187,8 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	}
 	// Idle time is no evidence, but for workers that were all started together.
 	if resource.Named(c.Groups[0].Resource).Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First {
-		h.Spans[len(h.Spans)-1].Work += ownShare * float64(c.Outstanding)
+		last := &h.Spans[len(h.Spans)-1]
+		last.Work, last.End = last.Work+ownShare*float64(c.Outstanding), max(last.End, p.End)
 	}
 	if p.Window != nil {
 		h = h.Between(p.Window.From, p.Window.To)

@@ -31,7 +31,7 @@ func restoreInlined(groups []*Group) {
 		if helpers := slices.DeleteFunc(slices.Clone(calls[g.openerAt(0)]), func(c call) bool { return !c.helper.gaveWayTo(g, c.depth, anyLine) }); len(helpers) > 0 {
 			c := slices.MinFunc(helpers, func(a, b call) int {
 				nearer := linesApart(a.helper.Path[a.depth], g.Path[0]) - linesApart(b.helper.Path[b.depth], g.Path[0])
-				return cmp.Or(nearer, cmp.Compare(b.helper.Opened, a.helper.Opened), b.depth-a.depth)
+				return cmp.Or(b.helper.sharedCalls(g)-a.helper.sharedCalls(g), nearer, cmp.Compare(b.helper.Opened, a.helper.Opened), b.depth-a.depth)
 			})
 			g.Path = slices.Concat(c.helper.Path[:c.depth+1], g.Path[1:])
 		}
@@ -39,6 +39,17 @@ func restoreInlined(groups []*Group) {
 			calls[g.openerAt(depth)] = append(calls[g.openerAt(depth)], call{g, depth})
 		}
 	}
+}
+
+// sharedCalls counts the outermost calls beneath another group's site that lie beneath g's too. Inlining only takes frames away.
+func (g *Group) sharedCalls(other *Group) (n int) {
+	const compared = 2
+	for _, f := range other.inside[max(0, len(other.inside)-compared):] {
+		if slices.ContainsFunc(g.inside, func(own *finding.Frame) bool { return own.Function == f.Function }) {
+			n++
+		}
+	}
+	return n
 }
 
 // opener is a function on the way to things of one type.

@@ -24,7 +24,7 @@ func TestObjectsAreFixedOnlyIfMadeAndCollected(t *testing.T) {
 		"still alive":             {table.Allocation{Count: 200}, 150, 2, Unverified, "still left 150 of 200"},
 		"never made":              {table.Allocation{Count: 200, Type: "Other"}, 0, 2, Unverified, "two heap snapshots"},
 		"one snapshot":            {table.Allocation{Count: 200}, 0, 1, Unverified, "two heap snapshots"},
-		"only sampled":            {table.Allocation{Count: 200, Sampled: true}, 0, 2, Unverified, "--allocations exact"},
+		"only sampled":            {table.Allocation{Count: 200, Sampled: true}, 0, 2, Unverified, "a repro that makes them"},
 		"made after the snapshot": {table.Allocation{Count: 200, At: table.At{Nanos: 1e15}}, 0, 2, Unverified, "made and then collected"},
 	} {
 		program := heaptest.New()

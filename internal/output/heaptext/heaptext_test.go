@@ -59,10 +59,10 @@ The program's types
        501     1,002     1,503  +1,002   47 KiB   +31 KiB   3.0 MiB  Page
          1         1         1             24 B             3.1 MiB  Theme
 The framework's types
-       500     1,000     1,500  +1,000  2.9 MiB  +2.0 MiB   2.9 MiB  Byte[]
+       500     1,000     1,500  +1,000  2.9 MiB  +2.0 MiB   2.9 MiB  byte[]
        501     1,001     1,501  +1,000   94 KiB   +63 KiB   3.1 MiB  EventHandler
          1         1         1            128 B               128 B  OutOfMemoryException
-         1         1         1             64 B             3.1 MiB  Object[]
+         1         1         1             64 B             3.1 MiB  object[]
 Generations
      1,505     3,006     4,507  +3,002  3.1 MiB  +2.0 MiB            generation 2
 GC handles
@@ -86,7 +86,7 @@ With all that nothing else holds: 3,003 objects, 3.0 MiB
 
   objects    bytes  with all beneath
     1,503   47 KiB           3.0 MiB  Page
-    1,500  2.9 MiB           2.9 MiB  ├ Byte[]
+    1,500  2.9 MiB           2.9 MiB  ├ byte[]
                                       └ Theme (1 shared)
 
 Shared objects are alive for other reasons too, and are not counted or followed.

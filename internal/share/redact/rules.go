@@ -13,25 +13,26 @@ var (
 
 // rules holds the decision on every text column but trace_id. A column that is not here is never sent.
 var rules = map[string]map[string]rule{
-	"handle_events":  {"op": keep, "resource": keep, "type": keep, "closed_by": keep},
-	"object_names":   {"name": objectName},
-	"stack_counts":   {"resource": keep, "type": keep, "attribution": keep, "target_type": keep},
-	"unclosed":       {"resource": keep, "type": keep, "attribution": keep, "target_type": keep, "name": objectName},
-	"type_counts":    {"type": keep},
-	"processes":      {"op": keep, "name": keep, "command_line": hash, "runtime": keep},
-	"threads":        {"op": keep, "name": hash, "role": keep},
-	"marks":          {"name": hash},
-	"losses":         {"cause": keep, "detail": message},
-	"process_sights": {"resource": keep, "method": keep, "stacks": keep, "types": keep},
-	"modules":        {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep, "build_id": keep},
-	"methods":        {"op": keep, "type_name": keep, "name": keep},
-	"gcs":            {"reason": keep},
-	"managed_types":  {"name": keep},
-	"allocations":    {"type": keep},
-	"finalizations":  {"type": keep},
-	"heap_roots":     {"kind": keep, "name": keep},
-	"stacks":         {"module": keep, "function": function, "file": codePath},
-	"symbols":        {"module_key": keep, "callee": function, "function": function, "file": codePath},
+	"handle_events":    {"op": keep, "resource": keep, "type": keep, "closed_by": keep},
+	"object_names":     {"name": objectName},
+	"stack_counts":     {"resource": keep, "type": keep, "attribution": keep, "target_type": keep},
+	"unclosed":         {"resource": keep, "type": keep, "attribution": keep, "target_type": keep, "name": objectName},
+	"type_counts":      {"type": keep},
+	"processes":        {"op": keep, "name": keep, "command_line": hash, "runtime": keep},
+	"threads":          {"op": keep, "name": hash, "role": keep},
+	"marks":            {"name": hash},
+	"losses":           {"cause": keep, "detail": message},
+	"process_sights":   {"resource": keep, "method": keep, "stacks": keep, "types": keep},
+	"modules":          {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep, "build_id": keep},
+	"methods":          {"op": keep, "type_name": keep, "name": keep},
+	"gcs":              {"reason": keep},
+	"managed_types":    {"name": keep},
+	"allocations":      {"type": keep},
+	"finalizations":    {"type": keep},
+	"finalizer_stalls": {"type": keep},
+	"heap_roots":       {"kind": keep, "name": keep},
+	"stacks":           {"module": keep, "function": function, "file": codePath},
+	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath},
 	"findings": {
 		"id": keep, "verdict": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
 		"site": function, "file": codePath, "evidence": function, "root_path": keep,
@@ -41,7 +42,7 @@ var rules = map[string]map[string]rule{
 // plainSettings are the options whose values are numbers, fixed words or the names of code.
 var plainSettings = map[string]bool{
 	"all": true, "allocations": true, "duration": true, "keep": true, "library": true, "max-size": true,
-	"own": true, "pid": true, "snapshot": true, "snapshot-every": true, "types": true,
+	"own": true, "pid": true, "snapshot": true, "snapshot-every": true, "snapshots-unasked": true, "types": true,
 }
 
 // Manifest returns the redacted form of m. It names each field that it keeps, so a new one is left out.

@@ -24,7 +24,7 @@ func count[T any, P interface {
 func TestVersion1TracesOpenWhole(t *testing.T) {
 	for name, want := range map[string]struct{ answer, line, rows string }{
 		"v1-scripted.zip": {"leak File 40+0/40", "invoice.xml ×40", "[121 81 42 3 0 0 0 0]"},
-		"v1-dotnet.zip":   {"leak EventHandlers.Page 282+0/", "(Program.cs:28)", "[98 74 58 760 1827 12198 1 0]"},
+		"v1-dotnet.zip":   {"leak EventHandlers.Page 282+0/", "Program.cs:28", "[98 74 58 760 1827 12198 1 0]"},
 		"v1-crashed.zip":  {"leak strong 142+0/142 GCHandles.Downloader.Begin", "incomplete", "[216 109 212 741 877 0 0 0]"},
 	} {
 		path := filepath.Join(testenv.Root(), "trace", "testdata", name)
