@@ -27,6 +27,8 @@ type report struct {
 	Findings []struct {
 		Verdict, Resource, Type, Process, Site, Evidence string
 		TargetType                                       string `json:"target_type"`
+		ID, Thing, Advice                                string
+		Stack                                            []struct{ Line int }
 	}
 }
 

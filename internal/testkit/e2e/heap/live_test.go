@@ -121,8 +121,8 @@ func TestSubscribersThatPileUp(t *testing.T) {
 		example, kind, site, path string
 		bytesEach                 int64
 	}{
-		{"event-handler", "leak object EventHandlers.Page event", "EventHandlers.Site.Serve", "static Current > Theme > EventHandler > Page", 10 << 10},
-		{"snapshots", "leak object Snapshots.OptionsDialog event", "Snapshots.MainWindow.ShowOptions", "static window > MainWindow > Button > Action > OptionsDialog", 150},
+		{"event-handler", "leak object EventHandlers.Page event", "EventHandlers.Page..ctor", "static Current > Theme > EventHandler > Page", 10 << 10},
+		{"snapshots", "leak object Snapshots.OptionsDialog event", "Snapshots.OptionsDialog..ctor", "static window > MainWindow > Button > Action > OptionsDialog", 150},
 	} {
 		check := func(t *testing.T, f finding.Finding, start string) {
 			if got := cause(f); !strings.HasPrefix(got, start) || !strings.HasSuffix(got, ": "+story.path) || *f.RetainedBytes < (f.Outstanding-1)*story.bytesEach {

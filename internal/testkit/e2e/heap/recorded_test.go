@@ -22,14 +22,14 @@ func TestFindingsInRealRecordings(t *testing.T) {
 	gcHandles := func(strong, pinned string, weak ...string) []string {
 		return append([]string{
 			"100, 51204800 B: leak gchandle strong Bloated at " + strong + ": strong GC handle > Bloated",
-			"10, 10240 B: leak gchandle pinned System.Byte[] at " + pinned + ": pinned GC handle > Byte[]",
+			"10, 10240 B: leak gchandle pinned System.Byte[] at " + pinned + ": pinned GC handle > byte[]",
 		}, weak...)
 	}
 	for name, want := range map[string][]string{
 		"gchandle-with-stacks": gcHandles("Handles.LeakStrong", "Handles.LeakPinned", "10: leak gchandle weak at Handles.LeakWeak: "),
 		"gchandle-launched":    gcHandles("Handles.LeakStrong", "Handles.LeakPinned", "10: leak gchandle weak System.Object at Handles.LeakWeak: "),
 		"gchandle-attached":    gcHandles("", ""),
-		"event-handler":        {"1000, 2048000 B: leak object Page event at Events.Request: static Shared > Publisher > StuffHappenedHandler > Page"},
+		"event-handler":        {"1000, 2048000 B: leak object Page event at Page..ctor: static Shared > Publisher > StuffHappenedHandler > Page"},
 		"snapshots":            {"300, 62400 B: leak object Turn collection at Turn..ctor: static Current > Game > List<Turn> > Turn"},
 		// 27 of the 30 analyzers are in a callback, and so on a stack as well.
 		"timers": {"30, 5120 B: leak timer Timer Analyzer at Analyzer.Start: static Instances > TimerQueue[] > TimerQueue > TimerQueueTimer > Analyzer"},

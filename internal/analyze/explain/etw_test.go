@@ -1,0 +1,165 @@
+package explain_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/testkit/etlscript"
+)
+
+// runtime scripts a .NET process as ETW shows it.
+type runtime struct {
+	app
+	finalizer *etlscript.Thread
+	addresses map[string]uint64
+	gcs       uint32
+}
+
+func newRuntime(a app) *runtime {
+	r := &runtime{app: a, finalizer: a.Main.StartThread(nil), addresses: map[string]uint64{}}
+	r.log(a.Main, 152, nil, uint64(1), uint64(1), uint64(0), `C:\app\app.dll`)
+	return r
+}
+
+func payload(fields ...any) (b []byte) {
+	for _, field := range fields {
+		if text, ok := field.(string); ok {
+			field = append(utf16.Encode([]rune(text)), 0)
+		}
+		b, _ = binary.Append(b, binary.LittleEndian, field)
+	}
+	return b
+}
+
+func (r *runtime) log(on *etlscript.Thread, id uint16, stack etlscript.Stack, fields ...any) {
+	on.Log(etlscript.Record{Provider: etlscript.Runtime, ID: id, Version: 1, Payload: payload(fields...), Stack: stack})
+}
+
+// in is a stack of managed methods, innermost first.
+func (r *runtime) in(methods ...string) (stack etlscript.Stack) {
+	for _, method := range methods {
+		if r.addresses[method] == 0 {
+			start, dot := 0x7_0000_0000+0x100*uint64(len(r.addresses)), strings.LastIndex(strings.Replace(method, "..", ".!", 1), ".")
+			r.addresses[method] = start
+			r.log(r.Main, 143, nil, start, uint64(1), start, uint32(0x100), uint32(0), uint32(8), method[:dot], method[dot+1:])
+		}
+		stack = append(stack, r.addresses[method]+8)
+	}
+	return stack
+}
+
+func (r *runtime) typeID(name string) uint64 {
+	if r.addresses[name] == 0 {
+		r.addresses[name] = uint64(len(r.addresses) + 1)
+		r.log(r.Main, 15, nil, uint32(1), uint16(0), r.addresses[name], uint64(1), uint32(0), uint32(0), uint8(18), name, uint32(0))
+	}
+	return r.addresses[name]
+}
+
+func (r *runtime) allocate(typeName string, methods ...string) {
+	r.log(r.Main, 20, r.in(methods...), uint64(0), r.typeID(typeName), uint32(1), uint64(64), uint16(0))
+}
+
+func (r *runtime) collect() {
+	r.gcs++
+	r.log(r.Main, 1, nil, r.gcs, uint32(2), uint32(0), uint32(0), uint16(0))
+	r.log(r.Main, 2, nil, r.gcs, uint32(2), uint16(0))
+}
+
+// rounds repeats some work, and collects after every 25. The finalizer then runs what the work returned.
+func (r *runtime) rounds(work func() (finalize func())) {
+	for range 6 {
+		var pending []func()
+		for range 25 {
+			if finalize := work(); finalize != nil {
+				pending = append(pending, finalize)
+			}
+			r.Sleep(50 * time.Millisecond)
+		}
+		if r.collect(); pending != nil {
+			r.log(r.finalizer, 14, nil, uint16(0))
+			for _, finalize := range pending {
+				finalize()
+			}
+			r.log(r.finalizer, 13, nil, uint32(len(pending)), uint16(0))
+		}
+	}
+}
+
+func (r *runtime) drop(typeName string, methods ...string) func() {
+	h := r.Main.Open(typeName, r.in(methods...))
+	return func() { r.finalizer.Close(h) }
+}
+
+// expect wants one finding, which begins as "verdict thing at site: advice".
+func expect(t *testing.T, name, want string, script func(*runtime)) {
+	t.Helper()
+	var got []string
+	for _, f := range diagnoseFile(t, scripted(t, etlscript.Options{}, func(a app) { script(newRuntime(a)) }), false, explain.Options{}).Findings {
+		if f.Verdict.NeedsAttention() {
+			got = append(got, fmt.Sprintf("%s %s at %s: %s", f.Verdict, f.Thing, strings.TrimPrefix(f.Site, "app.dll!"), f.Advice))
+		}
+	}
+	if len(got) != 1 || !strings.HasPrefix(got[0], want) {
+		t.Errorf("%s:\n got %q\nwant %s", name, got, want)
+	}
+}
+
+func TestKindsOfBugOverETW(t *testing.T) {
+	const socket, connect, request = "System.Net.Sockets.Socket..ctor", "System.Net.Http.HttpConnectionPool.ConnectAsync", "System.Net.Http.HttpRequestMessage"
+	expect(t, "an owner", "undisposed TcpClients at App.Probe.Check: Dispose the TcpClient", func(r *runtime) {
+		r.rounds(func() func() { return r.drop("File", socket, "System.Net.Sockets.TcpClient..ctor", "App.Probe.Check") })
+	})
+	expect(t, "a client for each call", "undisposed HttpClients' connections at App.Prices.LookUp: Share one", func(r *runtime) {
+		r.rounds(func() func() {
+			r.allocate("System.Net.Http.HttpClient", "App.Prices.LookUp")
+			r.allocate(request, "System.Net.Http.HttpClient.GetAsync", "App.Prices.Get")
+			return r.drop("File", socket, connect)
+		})
+	})
+	expect(t, "an unread response", "undisposed connections held by unread HttpResponseMessages at App.Prices.Get: Dispose the response", func(r *runtime) {
+		r.allocate("System.Net.Http.HttpClient", "App.Prices.Start")
+		r.rounds(func() func() {
+			r.allocate(request, "System.Net.Http.HttpClient.GetStringAsync", "App.Prices.Read")
+			r.allocate(request, "System.Net.Http.HttpClient.GetAsync", "App.Prices.Get")
+			return r.drop("File", socket, connect)
+		})
+	})
+	expect(t, "what a library drops by itself", "unclear  at App.Hooks.Run: If your code is handed", func(r *runtime) {
+		r.rounds(func() func() {
+			return r.drop("Event", "System.Threading.ManualResetEvent..ctor", "System.Diagnostics.Process.Close", "App.Hooks.Run")
+		})
+	})
+	expect(t, "a blocked finalizer", "leak objects queued behind a blocked finalizer at App.Link.Finalize: Do not wait in the finalizer of Link", func(r *runtime) {
+		r.collect()
+		r.log(r.finalizer, 14, nil, uint16(0))
+		r.log(r.finalizer, 29, nil, r.typeID("App.Link"), uint64(8), uint16(0))
+		r.rounds(func() func() {
+			r.drop("File", "System.IO.FileStream..ctor", "App.Scanner.Scan")
+			return nil
+		})
+	})
+	var id uint64
+	expect(t, "generated assemblies", "leak generated assemblies at App.Bills.Write: Build the XmlSerializer once", func(r *runtime) {
+		r.rounds(func() func() {
+			id++
+			r.log(r.Main, 152, r.in("System.Xml.Serialization.XmlSerializer..ctor", "App.Bills.Write"), 100+id, id, uint64(0), "Generated")
+			return nil
+		})
+	})
+	expect(t, "slow timers, with no snapshot", "unclear  at App.Gateway.Watch: Record again with `leaktrace record --snapshot-every", func(r *runtime) {
+		r.rounds(func() func() {
+			id++
+			r.Main.Log(etlscript.Record{
+				Provider: etlscript.Framework, ID: 150, Stack: r.in("App.Gateway.Watch"),
+				Payload: payload(id, uint32(1), "", uint32(1), uint32(60_000), uint32(60_000)),
+			})
+			return nil
+		})
+	})
+}
