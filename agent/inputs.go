@@ -15,13 +15,14 @@ import (
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/eventpipe"
 	"leaktrace/internal/source/unpack"
+	"leaktrace/internal/source/windows/bundle"
 )
 
 // inputs is the files of an import, told apart by content.
 type inputs struct {
 	// given holds the absolute paths of the files that the user named.
-	given           []string
-	etls, nettraces []string
+	given                    []string
+	etls, nettraces, bundles []string
 	// symbols maps a name inside a zip to where that PDB was unpacked.
 	symbols map[string]string
 	damage  []string
@@ -73,6 +74,8 @@ func (in *inputs) take(path string, head []byte) bool {
 	switch {
 	case eventpipe.IsNettrace(head):
 		in.nettraces = append(in.nettraces, path)
+	case bundle.IsBundle(head):
+		in.bundles = append(in.bundles, path)
 	case etw.IsETL(head):
 		in.etls = append(in.etls, path)
 	default:
@@ -128,6 +131,12 @@ func (in *inputs) open() (sources []fileSource, err error) {
 	for i := 0; i < len(in.nettraces) && err == nil; i++ {
 		var file *eventpipe.File
 		if file, err = eventpipe.Open(in.nettraces[i]); err == nil {
+			sources = append(sources, file)
+		}
+	}
+	for i := 0; i < len(in.bundles) && err == nil; i++ {
+		var file *bundle.Bundle
+		if file, err = bundle.Open(in.bundles[i]); err == nil {
 			sources = append(sources, file)
 		}
 	}

@@ -29,6 +29,9 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: descriptorLimit(owner.PID)}
 				_ = s.addAt(time.Now(), &row.At, row)
 			}
+			for _, row := range quotaCounts(owner) {
+				_ = s.addAt(time.Now(), &row.At, &row)
+			}
 		}
 		if pid := s.silentTarget(); pid != 0 {
 			s.Warn(fmt.Sprintf("Tracing is not working: the handle count of pid %d moves, but no handle event arrives. Run `leaktrace doctor`.", pid))

@@ -48,6 +48,7 @@ type Correlator struct {
 	processObjects map[event.Address]table.ProcessKey
 	names          objectNames
 	rundown        rundown
+	gui            guiObjects
 	// lastLoss is when events last went missing, if lossy.
 	lastLoss event.Time
 	lossy    bool
@@ -85,6 +86,8 @@ func (c *Correlator) Consume(e event.Event) {
 	switch e := e.(type) {
 	case *source.Descriptor:
 		c.descriptor(e)
+	case *source.GUIObject:
+		c.guiObject(e)
 	case *event.HandlesListed:
 		c.rundown.finish()
 	case *event.Process:

@@ -56,7 +56,7 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 		c.dropKernelHandle(owner, old)
 	}
 	// What a target puts into another process is followed there, since that process is then the victim.
-	if !owner.target && (!actor.target || op != table.OpDuplicate || ownerPID == systemPID) {
+	if !owner.target && (!actor.target || op == table.OpCreate || ownerPID == systemPID) {
 		c.countType(owner, e)
 		return
 	}
@@ -67,6 +67,9 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 	k := owner.counter(c.stack(actor, &e.Header), resource.Handle.Name, e.Type, attribution, "")
 	h := c.newHandle(k, uint64(value), e.Object)
 	owner.handles.add(value, h)
+	if op == table.OpInherit {
+		bequeath(c.process(e.Source), owner, h)
+	}
 	c.open(owner, h, op, actOf(&e.Header, actor))
 }
 

@@ -27,6 +27,7 @@ type handle struct {
 	listed int32
 	// doubtful marks a descriptor whose close may have been lost.
 	doubtful bool
+	heirloom *heirloom
 }
 
 // act is when something was done, and by whom.
@@ -69,6 +70,9 @@ func (c *Correlator) keeps(h *handle, cause closer) bool {
 // close ends a lifetime. The caller has already taken h out of its table.
 func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s table.StackID) {
 	c.countClose(owner, h.counter, cause, by.time-h.opened.time)
+	if h.heirloom != nil {
+		c.giveUp(owner, h, cause)
+	}
 	switch {
 	case cause == byExit:
 		if h.op == "" {

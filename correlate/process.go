@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"leaktrace/event"
@@ -21,21 +22,26 @@ const (
 type process struct {
 	table.Owner
 	target bool
+	// name is set where its image has had to put right a garbled one.
+	name    string
+	garbled bool
 	// unborn is true while only inherited handles are known of it.
-	unborn bool
-	ended  bool
-	end    event.Time
-	swept  bool
+	unborn         bool
+	ended          bool
+	end            event.Time
+	swept, retired bool
 	// listed is the last rundown that held any of its handles.
 	listed int32
 
 	handles     handleTable
 	descriptors map[int32]*handle
-	threads     map[event.TID]*thread
-	stacks      stackTable
-	ledger      ledger
-	others      typeCounts
-	parting     []parting
+	// left holds the objects that it has closed, and that its children still hold.
+	left    []*heirloom
+	threads map[event.TID]*thread
+	stacks  stackTable
+	ledger  ledger
+	others  typeCounts
+	parting []parting
 	// witnessed holds the kinds of resource of which an event has come.
 	witnessed map[string]evidence
 	// managed is nil until the process sends an event of the .NET runtime.
@@ -91,7 +97,8 @@ func (c *Correlator) processEvent(e *event.Process) {
 	if p == nil || reused {
 		p = c.newProcess(e.ID)
 	}
-	p.unborn = false
+	// A code page puts a question mark for a letter that it lacks.
+	p.unborn, p.garbled = false, p.name == "" && strings.ContainsAny(e.Name, "?\uFFFD")
 	if !c.isTracer(e.ID) && (c.options.Scope.matchesName(e.Name) || e.Phase == event.Start && (c.adopts(e.Parent) || c.adopts(e.PID))) {
 		p.target = true
 	}
@@ -100,7 +107,7 @@ func (c *Correlator) processEvent(e *event.Process) {
 	}
 	row := table.Process{
 		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), ParentPID: int32(e.Parent),
-		Name: e.Name, CommandLine: e.CommandLine, ExitStatus: e.ExitStatus, Target: p.target,
+		Name: cmp.Or(p.name, e.Name), CommandLine: e.CommandLine, ExitStatus: e.ExitStatus, Target: p.target,
 	}
 	if e.Phase == event.End || e.Defunct {
 		if p.ended {
@@ -134,12 +141,15 @@ func (p *process) settleAll(byExit bool) {
 
 // retire emits the last rows of a process and forgets it.
 func (c *Correlator) retire(p *process) {
+	c.countNewborn(c.now)
 	p.settleAll(false)
 	c.disprove(p)
 	if p.managed != nil {
 		c.closeDump(p)
 	}
 	c.remainder(p, c.emit)
+	c.gui.dropAll(p)
+	p.retired = true
 	for tid := range p.threads {
 		if c.threadOwners[tid] == p {
 			delete(c.threadOwners, tid)
@@ -162,6 +172,8 @@ func (c *Correlator) remainder(p *process, add func(Row)) {
 	for _, h := range inOpenOrder(maps.Values(p.descriptors), len(p.descriptors)) {
 		c.survivorRows(h, !h.doubtful, add)
 	}
+	c.guiRemainder(p, add)
+	p.leftRows(add)
 	for _, tid := range slices.Sorted(maps.Keys(p.threads)) {
 		if t := p.threads[tid]; t.counter != nil {
 			add(t.unclosedRow(t.listed))

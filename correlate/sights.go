@@ -18,11 +18,15 @@ type stated struct {
 	handles, threads    bool
 	descriptors         source.DescriptorSight
 	everywhere, managed []string
+	missed              map[string]string
 }
 
 func (s *stated) add(e *source.Sight) {
 	s.managedStacks, s.finalizers = s.managedStacks || e.ManagedStacks, s.finalizers || e.Finalizers
 	s.everywhere, s.managed = union(s.everywhere, e.Everywhere), union(s.managed, e.Managed)
+	if e.Missed != nil {
+		s.missed = e.Missed
+	}
 	s.descriptors = cmp.Or(e.Descriptors, s.descriptors)
 }
 
@@ -38,7 +42,7 @@ func (p *process) witness(kind string, open, stack bool) {
 	p.witnessed[kind] = evidence{was.opens || open, was.stacks || stack}
 }
 
-// sightRows joins what the source stated with what it proved by sending. Handles get a row even if they were not seen.
+// sightRows joins what the source stated with what it proved by sending. What the system has gets a row even if it was not seen.
 func (c *Correlator) sightRows(p *process, add func(Row)) {
 	s := &c.stated
 	seen := slices.AppendSeq(slices.Clone(s.everywhere), maps.Keys(p.witnessed))
@@ -48,7 +52,11 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 	if s.threads {
 		seen = append(seen, resource.Thread.Name)
 	}
-	for _, kind := range union(seen, []string{resource.Handle.Name}) {
+	listed := slices.AppendSeq([]string{resource.Handle.Name}, maps.Keys(s.missed))
+	if c.options.Kernel && s.descriptors == 0 {
+		listed = append(listed, resource.GDI.Name, resource.User.Name)
+	}
+	for _, kind := range union(seen, listed) {
 		row := table.Sight{
 			At: at(p.ledger.began), Owner: p.Owner, Resource: kind, Method: table.SeenByEvents, Stacks: table.WholeStacks,
 			Until: int64(c.now), Stream: c.stream,
@@ -61,6 +69,8 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 		}
 		if kind == resource.Handle.Name {
 			row.Method, row.Types = c.handleSight(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
+		} else if !slices.Contains(seen, kind) {
+			row.Method, row.Reason = table.NotSeen, s.missed[kind]
 		}
 		add(&row)
 	}

@@ -124,6 +124,10 @@ func (c *Correlator) module(e *event.Module) {
 	p := c.process(e.Owner)
 	if e.Phase == event.End {
 		p.stacks.unload(e.Base, e.Size)
+	} else if name := baseName(e.Path); p.garbled && strings.HasSuffix(strings.ToLower(name), ".exe") {
+		// The kernel names a process in an 8-bit code page, but its image in UTF-16.
+		p.garbled, p.name, p.target = false, name, p.target || c.options.Scope.matchesName(name)
+		c.emit(&table.Process{At: at(e.Time), Owner: p.Owner, Op: table.OpSeen, Name: name, Target: p.target})
 	}
 	c.emit(&table.Module{
 		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,

@@ -70,6 +70,10 @@ func (s *Session) startLogger(config evntrace.Config, feed *reorder.Feed, keep f
 			}
 		})
 	}()
+	// Only the kernel is sure to send a record unasked. Any other session's are awaited once they have been asked for.
+	if config.Mode&evntrace.ModeSystemLogger == 0 {
+		return l, nil
+	}
 	// A session that is stopped before its consumer has connected takes its records with it.
 	if err := l.await(ctx, deliveryPatience, func() (int64, bool) { return 0, l.records.Load() > 0 }); err != nil {
 		disconnect()

@@ -20,6 +20,8 @@ const (
 		clr.KeywordThreading | clr.KeywordILMaps | clr.KeywordTypes | clr.KeywordTypeNames | clr.KeywordSurvival | clr.KeywordStackWalk
 	rundownKeywords = clr.KeywordLoader | clr.KeywordJIT | clr.KeywordThreading | clr.KeywordILMaps
 
+	// forgetTypes is the time that a runtime gets to forget which types it has named.
+	forgetTypes = 100 * time.Millisecond
 	// rundownPatience is how long a rundown may be silent. A suspended process never answers.
 	rundownPatience = 5 * time.Second
 )
@@ -37,30 +39,66 @@ func request(provider wire.Provider, level uint8, keywords uint64, stackEvents .
 
 func (o *Options) everything() bool { return o.PID == 0 && o.Name == "" && o.ChildrenOf == 0 }
 
-func (s *Session) enableRuntime() error {
+// runtimeRequests lists what is wanted of each .NET provider, in the order to ask.
+func (o *Options) runtimeRequests() []evntrace.Request {
 	keywords := uint64(runtimeKeywords)
-	if s.options.EveryAllocation {
+	if o.EveryAllocation {
 		keywords |= clr.KeywordEveryAllocation
-	} else if s.options.AdaptiveAllocation {
+	} else if o.AdaptiveAllocation {
 		keywords |= clr.KeywordAdaptiveAllocation
+	}
+	if !o.everything() {
+		keywords |= clr.KeywordPrecompiled // or a target that exits lists only its jitted methods
 	}
 	requests := []evntrace.Request{
 		request(wire.Runtime, clr.LevelVerbose, keywords, runtimeStackEvents...),
 		request(wire.Framework, clr.LevelInformational, clr.KeywordTimers, frameworkStackEvents...),
 	}
-	if s.options.ChildrenOf == 0 {
+	if o.ChildrenOf == 0 {
 		requests = append(requests, request(wire.Rundown, clr.LevelVerbose, rundownKeywords|clr.KeywordStartRundown))
 	}
+	return requests
+}
+
+func (s *Session) enableRuntime() error {
 	filter := evntrace.Filter{Executable: s.options.Name}
 	if s.options.PID != 0 {
 		filter.PIDs = []uint32{uint32(s.options.PID)}
 	}
-	for _, r := range requests {
+	// .NET Framework up to 4.6.2 forgets which types it has named only when no session at all asks for them.
+	if s.options.ChildrenOf == 0 && s.main.session.Enable(request(wire.Runtime, clr.LevelInformational, clr.KeywordGC), filter) == nil {
+		time.Sleep(forgetTypes)
+	}
+	var absent []evntrace.Request
+	for _, r := range s.options.runtimeRequests() {
+		if s.options.PID != 0 && !s.hosts(r.Provider) {
+			absent = append(absent, r)
+		}
 		if err := s.main.session.Enable(r, filter); err != nil {
-			return fmt.Errorf("switching on .NET events, which at most eight trace sessions may take (see `logman query -ets`): %w", err)
+			return fmt.Errorf("the .NET events were refused, which at most eight trace sessions may take (see `logman query -ets`): %w", err)
 		}
 	}
+	go s.enableLate(absent, filter)
 	return nil
+}
+
+func (s *Session) hosts(provider evntrace.GUID) bool {
+	pids, _ := evntrace.Hosts(provider) // if they cannot be listed now, they are asked for again
+	return slices.Contains(pids, uint32(s.options.PID))
+}
+
+// enableLate asks again of each provider that the target registers later, since Windows does not keep a filter by pid.
+func (s *Session) enableLate(absent []evntrace.Request, filter evntrace.Filter) {
+	for len(absent) > 0 {
+		select {
+		case <-s.stopping.Done():
+			return
+		case <-time.After(flushInterval):
+		}
+		absent = slices.DeleteFunc(absent, func(r evntrace.Request) bool {
+			return s.hosts(r.Provider) && s.main.session.Enable(r, filter) == nil
+		})
+	}
 }
 
 // ListManagedCode has each .NET target name its methods, the precompiled ones too, and
@@ -111,39 +149,33 @@ func (s *Session) managedTargets() ([]uint32, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the .NET processes: %w", err)
 	}
-	return slices.DeleteFunc(pids, func(pid uint32) bool { return !s.options.picks(&process.Process{Pid: int32(pid)}) }), nil
+	if s.options.ChildrenOf != 0 && len(pids) > 0 {
+		s.settleFamily()
+	}
+	return slices.DeleteFunc(pids, func(pid uint32) bool { return !s.picks(pid) }), nil
 }
 
-func (o *Options) picks(p *process.Process) bool {
-	switch {
+// settleFamily waits for the starts and ends that are still in Windows' buffers.
+func (s *Session) settleFamily() {
+	_ = s.main.session.Flush() // the timer does the same, only later
+	time.Sleep(pollInterval)
+}
+
+// Descendants names the running processes that Options.ChildrenOf started, directly or not.
+func (s *Session) Descendants() []string {
+	s.settleFamily()
+	return s.family.Running(uint32(s.options.ChildrenOf))
+}
+
+func (s *Session) picks(pid uint32) bool {
+	switch o := &s.options; {
 	case o.PID != 0:
-		return p.Pid == int32(o.PID)
+		return pid == uint32(o.PID)
 	case o.Name != "":
-		name, err := p.Name()
+		name, err := (&process.Process{Pid: int32(pid)}).Name()
 		return err == nil && strings.EqualFold(name, o.Name)
 	case o.ChildrenOf != 0:
-		return descends(p, int32(o.ChildrenOf))
+		return s.family.Descends(pid, uint32(o.ChildrenOf))
 	}
 	return true
-}
-
-// descends follows parent ids. A parent younger than its child is a stranger that has reused the id.
-func descends(p *process.Process, ancestor int32) bool {
-	const maxGenerations = 64
-	for range maxGenerations {
-		parent, err := p.Parent()
-		if err != nil {
-			return false
-		}
-		born, childErr := p.CreateTime()
-		parentBorn, parentErr := parent.CreateTime()
-		if childErr != nil || parentErr != nil || parentBorn > born {
-			return false
-		}
-		if parent.Pid == ancestor {
-			return true
-		}
-		p = parent
-	}
-	return false
 }

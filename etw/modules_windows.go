@@ -4,8 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
+	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/windows"
 
 	"leaktrace/event"
@@ -20,7 +21,10 @@ const maxModuleFiles = 1 << 14
 type moduleFiles struct {
 	volumes live.Volumes
 	known   map[moduleKey]moduleIdentity
-	hurried *atomic.Bool
+	session *Session
+	// spent is the time that reading has taken since began.
+	spent time.Duration
+	began time.Time
 }
 
 type moduleKey struct {
@@ -34,8 +38,8 @@ type moduleIdentity struct {
 	pdb, guid      string
 }
 
-func newModuleFiles(hurried *atomic.Bool) *moduleFiles {
-	return &moduleFiles{volumes: localVolumes(), known: map[moduleKey]moduleIdentity{}, hurried: hurried}
+func newModuleFiles(s *Session) *moduleFiles {
+	return &moduleFiles{volumes: localVolumes(), known: map[moduleKey]moduleIdentity{}, session: s, began: time.Now()}
 }
 
 func localVolumes() live.Volumes {
@@ -67,17 +71,36 @@ func (f *moduleFiles) identify(m *event.Module) {
 	}
 	key := moduleKey{m.Path, m.Size, m.TimeStamp}
 	id, ok := f.known[key]
-	if !ok && !f.hurried.Load() {
+	if !ok && f.worthReading(uint32(m.Owner)) {
 		if len(f.known) == maxModuleFiles {
 			clear(f.known)
 		}
+		began := time.Now()
 		id = readIdentity(key)
-		f.known[key] = id
+		f.known[key], f.spent = id, f.spent+time.Since(began)
 	}
 	if id.timeStamp != 0 {
 		m.TimeStamp = id.timeStamp
 	}
 	m.PDBPath, m.PDBGUID, m.PDBAge = id.pdb, id.guid, id.age
+}
+
+// worthReading spares the decoding, behind which events pile up, a cold disk or a virus scanner: only the targets'
+// modules are read, and where every process is one, for only a share of the time.
+func (f *moduleFiles) worthReading(pid uint32) bool {
+	const atFirst, share = 2 * time.Second, 10
+	switch s := f.session; {
+	case s.hurried.Load():
+		return false
+	case s.options.everything():
+		return f.spent < atFirst+time.Since(f.began)/share
+	case s.options.Name != "":
+		// One that has exited cannot be asked its name.
+		running, _ := process.PidExists(int32(pid))
+		return !running || s.picks(pid)
+	default:
+		return s.picks(pid)
+	}
 }
 
 // readIdentity returns nothing for a file that cannot be read, or was replaced after it was loaded.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/source/windows/bundle"
 	"leaktrace/internal/source/windows/decode"
 	"leaktrace/internal/source/windows/wire"
 )
@@ -23,12 +24,16 @@ const (
 type reader struct {
 	*Session
 	decoder *decode.Decoder
+	decode  func(*wire.Record)
 }
 
 // Read sends the events to sink in time order, and returns once the session has ended. Call it once.
 func (s *Session) Read(ctx context.Context, sink event.Sink) error {
 	r := reader{Session: s}
-	r.decoder = decode.New(sink, decode.Options{Clock: s.clock, Identify: newModuleFiles(&s.hurried).identify})
+	r.decoder = decode.New(sink, decode.Options{Clock: s.clock, Identify: newModuleFiles(s).identify})
+	if r.decode = r.decoder.Decode; bundle.From(ctx) != nil {
+		r.decode = bundle.From(ctx).Tap(s.clock, s.info, s.types, r.decoder.Decode)
+	}
 	for index, name := range s.types {
 		r.decoder.SetTypeName(index, name)
 	}
@@ -65,7 +70,7 @@ func (r *reader) step(until wire.Ticks) (more bool) {
 	// A list of open handles that may have holes must not pass for a whole one.
 	r.decoder.Gap(r.losses.Latest())
 	next := r.losses.Next(until)
-	more = r.window.Release(next, r.decoder.Decode)
+	more = r.window.Release(next, r.decode)
 	if late := r.window.Late(); late > 0 {
 		r.decoder.Loss(event.Loss{Cause: event.Late, Events: late, Detail: "Events arrived too late to be put in order."})
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"leaktrace/event"
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source/windows/evntrace"
 	"leaktrace/internal/source/windows/live"
 	"leaktrace/internal/source/windows/reorder"
@@ -53,7 +54,7 @@ type Options struct {
 	AdaptiveAllocation bool
 }
 
-// Session is a live recording of handles, processes, threads, modules and the .NET runtime.
+// Session is a live recording of handles, GDI and USER objects, processes, threads, modules and the .NET runtime.
 // It is an event.Source whose events run a few seconds behind. A machine has one at a time.
 type Session struct {
 	options   Options
@@ -68,6 +69,8 @@ type Session struct {
 	records atomic.Int64
 	rundown live.Rundown
 	dump    live.Dump
+	family  live.Family
+	missed  map[string]string
 	main    *logger
 
 	// dumping is held for as long as the heap session may exist.
@@ -92,7 +95,7 @@ func Start(options Options) (*Session, error) {
 	if options.Name != "" && !strings.HasSuffix(strings.ToLower(options.Name), ".exe") {
 		options.Name += ".exe"
 	}
-	s := &Session{options: options, types: types, window: reorder.New(windowMiB), stopped: make(chan struct{})}
+	s := &Session{options: options, types: types, missed: map[string]string{}, window: reorder.New(windowMiB), stopped: make(chan struct{})}
 	if err := s.claim(); err != nil {
 		return nil, err
 	}
@@ -102,13 +105,33 @@ func Start(options Options) (*Session, error) {
 		return nil, errors.Join(err, windows.CloseHandle(s.owner))
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	if err = s.enableHandles(); err == nil {
-		err = s.enableRuntime()
-	}
-	if err != nil {
+	if err = s.enableHandles(); err != nil {
 		return nil, errors.Join(err, s.Stop(context.Background()))
 	}
+	s.miss(s.enableRuntime(), resource.GCHandle, resource.Timer, resource.Object, resource.Assembly)
+	s.miss(s.enableGUI(), resource.GDI, resource.User)
 	return s, nil
+}
+
+// miss notes why an optional part failed. The kernel's events are recorded all the same.
+func (s *Session) miss(err error, kinds ...*resource.Kind) {
+	for _, kind := range kinds {
+		if err != nil {
+			s.missed[kind.Name] = err.Error()
+		}
+	}
+}
+
+// Missed says why each resource that is not being recorded, such as "gdi", is not.
+func (s *Session) Missed() map[string]string { return maps.Clone(s.missed) }
+
+// Abandon stops Windows' sessions, which would outlive a process that is about to exit without Stop.
+func (s *Session) Abandon() {
+	var stops sync.WaitGroup
+	for _, name := range []string{heapName, mainName} {
+		stops.Go(func() { _, _ = evntrace.StopNamed(name) }) // the next recording stops what is left
+	}
+	stops.Wait()
 }
 
 func now() wire.Ticks { return wire.Ticks(evntrace.Now()) }
@@ -121,13 +144,16 @@ func describeMachine() event.Info {
 	return info
 }
 
+var errTaken = errors.New("another leaktrace is recording on this machine, and its session was left alone; stop it or wait for it to end")
+
 // claim makes this process the owner of the session names. The mutex is never
 // locked: it only has to exist for exactly as long as its creator is recording.
 func (s *Session) claim() (err error) {
 	s.owner, err = windows.CreateMutex(nil, false, windows.StringToUTF16Ptr(ownerName))
 	if errors.Is(err, windows.ERROR_ALREADY_EXISTS) {
-		return errors.Join(errors.New("another leaktrace is recording on this machine, and its session was left alone; stop it or wait for it to end"),
-			windows.CloseHandle(s.owner))
+		return errors.Join(errTaken, windows.CloseHandle(s.owner))
+	} else if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+		return errTaken // by another account, such as a service's
 	} else if err != nil {
 		return os.NewSyscallError("CreateMutex", err)
 	}
@@ -170,6 +196,7 @@ func (s *Session) observe(r *wire.Record) bool {
 		s.rundown.Observe(r)
 	}
 	s.dump.ObserveCollection(r)
+	s.family.Observe(r)
 	return true
 }
 

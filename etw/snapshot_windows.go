@@ -9,6 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/windows/evntrace"
@@ -18,8 +19,6 @@ import (
 
 const (
 	dumpKeywords = clr.KeywordGC | clr.KeywordTypes | clr.KeywordTypeNames | clr.KeywordHeapDump | clr.KeywordCollect
-	// forgetTypes is the time that .NET Framework up to 4.6.2 gets to forget which types it has named.
-	forgetTypes = 100 * time.Millisecond
 	// dumpPatience is how long a dump may be silent, as it is while a large heap is marked.
 	dumpPatience = 2 * time.Minute
 
@@ -33,10 +32,13 @@ func (s *Session) Snapshot(ctx context.Context) error {
 	if s.options.everything() {
 		return errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
 	}
+	if reason := s.missed[resource.GCHandle.Name]; reason != "" {
+		return fmt.Errorf("%w: %s", source.ErrNoHeap, reason)
+	}
 	s.dumping.Lock()
 	defer s.dumping.Unlock()
 	if s.stopping.Err() != nil {
-		return errEnded
+		return errors.Join(errEnded, source.ErrNoHeap)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -68,6 +70,10 @@ func (s *Session) dumpHeap(ctx context.Context, pid uint32) error {
 	}
 	err = awaitDump(ctx, l, pid, &s.dump)
 	// A loss dated inside the collection is what marks the snapshot as partial.
+	// The collection's end may have come by the main session, and a session that is stopped before its consumer has connected takes its records with it.
+	if err == nil {
+		err = l.await(ctx, deliveryPatience, func() (int64, bool) { return 0, l.records.Load() > 0 })
+	}
 	return errors.Join(err, l.stop(func() wire.Ticks {
 		if _, during := s.dump.Progress(); during != 0 {
 			return during
@@ -78,13 +84,6 @@ func (s *Session) dumpHeap(ctx context.Context, pid uint32) error {
 
 func awaitDump(ctx context.Context, l *logger, pid uint32, dump *live.Dump) error {
 	only := evntrace.Filter{PIDs: []uint32{pid}}
-	if err := l.session.Enable(request(wire.Runtime, clr.LevelInformational, clr.KeywordGC), only); err != nil {
-		return err
-	}
-	time.Sleep(forgetTypes)
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
 	dump.Expect(pid, now())
 	if err := l.session.Enable(request(wire.Runtime, clr.LevelInformational, dumpKeywords), only); err != nil {
 		return err

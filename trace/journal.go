@@ -18,6 +18,9 @@ var (
 // journal is the encoder's side of a Writer. Rows go to one segment per table and
 // checkpoint; renaming the manifest commits them; committed segments become parts.
 type journal struct {
+	// held is true while the manifest on disk is behind, and so still needs the superseded segments.
+	held        bool
+	superseded  []layout.Segment
 	folder      layout.Folder
 	manifest    Manifest
 	writing     map[layout.Segment]*segmentFile
@@ -61,9 +64,9 @@ func (j *journal) write(table string, rows batch, provisional bool) error {
 	return rows.drain(j.writing[segment], &j.manifest)
 }
 
-func (j *journal) commit(m Manifest) error {
-	superseded := j.provisional
-	j.provisional = nil
+// commit leaves a manifest that someone holds open to the next checkpoint, unless this is the last.
+func (j *journal) commit(m Manifest, last bool) (err error) {
+	j.superseded, j.provisional = append(j.superseded, j.provisional...), nil
 	for segment, s := range j.writing {
 		if err := s.encoder.Close(); err != nil {
 			return err
@@ -86,15 +89,22 @@ func (j *journal) commit(m Manifest) error {
 	}
 	m.FormatVersion, m.ID, m.Start = FormatVersion, j.manifest.ID, j.manifest.Start
 	m.Checkpoint, m.Parts = j.manifest.Checkpoint+1, nil
-	if err := writeManifest(j.folder, m); err != nil {
-		return err
+	if last {
+		j.held, err = false, writeManifest(j.folder, m)
+	} else {
+		j.held, err = layout.WriteFileUnlessHeld(j.folder.Manifest(), m.encode)
 	}
-	j.manifest = m
-	removeSegments(j.folder, superseded)
-	return nil
+	if j.manifest = m; err == nil && !j.held {
+		removeSegments(j.folder, j.superseded)
+		j.superseded = nil
+	}
+	return err
 }
 
 func (j *journal) closeDueParts() error {
+	if j.held {
+		return nil
+	}
 	for _, t := range recordedTables {
 		part := j.parts[t.name]
 		if len(part.segments) == 0 || part.bytes < partBytes && time.Since(part.since) < partAge {

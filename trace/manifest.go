@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"time"
 
 	"leaktrace/trace/internal/layout"
@@ -51,7 +50,7 @@ type Manifest struct {
 
 func readManifest(folder layout.Folder) (Manifest, error) {
 	var m Manifest
-	data, err := os.ReadFile(folder.Manifest())
+	data, err := layout.ReadFile(folder.Manifest())
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, fmt.Errorf("%s is not a trace: it has no manifest.json", folder)
 	} else if err != nil {
@@ -72,9 +71,11 @@ func readManifest(folder layout.Folder) (Manifest, error) {
 }
 
 func writeManifest(folder layout.Folder, m Manifest) error {
-	return layout.WriteFile(folder.Manifest(), func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(m)
-	})
+	return layout.WriteFile(folder.Manifest(), m.encode)
+}
+
+func (m *Manifest) encode(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(m)
 }

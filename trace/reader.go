@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/gofrs/flock"
 
@@ -66,7 +65,7 @@ func (r *Reader) load() (steady bool, err error) {
 		r.parts[t.name] = r.folder.Parts(t.name)
 		final, provisional := unstored(segments, t.name, r.parts[t.name])
 		for _, s := range append(final, provisional...) {
-			data, err := os.ReadFile(r.folder.Path(s))
+			data, err := layout.ReadFile(r.folder.Path(s))
 			if errors.Is(err, fs.ErrNotExist) {
 				return false, nil
 			} else if err != nil {

@@ -178,7 +178,7 @@ func (w *Writer) Checkpoint(m Manifest, provisional func(add func(Row))) {
 	}
 	w.sendAll(true)
 	m.Complete = false
-	w.jobs <- func() error { return w.journal.commit(m) }
+	w.jobs <- func() error { return w.journal.commit(m, false) }
 	w.jobs <- w.journal.closeDueParts
 }
 
@@ -189,7 +189,7 @@ func (w *Writer) Close(m Manifest) error {
 	}
 	w.closed, m.Complete = true, m.Complete && w.Err() == nil
 	w.sendAll(false)
-	w.jobs <- func() error { return w.journal.commit(m) }
+	w.jobs <- func() error { return w.journal.commit(m, true) }
 	close(w.jobs)
 	<-w.done
 	if err := w.err.Load(); err != nil {

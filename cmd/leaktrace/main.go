@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -81,7 +82,14 @@ func interruptible() context.Context {
 			return
 		}
 		cancel(record.ErrInterrupted)
-		signal.Reset(os.Interrupt)
+		if runtime.GOOS != "windows" {
+			signal.Reset(os.Interrupt)
+			return
+		}
+		// Windows' trace sessions would outlive the process.
+		<-signals
+		record.Abandon()
+		os.Exit(statusFailed)
 	}()
 	return ctx
 }

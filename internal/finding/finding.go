@@ -37,6 +37,8 @@ type Finding struct {
 	PID        int32            `json:"pid"`
 	Process    string           `json:"process"`
 	ProcessKey table.ProcessKey `json:"process_key"`
+	// OtherProcess is the one that put them there, that inherited them, or that was to close them.
+	OtherProcess string `json:"other_process,omitempty"`
 	// Site is Stack[0] as text, or empty if the trace cannot name one.
 	Site string `json:"site"`
 	// Stack runs from the site outwards.
@@ -56,7 +58,7 @@ type Finding struct {
 	Peak          int64    `json:"peak"`
 	RetainedBytes *int64   `json:"retained_bytes"`
 	RootPath      []string `json:"root_path"`
-	// Limit is the most descriptors that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
+	// Limit is the most of the resource that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
 	Limit          int64    `json:"limit,omitempty"`
 	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
 	// Shape says how objects are kept: event, collection, chain, timer, gchandle or buffer.

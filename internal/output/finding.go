@@ -92,6 +92,9 @@ func place(f *finding.Finding) string {
 	if site.File != "" {
 		s += " (" + site.Position() + ")"
 	}
+	if !strings.Contains(f.Evidence, f.OtherProcess) {
+		s += " in " + f.OtherProcess
+	}
 	return s + prefixed(", called by ", strings.TrimPrefix(f.Caller, site.Module+"!"))
 }
 

@@ -48,6 +48,8 @@ var Bugs = []Bug{
 	},
 	{Handle, re(`^System\.Threading\.Timer\.`), nil, "Timers", "Keep the Timer, and dispose it when its owner is done: one that is dropped stops at some later collection."},
 	{Timer, re(`^System\.Timers\.Timer\.`), re(`^System\.Timers\.Timer$`), "", "Stop and dispose the Timer when its owner is done: a running timer is not collected."},
+	{GDI, re(`^System\.Drawing\.`), nil, "", "Dispose the Font, Pen, Brush, Bitmap or Graphics made here, with `using`; a handle from GetHbitmap or ToHfont needs DeleteObject."},
+	{User, re(`^System\.(Drawing|Windows\.Forms)\.`), nil, "", "Dispose the control, menu or Icon made here; a handle from GetHicon needs DestroyIcon."},
 	{Thread, re(`^System\.Threading\.(Thread\.Start|Tasks\.)`), nil, "", "Let each thread end when its work is done: complete the queue that it waits on, as with CompleteAdding, or cancel it."},
 	{Thread, re(`^(System|Microsoft)\.`), nil, "", "Dispose or stop the object that is made or started here: it runs a thread of its own."},
 	{Assembly, re(`^System\.Xml\.Serialization\.`), nil, "generated assemblies", "Build the XmlSerializer once and reuse it: only its simplest constructors cache the assembly that they generate."},

@@ -26,6 +26,8 @@ type Kind struct {
 	Pooled bool
 	// Logged is true if handle_events has each open, and TypedAtRelease if a release tells the type.
 	Logged, TypedAtRelease bool
+	// Quota is how many a process may have by default, if Windows sets a limit of its own for the kind.
+	Quota int64
 	// Chart is the title of the chart of a process's total, if that is worth one.
 	Chart string
 
@@ -40,6 +42,18 @@ var (
 		Finalizable: true, Logged: true, TypedAtRelease: true, Chart: "Open handles, not counting those older than the trace",
 		Fix:         "Close the handle opened WHERE once it is no longer needed.",
 		FixUnplaced: "Record with stacks, as `leaktrace record` does, to learn the call site.",
+	}
+	GDI = &Kind{
+		Name: "gdi", Plural: "GDI objects", One: "GDI TYPE", Many: "GDI TYPE objects", Kept: "never deleted",
+		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "GDI objects, not counting those older than the trace",
+		Fix:         "Free the object made WHERE: ReleaseDC after GetDC, DeleteDC after CreateDC, and otherwise DeleteObject, once it is selected out of its DC.",
+		FixUnplaced: "Record while the count rises, on Windows 10 version 1903 or later, to learn the call site.",
+	}
+	User = &Kind{
+		Name: "user", Plural: "USER objects", One: "USER TYPE", Many: "USER TYPE objects", Kept: "never destroyed",
+		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "USER objects, not counting those older than the trace",
+		Fix:         "Destroy the object made WHERE once it is no longer needed, as with DestroyIcon, DestroyWindow, DestroyMenu or KillTimer.",
+		FixUnplaced: GDI.FixUnplaced,
 	}
 	GCHandle = &Kind{
 		Name: "gchandle", Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
@@ -70,7 +84,7 @@ var (
 )
 
 // All lists the kinds in the order of a report.
-var All = []*Kind{Handle, GCHandle, Thread, Timer, Object, Assembly}
+var All = []*Kind{Handle, GDI, User, GCHandle, Thread, Timer, Object, Assembly}
 
 // Named finds a kind. One that a later release recorded gets plain words.
 func Named(name string) *Kind {

@@ -15,6 +15,8 @@ type Sight struct {
 	ManagedStacks bool
 	// Everywhere names the resources that are seen in every process, and Managed those seen in a .NET process.
 	Everywhere, Managed []string
+	// Missed gives the reason for each resource that the source meant to see, and cannot.
+	Missed map[string]string
 	// Finalizers is true if each object that a finalizer reaches is reported.
 	Finalizers bool
 	// Descriptors is set by a source whose handles are file descriptors. It also tells a thread's own end from its process's.

@@ -9,6 +9,7 @@ import (
 
 	"leaktrace/internal/elfid"
 	"leaktrace/internal/symbolize/elfsym"
+	"leaktrace/internal/symbolize/image"
 	"leaktrace/internal/symbolize/locate"
 	"leaktrace/internal/symbolize/stacks"
 )
@@ -43,15 +44,33 @@ func (s *search) runELF(ctx context.Context) error {
 
 // useELF keeps the names of a file that has no lines, and has the search go on.
 func (s *search) useELF(file io.ReaderAt, _ int64) error {
+	found, err := elfsym.Lookup(file, s.module.BuildID, s.offsets(), !s.module.System)
+	if err != nil {
+		return err
+	}
+	s.sawBuild = true
+	return s.nameFromDWARF(found, s.module.System)
+}
+
+// useDWARF serves a Windows image that MinGW built.
+func (s *search) useDWARF(f *image.File) error {
+	found, err := elfsym.LookupPE(f.Source(), s.offsets())
+	if err != nil {
+		return err
+	}
+	return s.nameFromDWARF(found, false)
+}
+
+func (s *search) offsets() []uint64 {
 	offsets := make([]uint64, len(s.locations))
 	for i, l := range s.locations {
 		offsets[i] = l.Offset
 	}
-	found, err := elfsym.Lookup(file, s.module.BuildID, offsets, !s.module.System)
-	if err != nil {
-		return err
-	}
-	whole := s.module.System
+	return offsets
+}
+
+// nameFromDWARF has the search go on if no line was found, unless names alone make the module whole.
+func (s *search) nameFromDWARF(found []elfsym.Symbol, whole bool) error {
 	for i, symbol := range found {
 		var symbols []stacks.Symbol
 		for _, frame := range symbol.Frames {
@@ -60,7 +79,7 @@ func (s *search) useELF(file io.ReaderAt, _ int64) error {
 		}
 		s.name(s.locations[i], symbols...)
 	}
-	if s.sawBuild = true; !whole {
+	if !whole {
 		return locate.ErrNotFound
 	}
 	return nil

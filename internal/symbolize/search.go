@@ -86,12 +86,18 @@ func (s *search) runNative(ctx context.Context) error {
 			return fmt.Errorf("the trace does not name its PDB, so the image itself is needed: %w", err)
 		}
 	}
-	err := errors.New("it was built without a PDB")
+	err := errors.New("it was built without a PDB or DWARF")
 	if s.identified() {
 		err = s.findPDB(ctx, func(file io.ReaderAt, size int64) error { return s.useNative(ctx, file, size) })
 	}
+	if err != nil && !s.module.System && s.findImage(ctx, true, s.useDWARF) == nil {
+		err = nil
+	}
 	if err != nil {
 		_ = s.findImage(ctx, s.near.Offline, s.useExports) // the PDB is what the user should hear about
+	}
+	if !s.module.System {
+		_ = s.findImage(ctx, true, s.useImports) // a finding does without the call's name
 	}
 	return err
 }

@@ -89,6 +89,26 @@ func (s *search) useExports(f *image.File) error {
 	return nil
 }
 
+// useImports names the call beneath each location, which needs no symbols of the system's.
+func (s *search) useImports(f *image.File) error {
+	returns := s.calls()
+	for i := range returns {
+		returns[i]++
+	}
+	callees, err := f.Callees(returns)
+	if err != nil {
+		return damaged(err)
+	}
+	for i, l := range s.locations {
+		if callees[i] != "" && len(l.Symbols) > 0 {
+			symbols := slices.Clone(l.Symbols)
+			symbols[0].Callee = callees[i]
+			s.name(l, symbols...)
+		}
+	}
+	return nil
+}
+
 func (s *search) useEmbedded(f *image.File) error {
 	embedded, err := f.EmbeddedPDB()
 	if err != nil {

@@ -32,6 +32,10 @@ const (
 	FromParent = "inherited"
 	// FromListing marks descriptors that only a listing showed, which have no stack.
 	FromListing = "listed"
+	// FromCache marks GDI objects that were deleted into their process's cache, from which other code may have taken them.
+	FromCache = "cached"
+	// LeftInChild marks objects that their opener has closed, and that live on in a child that inherited them.
+	LeftInChild = "left_in_child"
 	// FromRuntime marks GC handles that belong to a Thread, a WeakReference or the tracing itself, and redirected standard streams.
 	FromRuntime = "runtime"
 )
@@ -105,7 +109,7 @@ type Unclosed struct {
 	Name   string `parquet:"name,dict,optional"`
 	// Confirmed is true if a rundown or the exit listed it, so no lost event can explain it.
 	Confirmed bool `parquet:"confirmed"`
-	// Keeps is the process that a Process handle refers to.
+	// Keeps is the process that a Process handle refers to, or the child in which an object was left.
 	Keeps ProcessKey `parquet:"keeps_process_key,delta,optional"`
 }
 
@@ -129,6 +133,17 @@ type HandleCount struct {
 	Limit int64 `parquet:"handle_limit,delta,optional" added:"true"`
 }
 
+// QuotaCount is Windows' own count of a target's GDI or USER objects, and the most that it may have.
+type QuotaCount struct {
+	InTrace
+	At
+	Owner
+	Resource string `parquet:"resource,dict"`
+	Count    int64  `parquet:"count,delta"`
+	Quota    int64  `parquet:"quota,delta"`
+}
+
+func (*QuotaCount) Table() string  { return "quota_counts" }
 func (*HandleEvent) Table() string { return "handle_events" }
 func (*ObjectName) Table() string  { return "object_names" }
 func (*StackCount) Table() string  { return "stack_counts" }

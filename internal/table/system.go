@@ -89,6 +89,8 @@ type Sight struct {
 	Until int64  `parquet:"until_ns"`
 	// Stream numbers the file or connection that the process came from. Only its losses can touch the process.
 	Stream int32 `parquet:"stream_no"`
+	// Reason says why the source could not see the resource, if it knows.
+	Reason string `parquet:"reason,dict,optional"`
 }
 
 // Finding repeats the report's findings for SQL, every verdict included. It is derived.

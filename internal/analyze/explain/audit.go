@@ -22,6 +22,7 @@ const heapUnit = 128 << 10
 func (f *Facts) audit(p *site.Process, found, unlisted []*item) (more []*item) {
 	listed := filter(found, func(it *item) bool { return it.Verdict.NeedsAttention() })
 	more = []*item{f.auditHandles(p, found, listed), f.auditHeap(p, listed), auditAssemblies(p, listed)}
+	more = append(more, auditQuota(p, resource.GDI, listed), auditQuota(p, resource.User, listed))
 	for _, kind := range resource.All {
 		more = append(more, auditSites(p, kind, filter(unlisted, func(it *item) bool { return it.Resource == kind.Name && slices.Contains(found, it) })))
 	}
@@ -59,7 +60,7 @@ func totalItem(p *site.Process, kind *resource.Kind, typeName string, n int64, c
 func auditSites(p *site.Process, kind *resource.Kind, unlisted []*item) *item {
 	all := &site.Cluster{Mixed: true}
 	for _, it := range unlisted {
-		if it.Outstanding > 0 && it.Outstanding < judge.Many && it.Finalized == 0 {
+		if it.main.Held() && it.Outstanding > 0 && it.Outstanding < judge.Many && it.Finalized == 0 {
 			all.Groups = append(all.Groups, it.cluster.Groups...)
 		}
 	}
@@ -82,7 +83,7 @@ func osCount(p *site.Process) (samples []judge.Span) {
 // auditHandles takes from the system's count what the events explain, and then what the findings hold.
 func (f *Facts) auditHandles(p *site.Process, all, listed []*item) *item {
 	samples := osCount(p)
-	seen := p.Spans(filter(p.Groups, func(g *site.Group) bool { return g.Resource == resource.Handle.Name }))
+	seen := p.Spans(filter(p.Groups, func(g *site.Group) bool { return g.Resource == resource.Handle.Name && g.Held() }))
 	for i, s := range samples {
 		if at := p.IntervalAt(s.End); at >= 0 {
 			samples[i] = sample(s.End, max(0, s.Open-seen[at].Peak))
@@ -123,6 +124,35 @@ func (f *Facts) auditHandles(p *site.Process, all, listed []*item) *item {
 		}
 		it.Caveats = append(it.Caveats, fmt.Sprintf("A candidate: %s made %s %s, disposed or not.", other.Site, count(other.Opened), other.Type))
 	}
+	return it
+}
+
+// auditQuota does the same with GetGuiResources' count.
+func auditQuota(p *site.Process, kind *resource.Kind, listed []*item) *item {
+	// An icon has up to three bitmaps, which are public but charged to its process.
+	const bitmapsPerIcon = 3
+	var counted, unseen []judge.Span
+	seen := p.Spans(filter(p.Groups, func(g *site.Group) bool { return g.Resource == kind.Name && g.Held() }))
+	for _, row := range filter(p.Quotas, func(row table.QuotaCount) bool { return row.Resource == kind.Name }) {
+		counted = append(counted, sample(row.Nanos, row.Count))
+		if at := p.IntervalAt(row.Nanos); at >= 0 {
+			row.Count = max(0, row.Count-seen[at].Peak)
+		}
+		unseen = append(unseen, sample(row.Nanos, row.Count))
+	}
+	rise := keepsRising(unseen, p.Window)
+	left := rise
+	for _, it := range listed {
+		if kind == resource.GDI && it.Resource == resource.User.Name && it.Type == "Icon" {
+			left -= bitmapsPerIcon * it.Outstanding
+		}
+	}
+	if left < max(judge.Few, rise/4) {
+		return nil
+	}
+	it := totalItem(p, kind, "OS", left, counted)
+	open, quota := p.Usage(kind)
+	it.Limit, it.Evidence = quota, fmt.Sprintf("Windows' count kept rising, to %s of a quota of %s, and no other finding accounts for these", count(open), count(quota))
 	return it
 }
 

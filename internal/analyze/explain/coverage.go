@@ -49,6 +49,9 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 	for _, kind := range resource.All {
 		switch {
 		case kind == resource.Handle || kind.Managed && !p.Managed:
+		case kind.Quota > 0 && p.Sights[kind.Name].Method == "": // only Windows has them
+		case p.Sights[kind.Name].Reason != "":
+			check(kind, kind.Plural, false, p.Sights[kind.Name].Reason, "")
 		case kind == resource.Object:
 			check(kind, kind.Plural, f.comparedHeap(p), "that takes two whole heap snapshots", f.snapshotFlag(p))
 		case kind == resource.Assembly:

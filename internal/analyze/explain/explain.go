@@ -119,6 +119,9 @@ func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
 	unlisted := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Verdict.NeedsAttention() })
 	for _, it := range items {
 		f.recognise(it)
+		if err := f.nameNeighbour(it); err != nil {
+			return nil, err
+		}
 	}
 	f.doubtUntoldTimers(p, items)
 	items, err := f.addHeapFindings(p, fold(p, items))

@@ -56,7 +56,7 @@ func (f *Facts) blameFinalizer(p *site.Process, items []*item) []*item {
 	}
 	wrappers := it.unseenHandles()
 	items = slices.DeleteFunc(items, func(other *item) bool {
-		waits := other.suspects(resource.Handle.Name) && other.main.Managed && other.RootPath == nil && (queued == nil || 2*wrappers >= other.Outstanding)
+		waits := other.suspects(other.Resource) && resource.Named(other.Resource).Finalizable && other.main.Managed && other.RootPath == nil && (queued == nil || 2*wrappers >= other.Outstanding)
 		if waits {
 			it.Parts = append(it.Parts, other.asPart())
 		}

@@ -27,7 +27,7 @@ func fold(p *site.Process, items []*item) []*item {
 		same := func(other *item) bool {
 			return other.suspects(it.Resource) && !other.main.Objects && other.Site == it.Site
 		}
-		folded[it] = folded[it] || it.main.Objects && it.Site != "" && it.suspects(resource.Handle.Name) && slices.ContainsFunc(items, func(other *item) bool {
+		folded[it] = folded[it] || it.main.Objects && it.Site != "" && it.suspects(it.Resource) && slices.ContainsFunc(items, func(other *item) bool {
 			return same(other) && similar(other.Finalized, it.Finalized)
 		})
 	}
@@ -133,7 +133,7 @@ func (it *item) covers(stack table.StackID) bool {
 }
 
 // causeOrder ranks the resources by how well each explains the others that one line leaks with it.
-var causeOrder = []*resource.Kind{resource.Assembly, resource.Handle, resource.Timer, resource.Thread, resource.GCHandle, resource.Object}
+var causeOrder = []*resource.Kind{resource.Assembly, resource.Handle, resource.User, resource.GDI, resource.Timer, resource.Thread, resource.GCHandle, resource.Object}
 
 // foldByLine makes one finding of all that one line of a .NET program leaks, such as a watcher's descriptor, its thread and its buffer.
 func foldByLine(items []*item) []*item {

@@ -15,7 +15,7 @@ func timeline(p *site.Process) finding.Timeline {
 	t := finding.Timeline{ProcessKey: p.Process.Process, PID: p.PID, Process: p.Name, Totals: map[string][]finding.Point{}, OSHandles: points(osCount(p))}
 	for _, kind := range resource.All {
 		groups := filter(p.Groups, func(g *site.Group) bool {
-			return g.Resource == kind.Name && len(g.Steps) > 0 && g.Attribution != table.FromBefore
+			return g.Resource == kind.Name && len(g.Steps) > 0 && g.Held()
 		})
 		if kind.Chart != "" && groups != nil {
 			t.Totals[kind.Name] = points(p.Spans(groups))

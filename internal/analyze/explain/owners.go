@@ -70,7 +70,7 @@ func (it *item) excuse(beneath []string) {
 		return
 	}
 	// Beside the kernel's events, a wrapper that is known only as an object holds no descriptor.
-	harmless := it.main.Objects && it.process.Sees(resource.Handle)
+	harmless := it.main.Objects && it.Resource == resource.Handle.Name && it.process.Sees(resource.Handle)
 	outermost := slices.IndexFunc(beneath, func(function string) bool {
 		return strings.HasPrefix(function, "System.") || strings.HasPrefix(function, "Microsoft.")
 	})

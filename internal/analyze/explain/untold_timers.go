@@ -43,7 +43,7 @@ func (f *Facts) doubtUntoldTimers(p *site.Process, items []*item) {
 		if it.ReleaseUnseen = true; 2*int64(len(armed)) > it.Opened && p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(it.main, armed)}}).Growing {
 			it.Verdict, it.Outstanding = finding.Unclear, int64(len(armed))
 			it.Evidence = fmt.Sprintf("%s of %s fired too seldom to show whether they were disposed: they are slow, or the thread pool is starved", count(it.Outstanding), count(it.Opened))
-			it.Advice = "Record again with `" + f.command(p.Process, f.snapshotFlag(p.Process)) + "`: the heap shows which timers are still armed."
+			it.words.next = "Record again with `" + f.command(p.Process, f.snapshotFlag(p.Process)) + "`: the heap shows which timers are still armed."
 		}
 	}
 }

@@ -31,7 +31,7 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 	it, words := newItem(p, c.Verdict(), main.Resource, main.Label), reasons[c.Reason]
 	it.cluster, it.main, it.Site, it.TargetType = c, main, main.Site(), main.TargetType
 	it.Opened, it.Outstanding, it.Finalized = c.Opened, c.Outstanding, c.Finalized
-	it.Inferred, it.ID = main.Attribution == table.FromTarget && it.Site != "", findingID(p, c, main)
+	it.Inferred, it.ID = main.Attribution == table.FromTarget && !main.Objects && it.Site != "", findingID(p, c, main)
 	leftInWindow := f.Window != nil && c.Outstanding > 0 && main.Author == site.ByProgram
 	if leftInWindow && !it.Verdict.NeedsAttention() {
 		it.Verdict, words = finding.Unclear, oneWindow
@@ -50,7 +50,7 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 	}
 	it.words, it.Evidence, it.ReleaseUnseen = words, it.evidence()+words.because, main.Objects && !f.sawRelease(p)
 	it.advise()
-	if it.Verdict == finding.Leak && it.Resource == resource.Handle.Name {
+	if it.Verdict == finding.Leak {
 		it.forecast()
 	}
 	return it
@@ -64,12 +64,12 @@ func (f *Facts) sawRelease(p *site.Process) bool {
 // forecast says how long the process has left at the rate of this leak alone.
 func (it *item) forecast() {
 	c := it.cluster
-	open, limit := it.process.Usage()
+	open, limit := it.process.Usage(resource.Named(it.Resource))
 	if limit == 0 || c.Outstanding < 2 {
 		return
 	}
 	left := float64(max(0, limit-open)) * float64(c.Last-c.First) / float64(c.Outstanding-1)
-	if it.Limit, it.SecondsToLimit = limit, new(left/float64(time.Second)); limit-open <= judge.Some {
+	if it.Limit, it.SecondsToLimit = limit, new(left/float64(time.Second)); it.process.AtLimit(resource.Named(it.Resource)) {
 		it.Evidence += fmt.Sprintf("; the process is at its limit of %s", count(limit))
 	} else {
 		it.Evidence += fmt.Sprintf("; at that rate the limit of %s is %s away", count(limit), finding.Span(int64(min(left, math.MaxInt64/2))))
@@ -81,6 +81,9 @@ func findingID(p *site.Process, c *site.Cluster, main *site.Group) string {
 	parts := []string{main.SiteName()}
 	for depth := 1; depth <= c.Blame && depth < len(main.Path); depth++ {
 		parts = append(parts, site.Identity(main.Path[depth]))
+	}
+	if main.Attribution == table.LeftInChild || main.Attribution == table.FromCache {
+		parts = append(parts, main.Attribution)
 	}
 	if c.Rest {
 		parts = append(parts, "other callers")

@@ -67,6 +67,8 @@ var reasons = map[judge.Reason]words{
 	judge.Widespread:    {"; much else grew at the same time, as when a job starts up or gathers its results", "Warm the program up, then repeat one action with a snapshot after each time: only a leak keeps growing."},
 	judge.Bounded:       {"; they fill an array whose size has not changed, and which may bound them", "Record until the array is full: a ring buffer or a cache then stops growing."},
 	judge.Brief:         {"; they were watched too briefly to tell from a warm-up", recordLonger},
+	judge.MaybeOthers:   {"; this site deleted them into the handle cache, from which other code takes objects with no event", "Look for other code that makes objects of this type and does not delete them."},
+	judge.MaybeMeant:    {"", "Unless the child is meant to have it, make the handle not inheritable (WSA_FLAG_NO_HANDLE_INHERIT for a socket), or start the child with a list of the handles that it needs."},
 	judge.MaybeLost:     {"; lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations."},
 	judge.MaybeDropped:  {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
 	judge.MaybeRenewed:  {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
@@ -77,6 +79,8 @@ var reasons = map[judge.Reason]words{
 func (it *item) evidence() string {
 	c, of := it.cluster, " of "+count(it.Opened)
 	switch {
+	case it.main.Attribution == table.LeftInChild:
+		return count(c.Outstanding) + " were closed here, but live on in a child that inherited them"
 	case c.Finalized > 0 && (c.Dropped() || it.main.Objects):
 		return it.finalizerEvidence()
 	case it.main.Objects:

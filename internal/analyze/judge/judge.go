@@ -22,6 +22,8 @@ type History struct {
 	// Lost is the most events that may be missing, and Doubtful the most survivors whose closes those could be.
 	// Unseen counts the closes that are known to have gone unreported.
 	Lost, Doubtful, Unseen int64
+	// Doubt, if set, is a reason known from elsewhere why growth may be no leak of this site's.
+	Doubt Reason
 	// Joined and Until are when the watch began and ended, if it began while the process was already running. Otherwise both are 0.
 	Joined, Until int64
 	// Lag is how long a close takes to become known.
@@ -86,6 +88,8 @@ const (
 	Widespread   // much else in the process grew too, as when a job starts up or gathers its results
 	Bounded      // it keeps arriving, in a place that can hold only so much
 	Brief        // it keeps arriving, but was watched too briefly to tell from a warm-up
+	MaybeOthers  // another site may have taken them over
+	MaybeMeant   // they were handed on, perhaps on purpose
 	MaybeLost    // lost closes could explain it
 	MaybeDropped // a finalizer may yet release it
 	MaybeRenewed // older ones went as fast as it arrived
@@ -177,6 +181,8 @@ func Judge(h History) Ruling {
 func (h *History) doubt(r Ruling) Reason {
 	survivors := float64(h.Spans[len(h.Spans)-1].Open)
 	switch proven := survivors - float64(h.Unproven); {
+	case h.Doubt != NoExcess:
+		return h.Doubt
 	case float64(h.Doubtful) > min(r.later*nearly, r.Excess-h.Least):
 		return MaybeLost
 	case h.Unproven > 0 && proven < max(h.Least, survivors*provenShare):

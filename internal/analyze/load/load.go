@@ -68,6 +68,7 @@ func (t *Trace) readCounts(from, to string) error {
 		trace.Scan(r, func(row *table.FinalizerStall) { keep(&t.Process(row.Owner).Stalls, row) }),
 		trace.Scan(r, func(row *table.ThreadSample) { keep(&t.Process(row.Owner).Samples, row) }),
 		trace.Scan(r, func(row *table.HandleCount) { keep(&t.Process(row.Owner).OSHandles, row) }),
+		trace.Scan(r, func(row *table.QuotaCount) { keep(&t.Process(row.Owner).Quotas, row) }),
 		trace.Scan(r, func(row *table.TypeCount) { keep(&t.Process(row.Owner).TypeCounts, row) }),
 		t.countOpensInWindow(),
 	)
@@ -77,9 +78,7 @@ func (t *Trace) readCounts(from, to string) error {
 		slices.SortFunc(p.GCs, func(a, b table.GC) int { return cmp.Compare(a.Nanos, b.Nanos) })
 		t.applySights(p)
 		p.countTimers()
-		if method := p.Sights[resource.Handle.Name].Method; method == table.SeenByFinalizers || method == table.SeenByBoth {
-			p.countSafeHandles()
-		}
+		p.countWrappers()
 	}
 	return err
 }
@@ -109,9 +108,12 @@ func (t *Trace) addProcess(row *table.Process) {
 	if row.Name != "" && row.CommandLine != "" {
 		p.CommandLine = row.CommandLine
 	}
+	if row.Op == table.OpStart {
+		p.Start = row.Nanos
+	}
 	p.target, p.Managed = p.target || row.Target, p.Managed || row.Runtime != ""
 	if row.Op == table.OpEnd {
-		p.Exited, p.End = true, row.Nanos
+		p.Exited, p.End, p.ExitStatus = true, row.Nanos, row.ExitStatus
 	} else if row.Runtime == "" {
 		p.lastSeen = row.Nanos
 	}
@@ -130,7 +132,7 @@ func (t *Trace) addCount(row *table.StackCount) {
 		p.endOlder(row.Resource, row.Type, Change{row.Nanos, int32(closed)})
 	}
 	if t.Window.Holds(row.Nanos) {
-		g.Opened += row.Opened
+		g.Opened, g.ClosedElsewhere = g.Opened+row.Opened, g.ClosedElsewhere+row.ClosedOther
 		if g.Finalized += row.ClosedFinalizer; row.ClosedFinalizer > 0 {
 			g.Passes = append(g.Passes, Change{row.Nanos, int32(row.ClosedFinalizer)})
 		}
@@ -156,7 +158,9 @@ func (t *Trace) addUnclosed(row *table.Unclosed) {
 	}
 	name := row.Name
 	// A Process handle is named after the process that it keeps.
-	if kept := t.byKey[row.Keeps]; kept != nil {
+	if kept := t.byKey[row.Keeps]; kept != nil && row.Attribution == table.LeftInChild {
+		g.Heirs = append(g.Heirs, kept)
+	} else if kept != nil {
 		if name = cmp.Or(kept.Name, kept.String()); kept.Exited {
 			name += " (exited)"
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -17,6 +18,9 @@ type Process struct {
 	// Attached is true if a live recording joined it as it ran. Its runtime then answers a moment later, at RuntimeSince.
 	Attached     bool
 	RuntimeSince int64
+	// Start is 0 for a process that is older than the trace.
+	Start      int64
+	ExitStatus int32
 	// End is its exit, or else the end of its source.
 	End    int64
 	Window *Window
@@ -39,6 +43,7 @@ type Process struct {
 	Samples       []table.ThreadSample
 	OSHandles     []table.HandleCount
 	TypeCounts    []table.TypeCount
+	Quotas        []table.QuotaCount
 	Assemblies    []Change
 	ThreadStacks  map[int64]table.StackID
 	PoolStacks    map[table.StackID]bool
@@ -62,6 +67,9 @@ type Group struct {
 	// Confirmed counts the survivors that the system listed as open, and Disproved those that it did not.
 	Confirmed, Disproved int64
 	Names                map[string]int64
+	// ClosedElsewhere counts those that another process closed, and Heirs the children in which survivors were left.
+	ClosedElsewhere int64
+	Heirs           []*Process
 	// Passes holds what the finalizer closed, and when.
 	Passes []Change
 	// Untold holds the timers that have had no time to show whether they still run.
@@ -154,11 +162,34 @@ func (p *Process) StepsOf(changes []Change) (steps []Step) {
 	return steps
 }
 
-// Usage is the system's last count of the process's handles, and its limit, or 0 if it has none that is known.
-func (p *Process) Usage() (open, limit int64) {
-	if len(p.OSHandles) == 0 {
+// Usage is how many of a kind the process had at the end, and its limit, or 0 if it has none that is known.
+func (p *Process) Usage(kind *resource.Kind) (open, limit int64) {
+	if n := len(p.OSHandles); kind == resource.Handle && n > 0 {
+		return p.OSHandles[n-1].Handles, p.OSHandles[n-1].Limit
+	} else if kind.Quota == 0 {
 		return 0, 0
 	}
-	last := p.OSHandles[len(p.OSHandles)-1]
-	return last.Handles, last.Limit
+	for _, g := range p.Groups {
+		if g.Resource == kind.Name {
+			open += int64(len(g.Born))
+		}
+	}
+	for _, sample := range slices.Backward(p.Quotas) {
+		if sample.Resource == kind.Name {
+			return max(open, sample.Count), sample.Quota
+		}
+	}
+	return open, kind.Quota
+}
+
+// AtLimit is true if the process can have next to no more of a kind. Without the system's count, some that are older than the trace are unknown.
+func (p *Process) AtLimit(kind *resource.Kind) bool {
+	const unknownShare = 20
+	open, limit := p.Usage(kind)
+	return limit > 0 && limit-open <= max(judge.Some, kind.Quota/unknownShare)
+}
+
+// Held is true of a group that counts towards its process's total as the trace saw it grow.
+func (g *Group) Held() bool {
+	return g.Attribution != table.FromBefore && g.Attribution != table.LeftInChild
 }

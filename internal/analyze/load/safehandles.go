@@ -19,22 +19,42 @@ var descriptorWrapper = regexp.MustCompile(`Safe(File|Socket|Pipe)Handle$`)
 // mereValue picks out boxed values that are named like wrappers.
 var mereValue = regexp.MustCompile(`^System\.Runtime\w+Handle$`)
 
-// countSafeHandles makes groups of SafeHandles, for a source that cannot see the handles in them.
-// Dispose suppresses the finalizer, so each finalization is an object that nobody disposed.
-func (p *Process) countSafeHandles() {
-	wrappers := map[string][]string{}
+// drawingWrapper picks out the types around GDI+ objects, most of which Win32k never sees.
+var drawingWrapper = regexp.MustCompile(`^System\.Drawing\.(?:\w+\.)?(Font|Pen|\w*Brush|Bitmap|Metafile|Icon|Region|Graphics|GraphicsPath)$`)
+
+// wrapperGroup says which group a type's objects belong to, if the source cannot see what is in them.
+func (p *Process) wrapperGroup(typeName string) *table.Group {
+	kind, match := resource.GDI, drawingWrapper.FindStringSubmatch(typeName)
+	method := p.Sights[resource.Handle.Name].Method
+	unseen := method == table.SeenByFinalizers || method == table.SeenByBoth && !descriptorWrapper.MatchString(typeName)
+	if match == nil && unseen && !mereValue.MatchString(typeName) {
+		kind, match = resource.Handle, HandleWrapper.FindStringSubmatch(typeName)
+	}
+	if match == nil {
+		return nil
+	}
+	// An object is known by its allocation, which sets it apart from a GDI object of the same name.
+	attribution := table.FromEvent
+	if kind == resource.GDI {
+		attribution = table.FromTarget
+	}
+	return &table.Group{Owner: p.Owner, Resource: kind.Name, Type: match[1], Attribution: attribution}
+}
+
+// countWrappers makes groups of SafeHandles and their like. Dispose suppresses the finalizer, so each finalization is an object that nobody disposed.
+func (p *Process) countWrappers() {
+	wrappers := map[string]*table.Group{}
 	groupOf := func(typeName string, stack table.StackID, nanos int64) *Group {
-		match, known := wrappers[typeName]
+		key, known := wrappers[typeName]
 		if !known {
-			if seen := p.Sees(resource.Handle) && descriptorWrapper.MatchString(typeName); !seen && !mereValue.MatchString(typeName) {
-				match = HandleWrapper.FindStringSubmatch(typeName)
-			}
-			wrappers[typeName] = match
+			key = p.wrapperGroup(typeName)
+			wrappers[typeName] = key
 		}
-		if match == nil || !p.Window.Holds(nanos) {
+		if key == nil || !p.Window.Holds(nanos) {
 			return nil
 		}
-		g := p.Group(table.Group{Owner: p.Owner, Resource: resource.Handle.Name, Type: match[1], Stack: stack, Attribution: table.FromEvent})
+		key.Stack = stack
+		g := p.Group(*key)
 		g.Objects = true
 		return g
 	}

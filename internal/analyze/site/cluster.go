@@ -83,6 +83,10 @@ func (p *Process) Clusters() (clusters []*Cluster) {
 		if c.Verdict().NeedsAttention() && c.isFirstUse() {
 			c.Reason = judge.Once
 		}
+		// One is enough to keep a port bound, or a peer waiting.
+		if g := c.Groups[0]; g.Attribution == table.LeftInChild && g.Label == "Socket" && c.Outstanding > 0 {
+			c.Reason = judge.MaybeMeant
+		}
 	}
 	return clusters
 }

@@ -31,7 +31,7 @@ func (p *Process) measureWork(set *stacks.Set) {
 		own := g.Author == ByProgram || g.Calls == nil && g.Resource == resource.Handle.Name
 		for _, s := range g.Steps {
 			for author := range p.work {
-				if g.Author != ByNoise && (own || Author(author) == ByLibrary) {
+				if g.Author != ByNoise && g.Held() && (own || Author(author) == ByLibrary) {
 					p.work[author][s.Interval] += float64(s.Opened)
 				}
 			}
@@ -150,6 +150,12 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 		Least: c.least(), Finalized: c.Finalized, Unseen: c.Disproved, Lost: p.Lost,
 		Doubtful: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), Unproven: p.unproven(c),
 	}
+	switch c.Groups[0].Attribution {
+	case table.FromCache:
+		h.Doubt = judge.MaybeOthers
+	case table.LeftInChild:
+		h.Doubt = judge.MaybeMeant
+	}
 	if p.Attached && p.Window == nil {
 		if h.Joined, h.Until = p.Sights[resource.Handle.Name].Nanos, p.End; resource.Named(c.Groups[0].Resource).Managed {
 			h.Joined = p.RuntimeSince
@@ -180,7 +186,7 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	h.Spans = append(h.Spans, judge.Span{End: h.Spans[len(h.Spans)-1].End, Floor: open, Peak: open, Open: open})
 	p.weighWork(&h, c.Groups[0].Author)
 	// At its limit a process can open no more, so the worst leak would look as if it had stopped.
-	if open, limit := p.Usage(); c.Groups[0].Resource == resource.Handle.Name && limit > 0 && limit-open <= judge.Some {
+	if p.AtLimit(resource.Named(c.Groups[0].Resource)) {
 		for i := p.IntervalAt(c.Last) + 1; i < len(h.Spans); i++ {
 			h.Spans[i].Work = 0
 		}

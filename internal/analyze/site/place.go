@@ -50,7 +50,7 @@ const systemPID = 4
 
 var (
 	// coreModule is on top of every stack, and so says nothing of who asked.
-	coreModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnl\w+|hal|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost|libc|libpthread)\.`)
+	coreModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnl\w+|hal|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost|user32|gdi32\w*|gdiplus|libc|libpthread)\.`)
 	fileAPI    = regexp.MustCompile(`^(System\.IO|Microsoft\.Win32\.SafeHandles)\.`)
 	// gcHandleAPI is what lies between a program and a GC handle that it asked for.
 	gcHandleAPI = regexp.MustCompile(`^System\.Runtime\.(InteropServices\.\w*GCHandle|DependentHandle)\b`)
@@ -72,7 +72,8 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 	g := &Group{Group: loaded, Calls: stack, Label: loaded.Type, Author: ByLibrary}
 	inner := g.findSite()
 	switch {
-	case g.Attribution == table.FromListing:
+	case g.Attribution == table.FromListing, g.Attribution == table.LeftInChild:
+	case g.Attribution == table.FromCache && p.overflowsCache():
 	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget, g.Resource == resource.Handle.Name && g.isRuntimeLoad():
 		g.Author = ByNoise
 	case g.Resource == resource.GCHandle.Name:
@@ -88,6 +89,18 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 		g.Label = "SafeFileHandle"
 	}
 	return g
+}
+
+// overflowsCache is true if more GDI objects were parked than the cache holds, so that some must have been taken out and kept.
+func (p *Process) overflowsCache() bool {
+	const capacity = 27
+	parked := 0
+	for _, g := range p.Process.Groups {
+		if g.Attribution == table.FromCache {
+			parked += len(g.Born)
+		}
+	}
+	return parked > capacity
 }
 
 // viaManagedFileAPI also goes by the runtime's native shim, since the frames above it have no names in a process that was killed.
@@ -112,7 +125,7 @@ func (g *Group) findSite() (inner []string) {
 				continue
 			}
 			g.noteManaged(l)
-			outsideCore := l.Module != nil && !coreModule.MatchString(frame.Module)
+			outsideCore := l.Module != nil && !l.Module.Hook && !coreModule.MatchString(frame.Module)
 			// The compiler writes an event's accessor, and gives it no line.
 			own := frame.Own && (frame.Line > 0 || !strings.Contains(l.Method, ".add_"))
 			if own || site < 0 && outsideCore {
@@ -136,7 +149,7 @@ func (g *Group) findSite() (inner []string) {
 func (g *Group) noteManaged(l *stacks.Location) {
 	inRuntime := func(l *stacks.Location) bool {
 		system := l.Module != nil && l.Module.System
-		return l.Method != "" || system && load.RuntimeImage.MatchString(l.Module.Name)
+		return l.Method != "" || system && (l.Module.Runtime || load.RuntimeImage.MatchString(l.Module.Name))
 	}
 	if l.Module == nil && l.Method == "" && !g.Unnamed {
 		g.Unnamed = slices.ContainsFunc(g.Calls.Locations, inRuntime)
@@ -154,7 +167,7 @@ func (g *Group) isRuntimeLoad() bool {
 		return false
 	}
 	first := g.Calls.Locations[i].Module
-	return first.BuildID != "" && load.RuntimeImage.MatchString(first.Name)
+	return first.BuildID != "" && (first.Runtime || load.RuntimeImage.MatchString(first.Name))
 }
 
 // Call is the library function that the site called, if that is known.

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/windows"
 
 	"leaktrace/correlate"
 	"leaktrace/etw"
@@ -58,7 +61,9 @@ func (r *recording) Run(ctx context.Context, host record.Host) (record.Outcome, 
 		return record.Outcome{}, err
 	}
 	r.session.Store(session)
-	stream := &liveSource{Source: session, allocations: r.plan.Allocations != record.Off, reading: make(chan struct{})}
+	record.OnAbandon(session.Abandon)
+	defer record.OnAbandon(nil)
+	stream := &liveSource{Source: session, missed: session.Missed(), allocations: r.plan.Allocations != record.Off, reading: make(chan struct{})}
 	var consumeErr error
 	consumed := make(chan struct{})
 	go func() {
@@ -83,6 +88,7 @@ func (r *recording) Run(ctx context.Context, host record.Host) (record.Outcome, 
 	select {
 	case outcome.ExitCode = <-t.exit:
 		exited = true
+		t.outlast(ctx, session, consumed, host)
 	case <-ctx.Done():
 	case <-consumed:
 	}
@@ -100,7 +106,7 @@ func (r *recording) start(scope correlate.Scope, host record.Host) (*etw.Session
 		PID: scope.PID, Name: scope.Name, ChildrenOf: scope.ChildrenOf, Types: scope.Types,
 		EveryAllocation: detail == record.Exact, AdaptiveAllocation: detail == record.Adaptive,
 	})
-	if errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) && !windows.GetCurrentProcessToken().IsElevated() {
 		return nil, ErrNotElevated
 	} else if err != nil {
 		return nil, err
@@ -151,15 +157,19 @@ type liveSource struct {
 	event.Source
 	// allocations is false to drop the samples that the runtime sends along with the events that are needed.
 	allocations bool
+	missed      map[string]string
 	// reading is closed when Read begins.
 	reading chan struct{}
 }
 
 func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	close(s.reading)
+	seen := func(names ...string) []string {
+		return slices.DeleteFunc(names, func(name string) bool { return s.missed[name] != "" })
+	}
 	sink(&source.Sight{
-		Everywhere: []string{resource.Handle.Name, resource.Thread.Name},
-		Managed:    []string{resource.GCHandle.Name, resource.Timer.Name}, Finalizers: true,
+		Everywhere: seen(resource.Handle.Name, resource.Thread.Name, resource.GDI.Name, resource.User.Name),
+		Managed:    seen(resource.GCHandle.Name, resource.Timer.Name), Finalizers: true, Missed: s.missed,
 	})
 	if s.allocations {
 		return s.Source.Read(ctx, sink)

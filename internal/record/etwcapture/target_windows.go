@@ -1,15 +1,19 @@
 package etwcapture
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/Microsoft/go-winio"
 	"golang.org/x/sys/windows"
 
+	"leaktrace/etw"
 	"leaktrace/internal/record"
 )
 
@@ -19,6 +23,7 @@ type target struct {
 	// exit gives a command's exit code, or 0 for a process that was running already.
 	exit    chan int
 	release func()
+	began   time.Time
 }
 
 // findTarget fails for a missing process or program before any session is started.
@@ -87,6 +92,7 @@ func (t *target) start() error {
 	if t.command == nil {
 		return nil
 	}
+	t.began = time.Now()
 	if err := t.command.Start(); err != nil {
 		return fmt.Errorf("cannot start the command: %w", err)
 	}
@@ -97,15 +103,45 @@ func (t *target) start() error {
 	return nil
 }
 
+// launcherTime is the longest that a command can run and still count as a launcher of the real program.
+const launcherTime = 5 * time.Second
+
+// outlast goes on recording what a launcher has started. What another command leaves behind, such as a build server, may never end.
+func (t *target) outlast(ctx context.Context, session *etw.Session, ended <-chan struct{}, host record.Host) {
+	if t.command == nil {
+		return
+	}
+	launcher := time.Since(t.began) < launcherTime && t.command.ProcessState.Success()
+	running := func() []string {
+		return slices.DeleteFunc(session.Descendants(), func(name string) bool { return strings.EqualFold(name, "conhost.exe") })
+	}
+	names := strings.Join(running(), ", ")
+	switch {
+	case names == "":
+		return
+	case !launcher:
+		host.Warn(fmt.Sprintf("The command has exited, so the recording ends, although it left %s running. Record that with --name.", names))
+		return
+	}
+	host.Warn(fmt.Sprintf("The command has exited at once, so the recording goes on until %s has too, or Ctrl-C.", names))
+	for len(running()) > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ended:
+			return
+		default:
+		}
+	}
+}
+
 // leave deals with a command that has outlived the recording.
 func (t *target) leave(cause error, host record.Host) {
 	if t.command == nil || errors.Is(cause, record.ErrHurry) {
 		return
 	}
 	patience := 10 * time.Millisecond
-	if errors.Is(cause, record.ErrInterrupted) {
-		// Ctrl-C cannot be sent to one group, but Ctrl-Break can. A program with no console gets neither.
-		_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(t.command.Process.Pid))
+	if errors.Is(cause, record.ErrInterrupted) && record.SendCtrlBreak(uint32(t.command.Process.Pid)) == nil {
 		patience = 3 * time.Second
 	}
 	select {

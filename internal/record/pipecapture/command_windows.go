@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"leaktrace/event"
+	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/diagipc"
 )
 
@@ -18,10 +19,7 @@ func detached() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS}
 }
 
-// sendCtrlC sends Ctrl-Break, the only one of the two that can be aimed at a process group.
-func sendCtrlC(leader event.PID) error {
-	return windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(leader))
-}
+func sendCtrlC(leader event.PID) error { return record.SendCtrlBreak(uint32(leader)) }
 
 func exitStatus(state *os.ProcessState) int { return state.ExitCode() }
 

@@ -41,6 +41,10 @@ func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
 	if err != nil {
 		return err
 	}
+	return lookUpDWARF(data, calls)
+}
+
+func lookUpDWARF(data *dwarf.Data, calls map[uint64]*Symbol) error {
 	d := &dwarfReader{Data: data, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
 	for entries := data.Reader(); ; {
 		e, err := entries.Next()

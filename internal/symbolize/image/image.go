@@ -25,9 +25,11 @@ type File struct {
 	// PDBs lists the PDBs made with it. A precompiled assembly may have one for its native code and one for its IL.
 	PDBs []PDB
 
-	source      io.ReaderAt
-	file        *paged.File
-	machine     uint16
+	source  io.ReaderAt
+	file    *paged.File
+	machine uint16
+	// base32 is where a 32-bit image asks to be loaded.
+	base32      uint32
 	sections    []section
 	directories [16]pe.DataDirectory
 	embedded    struct{ offset, size int64 }
@@ -64,7 +66,7 @@ func (f *File) readHeaders() {
 	optionalSize := int64(r.U16())
 	r.Skip(2) // flags
 	optional := r.Take(optionalSize)
-	f.Size = optional.At(56).U32()
+	f.Size, f.base32 = optional.At(56).U32(), optional.At(28).U32()
 	directories := optional.At(92)
 	if optional.U16() == magic64 {
 		directories.Skip(16)

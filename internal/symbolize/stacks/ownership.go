@@ -40,7 +40,7 @@ var (
 	ownSystemPath = regexp.MustCompile(`(?i)\\Temporary ASP\.NET Files\\|\\assembly\\|\\Windows\\(System)?Temp\\`)
 	// runtimeModule is known by name, since a program may carry its own copy.
 	runtimeModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnlmp|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost|ws2_32|mswsock|` +
-		`ucrtbased?|msvcrt|msvc[rp]\d+\w*|vcruntime\d+\w*|concrt\d+d?|libstdc\+\+-\d+|libwinpthread-\d+|` +
+		`ucrtbased?|msvcrt|msvc[rp]\d+\w*|vcruntime\d+\w*|concrt\d+d?|mfc\d+\w*|libstdc\+\+-\d+|libwinpthread-\d+|` +
 		`clr|coreclr|clrjit|clrgc|mscor\w+|hostfxr|hostpolicy|netstandard|System|WindowsBase|Presentation(Core|Framework))\.|` +
 		`^Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic)\.`)
 	frameworkName = regexp.MustCompile(`^(System|MS\.(Internal|Win32)|DomainNeutralILStubClass|DomainBoundILStubClass|` +
@@ -48,7 +48,10 @@ var (
 	// sharedName is used by the framework and by programs alike, so it counts only where the module is unknown.
 	sharedName = regexp.MustCompile(`^(Internal|Interop)[.+]`)
 	// runtimeFunction is library code that the linker or the compiler put into the program's own image.
-	runtimeFunction = regexp.MustCompile(`^(std::|__scrt_|__acrt_|_beginthread|_w?[sf]?open|w?fopen|common_fsopen|_Thrd_|ATL::|wil::)`)
+	runtimeFunction = regexp.MustCompile(`^(std::|__scrt_|__acrt_|_beginthread|_w?[sf]?open|w?fopen|common_fsopen|_Thrd_|ATL::|wil::|_?Afx|` +
+		`C(File|StdioFile|WinThread|SyncObject|Event|Mutex|Semaphore|AsyncSocket|Wnd|GdiObject|Pen|Brush|Font|Bitmap|Rgn|Menu|(Client|Paint|Window)?DC)::)`)
+	// runtimeSource is where Microsoft builds its C runtime, its C++ library, ATL and MFC.
+	runtimeSource = regexp.MustCompile(`(?i)[\\/](crts[\\/]ucrt|vctools[\\/](crt|vc7libs)|atlmfc)[\\/]`)
 )
 
 func (o Ownership) owns(l *Location, f finding.Frame) bool {
@@ -57,14 +60,14 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 		return true
 	case matches(o.library, f):
 		return false
-	case l.Module != nil && l.Module.System:
+	case l.Module != nil && (l.Module.System || l.Module.Hook):
 		return false
 	case l.Method != "":
 		return !isFramework(l.Method, f.Module)
 	case l.Module != nil && l.Module.BuildID != "":
 		return !isLinkedIn(f)
 	}
-	return l.Module != nil && !runtimeFunction.MatchString(f.Function)
+	return l.Module != nil && !runtimeFunction.MatchString(f.Function) && !runtimeSource.MatchString(f.File)
 }
 
 // OwnsType is true for a managed type of the program's own. The runtime names a nested

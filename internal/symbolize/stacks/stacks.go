@@ -21,6 +21,8 @@ type Module struct {
 	Managed bool
 	// System is true for a module of the operating system or of a language runtime.
 	System bool
+	// Runtime marks an executable that has .NET linked in, and Hook a DLL that intercepts other code's calls.
+	Runtime, Hook bool
 }
 
 // Key identifies the build in the symbols table.
@@ -98,6 +100,7 @@ func (s *Set) Label(owners Ownership) {
 	for _, l := range s.Locations {
 		l.Label(owners)
 	}
+	s.disownCRT(owners)
 }
 
 // Label fills in Frames.

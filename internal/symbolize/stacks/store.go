@@ -27,6 +27,9 @@ func Load(r *trace.Reader) (*Set, error) {
 		}),
 	)
 	set.Locations = code.all
+	code.markHosts()
+	code.markInjected()
+	set.markHooks()
 	for _, l := range set.Locations {
 		if l.Module != nil && len(stored) > 0 {
 			l.Symbols = stored[l.symbolKey()]

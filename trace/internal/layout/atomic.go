@@ -7,11 +7,28 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // WriteFile makes path appear whole, or not at all. The temporary name starts
 // with a dot, which Spark skips, and does not end in .parquet.
-func WriteFile(path string, write func(io.Writer) error) error {
+func WriteFile(path string, write func(io.Writer) error) error { return writeFile(path, write, Rename) }
+
+// WriteFileUnlessHeld gives up at once, with no error, where WriteFile would wait.
+func WriteFileUnlessHeld(path string, write func(io.Writer) error) (held bool, err error) {
+	err = writeFile(path, write, func(from, to string) error {
+		err := os.Rename(from, to)
+		held = isHeld(err)
+		return err
+	})
+	if held {
+		return true, nil
+	}
+	return false, err
+}
+
+func writeFile(path string, write func(io.Writer) error, rename func(from, to string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -20,7 +37,7 @@ func WriteFile(path string, write func(io.Writer) error) error {
 		return err
 	}
 	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		err = Rename(file.Name(), path)
+		err = rename(file.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
@@ -28,16 +45,33 @@ func WriteFile(path string, write func(io.Writer) error) error {
 	return err
 }
 
-// Rename moves a file into place. Windows denies that while a reader or a virus scanner has either file open, so it waits a little.
+// heldPatience outlasts a virus scanner, or a query that has the file open.
+const heldPatience = 30 * time.Second
+
+// Rename moves a file into place. Windows denies that while anyone has either file open, so it waits.
 func Rename(from, to string) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}
-	for wait := time.Millisecond; ; wait *= 2 {
-		err := os.Rename(from, to)
-		if err == nil || errors.Is(err, fs.ErrNotExist) || wait > time.Second {
+	return whileHeld(func() error { return os.Rename(from, to) })
+}
+
+// ReadFile waits too, since Windows denies an open while the file is being replaced or removed.
+func ReadFile(path string) (data []byte, err error) {
+	err = whileHeld(func() (err error) {
+		data, err = os.ReadFile(path)
+		return err
+	})
+	return data, err
+}
+
+func whileHeld(try func() error) error {
+	for began, wait := time.Now(), time.Millisecond; ; wait = min(2*wait, time.Second/4) {
+		if err := try(); !isHeld(err) || time.Since(began) > heldPatience {
 			return err
 		}
 		time.Sleep(wait)
 	}
 }
+
+func isHeld(err error) bool { return robustio.IsEphemeralError(err) && !errors.Is(err, fs.ErrNotExist) }

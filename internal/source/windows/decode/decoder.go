@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/windows/wire"
 )
@@ -62,6 +63,7 @@ type Decoder struct {
 	process   event.Process
 	thread    event.Thread
 	module    event.Module
+	gui       source.GUIObject
 	clrRecord clr.Record
 	frames    []event.Address
 
@@ -110,6 +112,8 @@ func (d *Decoder) Decode(r *wire.Record) {
 		d.takeSystem(r)
 	case wire.Runtime, wire.Rundown, wire.Framework:
 		d.takeManaged(r)
+	case wire.Win32k:
+		d.takeGUI(r)
 	case wire.Header:
 		d.takeHeader(r)
 	case wire.ImageIdentity:
@@ -196,6 +200,8 @@ func (d *Decoder) emit(e *entry, header *event.Header, f fields) bool {
 		return d.emitModule(e, header, &f)
 	case wire.Header:
 		d.sink(&event.HandlesListed{Header: event.Header{Time: header.Time}})
+	case wire.Win32k:
+		return d.emitGUI(e, header, &f)
 	case wire.Lost:
 		d.emitLoss(header.Time)
 	default:

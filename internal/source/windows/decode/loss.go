@@ -69,7 +69,7 @@ func (d *Decoder) overwritten(r *wire.Record) bool {
 	if kernel {
 		d.sawHandleTracing()
 	}
-	if kernel || r.Provider == wire.Runtime && (r.ID == idSetGCHandle || r.ID == idDestroyGCHandle) {
+	if kernel || isGUIEvent(r) || r.Provider == wire.Runtime && (r.ID == idSetGCHandle || r.ID == idDestroyGCHandle) {
 		d.losses.overwritten++
 		d.losses.barrier = d.window.next
 		return true

@@ -40,26 +40,36 @@ func (d *Decoder) takeSystem(r *wire.Record) {
 func (d *Decoder) emitProcess(e *entry, header *event.Header, f *fields) bool {
 	p := &d.process
 	*p = event.Process{Header: *header, Phase: phaseOf(e.id), Defunct: e.id == wire.OpDefunct}
+	if !readProcess(p, e.version, f) {
+		return false
+	}
+	d.sink(p)
+	return true
+}
+
+// ProcessOf reads the payload of a record of the Process provider.
+func ProcessOf(r *wire.Record) (p event.Process, whole bool) {
+	whole = readProcess(&p, r.Version, &fields{data: r.Payload, pointerSize: int(r.PointerSize)})
+	return p, whole
+}
+
+func readProcess(p *event.Process, version uint8, f *fields) bool {
 	// Before version 2 this pointer is the page directory.
-	if object := f.pointer(); e.version >= 2 {
+	if object := f.pointer(); version >= 2 {
 		p.Object = object
 	}
 	p.ID, p.Parent = f.pid(), f.pid()
 	f.skip(4) // session
 	p.ExitStatus = int32(f.uint32())
-	if e.version >= 3 {
+	if version >= 3 {
 		f.skip(f.pointerSize) // page directory
 	}
-	if e.version >= 4 {
+	if version >= 4 {
 		f.skip(4) // flags
 	}
 	skipUser(f)
 	p.Name, p.CommandLine = f.narrow(), f.utf16().String()
-	if f.short {
-		return false
-	}
-	d.sink(p)
-	return true
+	return !f.short
 }
 
 // skipUser passes a TOKEN_USER and its SID, or the four zero bytes that stand for none.

@@ -47,7 +47,7 @@ func Start(c Config) (Session, error) {
 	}
 	b := newBlock()
 	b.Wnode.Guid, b.Wnode.Flags, b.Wnode.ClientContext = c.GUID, wnodeTracedGUID, performanceCounter
-	b.LogFileMode, b.EnableFlags, b.FlushTimer, b.LogFileNameOffset = ModeRealTime|c.Mode, c.Flags, 1, 0
+	b.LogFileMode, b.EnableFlags, b.FlushTimer, b.LogFileNameOffset = ModeRealTime|modeIndependent|c.Mode, c.Flags, 1, 0
 	b.BufferSize, b.MinimumBuffers, b.MaximumBuffers = bufferKiB, c.MinMiB*1024/bufferKiB, c.MaxMiB*1024/bufferKiB
 	s := Session{name: name}
 	err = call(startTrace, uintptr(unsafe.Pointer(&s.handle)), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(b)))

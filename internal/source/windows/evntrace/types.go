@@ -145,7 +145,9 @@ type providerInstance struct {
 
 // Bits of Properties.LogFileMode and Properties.EnableFlags.
 const (
-	ModeRealTime     = 0x00000100
+	ModeRealTime = 0x00000100
+	// modeIndependent keeps another session's full buffers from costing this one its events.
+	modeIndependent  = 0x08000000
 	ModePagedMemory  = 0x01000000
 	ModeSystemLogger = 0x02000000
 

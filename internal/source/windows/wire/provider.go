@@ -42,10 +42,11 @@ const (
 	ImageIdentity
 	SystemPaths
 	Lost
-	// The .NET providers have manifests; all others are classic.
+	// The rest have manifests; all before are classic.
 	Runtime
 	Rundown
 	Framework
+	Win32k
 )
 
 var guids = [...]GUID{
@@ -62,6 +63,7 @@ var guids = [...]GUID{
 	Runtime:       guid(0xe13c0d23, 0xccbc, 0x4e12, 0x931b_d9cc2eee27e4),
 	Rundown:       guid(0xa669021c, 0xc450, 0x4609, 0xa035_5af59af4df18),
 	Framework:     guid(0x8e9f5090, 0x2d75, 0x4d03, 0x8a81_e5afbf85daf1),
+	Win32k:        guid(0x8c416c79, 0xd49b, 0x4f01, 0xa467_e56d3aa8234c),
 }
 
 func guid(data1 uint32, data2, data3 uint16, data4 uint64) GUID {

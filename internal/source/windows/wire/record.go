@@ -95,3 +95,14 @@ const (
 	HandleMaskWord = 4
 	HandleMaskBit  = 0x40
 )
+
+// Events of the Win32k provider.
+const (
+	IDCreateUser = 452 + iota
+	IDDestroyUser
+	IDUserOwner
+	IDCreateGDI
+	IDDestroyGDI
+	IDGDIOwner
+	IDRenameGDI
+)
