@@ -77,6 +77,9 @@ func New(emit func(Row), options Options) *Correlator {
 
 // Consume takes the stream's next event. It is an event.Sink.
 func (c *Correlator) Consume(e event.Event) {
+	if len(c.gui.newborn) > 0 {
+		c.countNewborn(e)
+	}
 	if h, ok := e.(*event.Handle); ok {
 		c.now, c.stated.handles = max(c.now, h.Time), true
 		c.kernelHandle(h)

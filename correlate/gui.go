@@ -3,8 +3,10 @@ package correlate
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
@@ -21,7 +23,7 @@ const (
 // guiObjects holds the GDI and USER objects of targets. Their tables belong to logon sessions, not to processes.
 type guiObjects struct {
 	byKey map[guiKey]*guiObject
-	// newborn holds, oldest first, those that may not be counted yet.
+	// newborn holds the brushes that may yet turn out to be pens.
 	newborn []*guiObject
 }
 
@@ -46,7 +48,6 @@ func (c *Correlator) guiObject(e *source.GUIObject) {
 		// Win32k logs both kinds for every process, or nothing.
 		g.byKey, c.stated.everywhere = map[guiKey]*guiObject{}, union(c.stated.everywhere, []string{resource.GDI.Name, resource.User.Name})
 	}
-	c.countNewborn(c.now - retypeTime)
 	key := guiKey{e.Session, e.Value, e.Resource == resource.GDI.Name}
 	o := g.byKey[key]
 	switch {
@@ -78,18 +79,23 @@ func (c *Correlator) acquire(e *source.GUIObject, key guiKey) {
 	o := &guiObject{owner: c.process(e.Owner), key: key, resource: e.Resource, typeName: e.Type, stack: c.stack(actor, &e.Header), made: actOf(&e.Header, actor)}
 	// A process that makes an object is not on its way out.
 	o.owner.settleAll(false)
-	if c.gui.byKey[key] = o; key.gdi {
+	if c.gui.byKey[key] = o; e.Type == "Brush" {
 		c.gui.newborn = append(c.gui.newborn, o)
 	} else {
 		c.countGUI(o, table.FromEvent)
 	}
 }
 
-// countNewborn counts those made up to a time.
-func (c *Correlator) countNewborn(until event.Time) {
-	for g := &c.gui; len(g.newborn) > 0 && g.newborn[0].made.time <= until; g.newborn = g.newborn[1:] {
-		c.countGUI(g.newborn[0], table.FromEvent)
-	}
+// countNewborn counts those that can no longer be retyped: their thread has gone on to something else, or time has. With no event it counts all.
+func (c *Correlator) countNewborn(next event.Event) {
+	c.gui.newborn = slices.DeleteFunc(c.gui.newborn, func(o *guiObject) bool {
+		change, isGUI := next.(*source.GUIObject)
+		if next != nil && next.Head().Time-o.made.time < retypeTime && (next.Head().TID != o.made.tid || isGUI && change.Change == source.GUIRetyped) {
+			return false
+		}
+		c.countGUI(o, table.FromEvent)
+		return true
+	})
 }
 
 func (c *Correlator) countGUI(o *guiObject, attribution string) {
@@ -110,7 +116,7 @@ func (c *Correlator) forget(o *guiObject) *handle {
 func (c *Correlator) release(o *guiObject, e *source.GUIObject) {
 	h, actor := c.forget(o), c.actor(&e.Header)
 	cause, by := o.owner.causeOfClose(actor, e.TID), actOf(&e.Header, actor)
-	if cause != byCode || slices.ContainsFunc(e.Stack, inUserMode) {
+	if cause != byCode || slices.ContainsFunc(e.Stack, actor.isProgramCode) {
 		c.close(o.owner, h, cause, by, 0)
 		return
 	}
@@ -123,7 +129,18 @@ func (c *Correlator) release(o *guiObject, e *source.GUIObject) {
 	}})
 }
 
-func inUserMode(a event.Address) bool { return int64(a) >= 0 }
+// isProgramCode is false of the kernel, and of Windows' own libraries.
+func (p *process) isProgramCode(a event.Address) bool {
+	return int64(a) >= 0 && !slices.ContainsFunc(p.systemCode, func(r objects.Range) bool { return a >= r.Start && a < r.End })
+}
+
+func (p *process) noteSystemCode(e *event.Module) {
+	path, code := strings.ToLower(e.Path), objects.Range{Start: e.Base, End: e.Base + event.Address(e.Size)}
+	p.systemCode = slices.DeleteFunc(p.systemCode, func(r objects.Range) bool { return r == code })
+	if inWindows := strings.Contains(path, `\system32\`) || strings.Contains(path, `\syswow64\`); inWindows && e.Phase != event.End && strings.HasSuffix(path, ".dll") {
+		p.systemCode = append(p.systemCode, code)
+	}
+}
 
 func (c *Correlator) rename(o *guiObject, e *source.GUIObject) {
 	if e.Change == source.GUIParked {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
 	"leaktrace/internal/table"
 )
@@ -36,12 +37,13 @@ type process struct {
 	handles     handleTable
 	descriptors map[int32]*handle
 	// left holds the objects that it has closed, and that its children still hold.
-	left    []*heirloom
-	threads map[event.TID]*thread
-	stacks  stackTable
-	ledger  ledger
-	others  typeCounts
-	parting []parting
+	left       []*heirloom
+	threads    map[event.TID]*thread
+	stacks     stackTable
+	systemCode []objects.Range
+	ledger     ledger
+	others     typeCounts
+	parting    []parting
 	// witnessed holds the kinds of resource of which an event has come.
 	witnessed map[string]evidence
 	// managed is nil until the process sends an event of the .NET runtime.
@@ -141,7 +143,7 @@ func (p *process) settleAll(byExit bool) {
 
 // retire emits the last rows of a process and forgets it.
 func (c *Correlator) retire(p *process) {
-	c.countNewborn(c.now)
+	c.countNewborn(nil)
 	p.settleAll(false)
 	c.disprove(p)
 	if p.managed != nil {

@@ -122,6 +122,9 @@ func (c *Correlator) module(e *event.Module) {
 		return
 	}
 	p := c.process(e.Owner)
+	if p.target {
+		p.noteSystemCode(e)
+	}
 	if e.Phase == event.End {
 		p.stacks.unload(e.Base, e.Size)
 	} else if name := baseName(e.Path); p.garbled && strings.HasSuffix(strings.ToLower(name), ".exe") {

@@ -27,7 +27,16 @@ jobs:
         with:
           go-version-file: go.mod
       - run: go build ./cmd/leaktrace
-      - run: .\leaktrace.exe doctor
+      - run: choco install duckdb --no-progress
+      # The runner has PowerShell on both .NET Framework and .NET, so no check may be left out.
+      - run: |
+          .\leaktrace.exe doctor --bundle bundle.json | Tee-Object -Variable checks
+          if ($LASTEXITCODE -ne 0 -or ($checks -match '^note +(\.NET|GDI|SQL)')) { exit 1 }
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: bundle-${{ matrix.runner }}
+          path: bundle.json
 
   test:
     runs-on: windows-2025

@@ -12,16 +12,22 @@ func init() {
 }
 
 func newDoctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var bundle string
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine can record",
-		Long: `On Windows, doctor checks your rights and the free logger slots. Then it records a child that
-leaks a known number of handles, and checks that the report blames the child for exactly those.
+		Long: `On Windows and Linux, doctor checks your rights. Then it records a child that leaks a known
+number of handles, and checks that the report blames the child for exactly those.
 
-Elsewhere there is no kernel tracing, and it checks the channel to .NET programs.`,
+On Windows it goes on to every other way of recording, and to each .NET runtime that it finds.
+Elsewhere it checks the channel to .NET programs.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return doctor.Run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return doctor.Run(cmd.Context(), cmd.OutOrStdout(), bundle)
+		},
 	}
+	cmd.Flags().StringVar(&bundle, "bundle", "", "on Windows, save the child's raw events to `FILE`, for a bug report")
+	return cmd
 }
 
 func newDoctorChildCommand() *cobra.Command {

@@ -18,6 +18,8 @@ type runtime struct {
 	finalizer *etlscript.Thread
 	addresses map[string]uint64
 	gcs       uint32
+	// survivors are the objects that the next collection keeps for their finalizers.
+	survivors []uint64
 }
 
 func newRuntime(a app) *runtime {
@@ -68,6 +70,10 @@ func (r *runtime) allocate(typeName string, methods ...string) {
 func (r *runtime) collect() {
 	r.gcs++
 	r.log(r.Main, 1, nil, r.gcs, uint32(2), uint32(0), uint32(0), uint16(0))
+	for _, address := range r.survivors {
+		r.log(r.Main, 21, nil, uint32(0), uint32(1), uint16(0), address, uint64(64))
+	}
+	r.survivors = nil
 	r.log(r.Main, 2, nil, r.gcs, uint32(2), uint16(0))
 }
 

@@ -26,6 +26,9 @@ func (f *Facts) recognise(it *item) {
 	}
 	it.recognised = true
 	beneath := it.beneath()
+	if it.main.Objects && it.Resource == resource.GDI.Name {
+		beneath = append(beneath, "System.Drawing."+it.Type)
+	}
 	for i := range resource.Bugs {
 		bug := &resource.Bugs[i]
 		if bug.Kind.Name != it.Resource || !slices.ContainsFunc(beneath, bug.Sign.MatchString) {

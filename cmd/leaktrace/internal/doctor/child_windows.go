@@ -3,7 +3,10 @@ package doctor
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/windows"
 
@@ -19,7 +22,13 @@ const (
 )
 
 // RunChild leaks a known number of handles among as many that it closes, and logs a collection as the .NET runtime would.
+// It begins once its input has sent a byte or ended, and exits once that has ended.
 func RunChild() error {
+	_, _ = os.Stdin.Read(make([]byte, 1))
+	gdi, user := windows.NewLazySystemDLL("gdi32.dll"), windows.NewLazySystemDLL("user32.dll")
+	createPen, createMenu := gdi.NewProc("CreatePen"), user.NewProc("CreateMenu")
+	// Server Core may lack them, and the parent then finds none.
+	hasGUI := createPen.Find() == nil && createMenu.Find() == nil
 	for i := range 2 * leaked {
 		job, err := windows.CreateJobObject(nil, nil)
 		if err == nil && i%2 == 0 {
@@ -28,9 +37,17 @@ func RunChild() error {
 		if err != nil {
 			return os.NewSyscallError("CreateJobObject", err)
 		}
+		if hasGUI && i%2 == 0 {
+			_, _, _ = createPen.Call(0, 1, uintptr(i))
+			_, _, _ = createMenu.Call()
+		}
 	}
 	const gcStart, gcEnd = 1, 2
-	return errors.Join(logCollection(gcStart, 4), logCollection(gcEnd, 2))
+	err := errors.Join(logCollection(gcStart, 4), logCollection(gcEnd, 2))
+	time.Sleep(time.Second / 2) // for a sample of the system's own counts
+	fmt.Println("done")
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return err
 }
 
 // logCollection writes an event of so many words, the first of them the collection's number, and an instance id.

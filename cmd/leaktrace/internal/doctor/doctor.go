@@ -3,8 +3,10 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 
 	"leaktrace/internal/safe/plain"
@@ -18,6 +20,8 @@ const ChildCommand = "doctor-child"
 type checklist struct {
 	out    io.Writer
 	failed int
+	// bundle is where to save the child's raw events, if anywhere.
+	bundle string
 }
 
 func (c *checklist) print(status, subject, text string) {
@@ -39,8 +43,11 @@ func (c *checklist) check(subject string, err error, found string) {
 }
 
 // Run writes a line to out for each check, and returns an error if any failed.
-func Run(ctx context.Context, out io.Writer) error {
-	c := &checklist{out: out}
+func Run(ctx context.Context, out io.Writer, bundle string) error {
+	if bundle != "" && runtime.GOOS != "windows" {
+		return errors.New("a bundle holds ETW's events, so only Windows can save one")
+	}
+	c := &checklist{out: out, bundle: bundle}
 	checkRecording(ctx, c)
 	if _, err := query.DefaultEngine(); err != nil {
 		c.note("SQL", err.Error())

@@ -38,16 +38,17 @@ func record(ctx context.Context, c *checklist, self, dir string) (*trace.Reader,
 }
 
 // checkFindings expects exactly the child's leak.
-func checkFindings(ctx context.Context, c *checklist, recorded *trace.Reader, self string) {
+func checkFindings(ctx context.Context, c *checklist, recorded *trace.Reader, self string) *finding.Report {
 	result, err := analyze.Run(ctx, recorded, analyze.Options{})
 	if err != nil {
 		c.check("report", err, "")
-		return
+		return nil
 	}
 	leak, err := findLeak(result.Report)
 	if c.check("handle events", err, fmt.Sprintf("the child leaked %d handles, and all were found", leaked)); err == nil {
 		c.check("call stacks", checkSite(leak, filepath.Base(self)), "they are blamed on "+leak.Site)
 	}
+	return result.Report
 }
 
 func findLeak(report *finding.Report) (leak finding.Finding, err error) {

@@ -19,6 +19,8 @@ func TestKnownAnswers(t *testing.T) {
 		"handles/runner.etl.zip":               "",
 		"handles/server.etl.zip":               "leak Event 900+0/900 new_event; leak File 45+0/900 read_invoice",
 		"handles/cross-process.etl.zip":        "leak Section 120+0/120 share_section; leak Process 45+0/60 spawn_worker",
+		"handles/neighbours.etl.zip":           "leak File 120+0/120 read_invoice; leak Section 30+0/90 share_section; unclear Socket 20+0/20 flush_batch",
+		"handles/desktop.etl.zip":              "leak Pen 300+0/300 flush_batch; leak DC 60+0/300 check_access; leak Icon 30+0/30 read_invoice",
 		"handles/sawtooth.etl.zip":             "undisposed Event 200+2400/2600 Ops.StatusPoller.Poll",
 		"handles/timers.etl.zip":               "leak Timer 60+0/60 LeakExample.DataAnalyzer.Start",
 		"dotnet/sawtooth-launched.nettrace":    "undisposed SafeFileHandle 0+800/800 Sawtooth.LeakFile; undisposed SafeWaitHandle 0+400/400 Sawtooth.LeakEvent",
@@ -53,6 +55,10 @@ func TestKnownDetails(t *testing.T) {
 
 	cross := report("handles/cross-process.etl.zip").Findings
 	contains(t, fmt.Sprint(cross[0].Process, " ", cross[0].PID, cross[1].Names), "broker.exe 5120", "[{worker.exe (exited) 45}]")
+
+	neighbours := report("handles/neighbours.etl.zip").Findings
+	contains(t, fmt.Sprint(cross[0].OtherProcess, neighbours[1].Evidence, neighbours[2].OtherProcess),
+		"orders.exe (pid 4312)", "closed by worker.exe", "30 of these match one that exited first, with status 1", "updater.exe (20 processes)")
 
 	timers := report("handles/timers.etl.zip").Findings[0]
 	contains(t, fmt.Sprint(timers.Evidence, timers.Parts), "4 Event + 1 Thread each", "[{thread Thread 60} {handle Event 240} {handle Thread 60}]")

@@ -2,15 +2,52 @@
 
 package wine
 
-import "testing"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"leaktrace/agent"
+)
 
 func TestDoctorPasses(t *testing.T) {
 	m := newMachine(t)
 	m.start("leaky", "logger", "other").wait(0)
-	m.start("leaktrace", "doctor").wait(0).
+	m.installFramework()
+	m.start("leaktrace", "doctor", "--bundle", "bundle.json").wait(0).
+		expect("ok    GDI and USER", "ok    --name", "ok    handle list", "ok    marks", "ok    --pid", "ok    --types", "ok    .NET Framework", "ok    snapshot").
 		expect("ok    privileges", "5 of 6 are free", "leaked 100 handles, and all were found", "blamed on leaktrace.exe", "ok    user provider").
 		expectNot("FAIL")
 	m.expectNoSession()
+
+	// The bundle is replayed here, on Linux.
+	replayed, err := agent.Analyze(t.Context(), filepath.Join(m.dir, "bundle.json"), agent.AnalyzeOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, f := range replayed.Findings {
+		if f.Verdict == "leak" {
+			got = append(got, fmt.Sprint(f.Outstanding, " ", f.Type))
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"100 Job", "100 Menu", "100 Pen"}) || len(replayed.Coverage) != 1 {
+		t.Errorf("the bundle gives %q, in %+v", got, replayed.Coverage)
+	}
+}
+
+// installFramework puts the scripted runtime where doctor looks for PowerShell, ahead of Wine's own.
+func (m machine) installFramework() {
+	runtime := filepath.Join(root, "prefix", "drive_c", "windows", "Microsoft.NET", "Framework64", "v4.0.30319")
+	m.Cleanup(func() { _ = os.Remove(filepath.Join(runtime, "clr.dll")) })
+	err := errors.Join(os.MkdirAll(runtime, 0o700), os.WriteFile(filepath.Join(runtime, "clr.dll"), nil, 0o600),
+		os.Link(program("managed"), system32("powershell.exe")))
+	if m.Cleanup(func() { _ = os.Remove(system32("powershell.exe")) }); err != nil {
+		m.Fatal(err)
+	}
 }
 
 func TestDoctorNamesTheBrokenLink(t *testing.T) {
@@ -20,6 +57,7 @@ func TestDoctorNamesTheBrokenLink(t *testing.T) {
 		"STANDIN_QUIRKS=silent":           "handle events",
 		"STANDIN_QUIRKS=no-kernel-stacks": "call stacks",
 		"STANDIN_QUIRKS=no-user-events":   "user provider",
+		"STANDIN_QUIRKS=no-win32k":        "GDI and USER",
 	} {
 		t.Run(link, func(t *testing.T) {
 			m := newMachine(t)

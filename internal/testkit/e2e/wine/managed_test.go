@@ -28,7 +28,7 @@ func TestManagedSitesAreNamed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
-			m.with(env...).record(launch("managed", "work", "5")...).wait(0).expect(": 0x414b009b")
+			m.with(env...).record(append([]string{"--no-snapshots"}, launch("managed", "work", "5")...)...).wait(0).expect(": 0x416b00bb")
 			report := m.expectFindings(managedLeaks(5)...)
 			if a := report.Allocations; len(a) != 1 || a[0].Type != "Ops.Page" || !strings.HasSuffix(a[0].Site, "Ops.Pages.Open") {
 				t.Errorf("allocations: %+v", a)
@@ -50,7 +50,7 @@ func TestTimersArriveWithTheStackThatArmedThem(t *testing.T) {
 
 func TestAllocationsFlag(t *testing.T) {
 	m := newMachine(t)
-	m.record(append([]string{"--allocations", "exact"}, launch("managed")...)...).wait(0).expect(": 0x436b009b")
+	m.record(append([]string{"--allocations", "exact"}, launch("managed")...)...).wait(0).expect(": 0x436b00bb")
 
 	m = newMachine(t)
 	m.record(append([]string{"--allocations", "off"}, launch("managed", "work", "1")...)...).wait(0)
@@ -69,7 +69,7 @@ func TestAttachNamesOldCodeAndLeavesOtherRuntimesAlone(t *testing.T) {
 			neighbour.await("waiting for never")
 			recording := m.record(flag, value)
 			target.await("start rundown")
-			target.await(": 0x414b009b")
+			target.await(": 0x414b00bb")
 			m.release("go")
 			target.wait(0)
 			if flag == "--name" {
@@ -107,7 +107,7 @@ func TestSnapshotsPauseOnlyTheTarget(t *testing.T) {
 		t.Errorf("%d collections", len(gcs))
 	}
 	m.start("leaktrace", "heap", "roots", "trace", "Ops.Page").wait(0).expect("OpenPages")
-	neighbour.expectNot(": 0x41db009b")
+	neighbour.expectNot(": 0x41fb00bb")
 	neighbour.expectNot("rundown")
 	m.expectNoSession()
 }

@@ -137,7 +137,10 @@ func installStandin() error {
 func buildPrograms() error {
 	_, err := testenv.Build(root, "GOOS=windows", "GOARCH=amd64")
 	return errors.Join(err,
-		compile(program("leaky"), "-Wl,--pdb="+filepath.Join(root, "leaky.pdb"), "testdata/programs/leaky.c"),
+		compile(program("leaky"), "-Wl,--pdb="+filepath.Join(root, "leaky.pdb"), "testdata/programs/leaky.c", "-lgdi32"),
+		compile(program("dwarf"), "-g", "testdata/programs/leaky.c", "-lgdi32"),
+		compile(program("windowed"), "-mwindows", "testdata/programs/leaky.c"),
+		runTool("cp", program("leaky"), program("büro")),
 		compile(program("managed"), "testdata/programs/managed.c", "testdata/programs/runtime.c"),
 		runTool("cp", program("leaky"), program("bystander")),
 		runTool("cp", program("managed"), program("neighbour")),

@@ -20,20 +20,20 @@ func TestEachRefusalNamesItsCauseAndLeavesNothing(t *testing.T) {
 		arguments []string
 		phrases   []string
 	}{
-		"not elevated":      {"STANDIN_QUIRKS=not-elevated", command, []string{"Run as administrator", "--via eventpipe"}},
-		"name taken":        {"STANDIN_FAIL=StartTraceW=183", command, []string{"logman stop leaktrace -ets"}},
-		"bad length":        {"STANDIN_FAIL=StartTraceW=24", command, []string{"starting the trace session", "StartTraceW"}},
-		"bad parameter":     {"STANDIN_FAIL=StartTraceW=87", command, []string{"starting the trace session", "StartTraceW"}},
-		"no control":        {"STANDIN_FAIL=ControlTraceW=87", command, []string{"logman stop", "ControlTraceW"}},
-		"no consumer":       {"STANDIN_FAIL=OpenTraceW=161", command, []string{"connecting", "OpenTraceW"}},
-		"session vanished":  {"STANDIN_FAIL=ProcessTrace=4201", command, []string{"connecting", "ProcessTrace"}},
-		"no stacks":         {"STANDIN_FAIL=TraceSetInformation=50", command, []string{"call stacks", "TraceSetInformation"}},
-		"provider is taken": {"STANDIN_FAIL=EnableTraceEx2=1450", command, []string{"eight trace sessions"}},
-		"no handle mask":    {"STANDIN_FAIL=NtSetSystemInformation=87 STANDIN_QUIRKS=native-mask-only", command, []string{"switching on handle events"}},
-		"no such pid":       {"", []string{"--pid", "999996"}, []string{"no process 999996"}},
-		"no such program":   {"", []string{"--", "absent.exe"}, []string{"cannot start", "absent.exe"}},
-		"no such type":      {"", []string{"--all", "--types", "Evnet"}, []string{`"Evnet"`, "Event, File"}},
-		"path for a name":   {"", []string{"--name", `C:\a.exe`}, []string{"without its folder"}},
+		"not elevated":           {"STANDIN_QUIRKS=not-elevated", command, []string{"Run as administrator", "--via eventpipe"}},
+		"name taken":             {"STANDIN_FAIL=StartTraceW=183", command, []string{"logman stop leaktrace -ets"}},
+		"bad length":             {"STANDIN_FAIL=StartTraceW=24", command, []string{"starting the trace session", "StartTraceW"}},
+		"bad parameter":          {"STANDIN_FAIL=StartTraceW=87", command, []string{"starting the trace session", "StartTraceW"}},
+		"no control":             {"STANDIN_FAIL=ControlTraceW=87", command, []string{"logman stop", "ControlTraceW"}},
+		"no consumer":            {"STANDIN_FAIL=OpenTraceW=161", command, []string{"connecting", "OpenTraceW"}},
+		"session vanished":       {"STANDIN_FAIL=ProcessTrace=4201", command, []string{"connecting", "ProcessTrace"}},
+		"no stacks":              {"STANDIN_FAIL=TraceSetInformation=50", command, []string{"call stacks", "TraceSetInformation"}},
+		"denied though elevated": {"STANDIN_FAIL=StartTraceW=5", command, []string{"starting the trace session", "StartTraceW"}},
+		"no handle mask":         {"STANDIN_FAIL=NtSetSystemInformation=87 STANDIN_QUIRKS=native-mask-only", command, []string{"switching on handle events"}},
+		"no such pid":            {"", []string{"--pid", "999996"}, []string{"no process 999996"}},
+		"no such program":        {"", []string{"--", "absent.exe"}, []string{"cannot start", "absent.exe"}},
+		"no such type":           {"", []string{"--all", "--types", "Evnet"}, []string{`"Evnet"`, "Event, File"}},
+		"path for a name":        {"", []string{"--name", `C:\a.exe`}, []string{"without its folder"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)

@@ -3,6 +3,9 @@
  *   work N            N rounds, each of which leaks an event and closes another; every third leaks a semaphore
  *   flood RATE SECS   logs about RATE records a second for handles that are closed at once
  *   spawn ARGUMENTS   runs itself with these arguments, and waits
+ *   leave ARGUMENTS   the same, but does not wait
+ *   draw N            leaks N pens and N menus
+ *   hold FILE         keeps a file open, and lets nobody else open or replace it, for 7 seconds
  *   await FILE        waits for a file to appear
  *   traced SECS       waits up to this long for handle tracing to begin
  *   sleep MILLIS
@@ -49,13 +52,24 @@ static void flood(double rate, double seconds) {
     say("flooded %llu pairs in %llu ms", pairs, GetTickCount64() - start);
 }
 
-static void spawn(const char *self, const char *arguments) {
+__attribute__((noinline)) void leak_pen(void) { if (!CreatePen(PS_SOLID, 1, 0)) abort(); }
+__attribute__((noinline)) void leak_menu(void) { if (!CreateMenu()) abort(); }
+
+static void hold(const char *name) {
+    HANDLE file;
+    while ((file = CreateFileA(name, GENERIC_READ, 0, NULL, OPEN_EXISTING, 0, NULL)) == INVALID_HANDLE_VALUE) Sleep(20);
+    say("holding %s", name);
+    Sleep(7000);
+    CloseHandle(file);
+}
+
+static void spawn(const char *self, const char *arguments, DWORD patience) {
     char line[1024];
     STARTUPINFOA startup = {sizeof startup};
     PROCESS_INFORMATION child;
     snprintf(line, sizeof line, "\"%s\" %s", self, arguments);
     if (!CreateProcessA(NULL, line, NULL, NULL, TRUE, 0, NULL, NULL, &startup, &child)) abort();
-    WaitForSingleObject(child.hProcess, INFINITE);
+    WaitForSingleObject(child.hProcess, patience);
 }
 
 static void control(const char *verb, const char *narrow_name) {
@@ -83,7 +97,10 @@ int main(int count, char **words) {
         const char *verb = words[i], *argument = words[i + 1];
         if (!strcmp(verb, "work")) work(atoi(argument));
         else if (!strcmp(verb, "flood")) flood(atof(argument), atof(words[++i + 1]));
-        else if (!strcmp(verb, "spawn")) spawn(words[0], argument);
+        else if (!strcmp(verb, "spawn")) spawn(words[0], argument, INFINITE);
+        else if (!strcmp(verb, "leave")) spawn(words[0], argument, 0);
+        else if (!strcmp(verb, "draw")) for (int n = atoi(argument); n > 0; n--) leak_pen(), leak_menu();
+        else if (!strcmp(verb, "hold")) hold(argument);
         else if (!strcmp(verb, "await")) await_file(argument);
         else if (!strcmp(verb, "traced")) await_tracing(atoi(argument));
         else if (!strcmp(verb, "sleep")) Sleep(atoi(argument));

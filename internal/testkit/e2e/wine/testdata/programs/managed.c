@@ -4,13 +4,24 @@
  *                the finalizer and disposes of another, and leaks a GC handle and a page
  *   timer N      arms a timer that fires N times
  *   await FILE   waits for a file to appear
+ *   late FILE    as the first argument, waits for a file before it starts the runtime
+ *   leave WORDS  runs itself with these arguments, and does not wait
+ *
+ * With -NoProfile first, it stands in for doctor's PowerShell.
  */
 #include "runtime.h"
+#include <process.h>
+#include <stdbool.h>
 
 enum { POLLS = 40 };
 
 int main(int count, char **words) {
     const char *quirks = getenv("STANDIN_QUIRKS");
+    if (count > 2 && !strcmp(words[1], "late")) await_file(words[2]);
+    if (count > 2 && !strcmp(words[1], "leave")) return _spawnl(_P_NOWAIT, words[0], words[0], words[2], NULL) == -1;
+    bool powershell = count > 1 && !strcmp(words[1], "-NoProfile");
+    static char *script[] = {"", "work", "5"};
+    if (powershell) count = 3, words = script;
     start_runtime(quirks && strstr(quirks, "wow64") ? 4 : 8);
     Method poll = jit(L"Ops.StatusPoller", L"Poll"), refresh = jit(L"Ops.StatusPoller", L"Refresh");
     Method pin = jit(L"Ops.Interop", L"Register"), open_page = jit(L"Ops.Pages", L"Open");
@@ -28,5 +39,7 @@ int main(int count, char **words) {
             collect(dropped, POLLS);
         }
     }
+    if (powershell) Sleep(4000);
+    stop_runtime();
     return 0;
 }

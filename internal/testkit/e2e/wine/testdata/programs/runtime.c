@@ -5,7 +5,7 @@ static const GUID rundown_id = {0xa669021c, 0xc450, 0x4609, {0xa0, 0x35, 0x5a, 0
 static const GUID framework_id = {0x8e9f5090, 0x2d75, 0x4d03, {0x8a, 0x81, 0xe5, 0xaf, 0xbf, 0x85, 0xda, 0xf1}};
 
 enum {
-    GC = 0x1, GC_HANDLES = 0x2, LOADER = 0x8, JIT = 0x10, START_RUNDOWN = 0x40, END_RUNDOWN = 0x100, TYPES = 0x80000,
+    GC = 0x1, GC_HANDLES = 0x2, LOADER = 0x8, JIT = 0x10, PRECOMPILED = 0x20, END_ENUMERATION = 0x80, START_RUNDOWN = 0x40, END_RUNDOWN = 0x100, TYPES = 0x80000,
     HEAP_DUMP = 0x100000, COLLECT = 0x800000, TYPE_NAMES = 0x1000000, STACK_WALK = 0x40000000,
 };
 enum { CODE = 0x20000000, METHOD_BYTES = 16, UNWIND_INFO = 0x800, RETURN_OFFSET = 8, MODULE = 0x5000, LIST = 0x2000000, PAGE_BYTES = 64 };
@@ -13,7 +13,7 @@ enum { CODE = 0x20000000, METHOD_BYTES = 16, UNWIND_INFO = 0x800, RETURN_OFFSET 
 static REGHANDLE runtime, rundown, framework;
 static volatile ULONGLONG keywords;
 static CRITICAL_SECTION world;
-static int pointer_bytes, method_count, collections, pages, gc_handles;
+static int types_named, pointer_bytes, method_count, collections, pages, gc_handles;
 static struct { const WCHAR *type, *name; } methods[8];
 static RUNTIME_FUNCTION functions[8];
 
@@ -58,6 +58,8 @@ static void name_method(REGHANDLE provider, USHORT id, int i) {
 
 static void name_type(ULONG64 type, const WCHAR *name) {
     Payload p = {0};
+    /* old-framework: up to 4.6.2 a type is named once, and an earlier recording has had these. */
+    if (types_named) return;
     u32(&p, 1), instance(&p), u64(&p, type), u64(&p, MODULE), u32(&p, 0x02000002), u32(&p, type == WAIT_HANDLE_TYPE ? 2 : 0), put(&p, 18, 1);
     text(&p, keywords & TYPE_NAMES ? name : L""), u32(&p, 0);
     write(runtime, 15, 0, 4, TYPES, &p, NULL);
@@ -76,7 +78,8 @@ static void dump_heap(void) {
     u32(&p, 0), u32(&p, 1 + pages), instance(&p), pointer(&p, LIST), u64(&p, 8192), u64(&p, LIST_TYPE), u64(&p, pages);
     for (int i = 0; i < pages; i++) pointer(&p, page_address(i)), u64(&p, PAGE_BYTES), u64(&p, PAGE_TYPE), u64(&p, 0);
     write(runtime, 18, 0, 4, HEAP_DUMP, &p, NULL);
-    Sleep(500); /* whoever stops listening before the collection ends gets no edges */
+    /* Whoever stops listening before the collection ends gets no edges. slow-dump: a large heap. */
+    Sleep(strstr(getenv("STANDIN_QUIRKS") ?: "", "slow-dump") ? 20000 : 500);
     u32(&p, 0), u32(&p, pages), instance(&p);
     for (int i = 0; i < pages; i++) pointer(&p, page_address(i)), u32(&p, 0);
     write(runtime, 19, 0, 4, HEAP_DUMP, &p, NULL);
@@ -96,6 +99,7 @@ static void run_gc(ULONG depth, ULONG reason) {
 static void WINAPI on_runtime(const GUID *source, ULONG enabled, UCHAR level, ULONGLONG any, ULONGLONG all, EVENT_FILTER_DESCRIPTOR *filter, void *context) {
     EnterCriticalSection(&world);
     keywords = any;
+    if (enabled && !(any & TYPES)) types_named = 0;
     say("keywords of %lu: %#llx", GetCurrentProcessId(), any);
     if (any & COLLECT) run_gc(2, 1);
     LeaveCriticalSection(&world);
@@ -117,6 +121,7 @@ static void WINAPI on_rundown(const GUID *source, ULONG enabled, UCHAR level, UL
 void start_runtime(int pointer_size) {
     static const BYTE allocates_40_bytes[] = {1, 4, 1, 0, 4, 0x42, 0, 0};
     pointer_bytes = pointer_size;
+    types_named = strstr(getenv("STANDIN_QUIRKS") ?: "", "old-framework") != NULL;
     InitializeCriticalSection(&world);
     if (!VirtualAlloc((void *)CODE, 0x1000, MEM_COMMIT | MEM_RESERVE, PAGE_EXECUTE_READWRITE)) abort();
     memcpy((BYTE *)CODE + UNWIND_INFO, allocates_40_bytes, sizeof allocates_40_bytes);
@@ -124,6 +129,13 @@ void start_runtime(int pointer_size) {
     EventRegister(&rundown_id, on_rundown, NULL, &rundown);
     EventRegister(&framework_id, NULL, NULL, &framework);
     name_module(runtime, 152);
+}
+
+/* An exiting runtime lists its precompiled methods only if they were asked for. */
+void stop_runtime(void) {
+    if (!(keywords & END_ENUMERATION) || !(keywords & PRECOMPILED)) return;
+    methods[method_count].type = L"System.Threading.Thread", methods[method_count].name = L"Start";
+    name_method(runtime, 144, method_count);
 }
 
 Method jit(const WCHAR *type, const WCHAR *name) {

@@ -19,3 +19,4 @@ void alloc_gc_handle(Method);
 void arm_timer(Method, int firings);
 /* collect runs a collection, and then the finalizer thread closes these handles. */
 void collect(HANDLE *unreachable, int count);
+void stop_runtime(void);

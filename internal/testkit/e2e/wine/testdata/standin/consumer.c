@@ -97,7 +97,8 @@ static void pump(Consumer *c, Session *s) {
     ULONG64 due[CPUS];
     LONG flushes = 0;
     for (int cpu = 0; cpu < CPUS; cpu++) due[cpu] = GetTickCount64() + period * (cpu + 1) / CPUS;
-    announce(c, &header_class, 0, sizeof(TRACE_LOGFILE_HEADER));
+    /* no-header: the documents disagree on whether a real-time consumer gets one. */
+    if (!quirk("no-header")) announce(c, &header_class, 0, sizeof(TRACE_LOGFILE_HEADER));
     for (bool last = false; !last && c->open;) {
         last = s->state == STOPPED;
         bool asked = flushes != s->flushes, busy = false;

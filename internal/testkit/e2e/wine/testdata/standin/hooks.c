@@ -98,7 +98,29 @@ static NTSTATUS on_NtQueryInformationProcess(PARAMETERS) {
     return status;
 }
 
-static BYTE *entry_point(const char *name) { return (BYTE *)GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name); }
+static Hook NtQueryInformationToken_hook, NtGdiCreatePen_hook, NtUserCreateMenu_hook;
+
+static NTSTATUS on_NtQueryInformationToken(PARAMETERS) {
+    NTSTATUS status = NtQueryInformationToken_hook.original(ARGUMENTS);
+    if (!status && (ULONG)b == TokenElevation) *(DWORD *)c = !quirk("not-elevated");
+    return status;
+}
+
+static Word make_gui_object(const Hook *hook, PARAMETERS) {
+    Word value = ((Word (*)(PARAMETERS))(void *)hook->original)(ARGUMENTS);
+    Stack stack;
+    walk_stack(&stack, hook->entry);
+    LOCKED;
+    if (self && value) log_gui_creation(hook == &NtGdiCreatePen_hook, value, &stack);
+    return value;
+}
+
+static Word on_NtGdiCreatePen(PARAMETERS) { return make_gui_object(&NtGdiCreatePen_hook, ARGUMENTS); }
+static Word on_NtUserCreateMenu(PARAMETERS) { return make_gui_object(&NtUserCreateMenu_hook, ARGUMENTS); }
+
+static BYTE *entry_point(const char *name) {
+    return (BYTE *)(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name) ?: GetProcAddress(GetModuleHandleW(L"win32u.dll"), name));
+}
 
 static void divert(BYTE *entry, void *replacement) {
     BYTE jump[12] = {0x48, 0xB8, [10] = 0xFF, 0xE0}; /* mov rax, replacement; jmp rax */
@@ -118,6 +140,7 @@ static void wrap(Hook *hook, const char *name, void *replacement) {
 void install_hooks(void) {
 #define WRAP(name) wrap(&name##_hook, #name, on_##name);
     OPENERS(WRAP) WRAP(NtClose) WRAP(NtSetSystemInformation) WRAP(NtQueryInformationProcess)
+    WRAP(NtQueryInformationToken) WRAP(NtGdiCreatePen) WRAP(NtUserCreateMenu)
     divert(entry_point("EtwEventRegister"), EventRegister);
     divert(entry_point("EtwEventUnregister"), EventUnregister);
     divert(entry_point("EtwEventWrite"), EventWrite);

@@ -69,6 +69,7 @@ static bool attach(void) {
     HANDLE section = CreateFileMappingW(file, NULL, PAGE_READWRITE, 0, sizeof(Machine), NULL);
     machine = MapViewOfFileEx(section, FILE_MAP_WRITE, 0, 0, 0, (void *)0x600000000000); /* out of the program's way */
     mutex = CreateMutexW(NULL, FALSE, L"standin-machine");
+    LoadLibraryW(L"win32u.dll");
     if (!machine || !join()) return false;
     install_hooks();
     return true;
@@ -78,7 +79,10 @@ BOOL WINAPI DllMain(HINSTANCE library, DWORD reason, void *reserved) {
     if (reason == DLL_PROCESS_ATTACH) return attach();
     if (reason == DLL_PROCESS_DETACH && self) {
         LOCKED;
+        /* late-teardown: the sources do not say whether it precedes the process's end. */
+        if (!quirk("late-teardown")) destroy_gui_objects();
         log_process_exit();
+        destroy_gui_objects();
         self->pid = 0;
         self = NULL;
     }

@@ -5,7 +5,10 @@ static struct { PENABLECALLBACK call; void *context; LONG changes_seen; } callba
 
 static bool in_scope(const Enablement *e, const Process *p) {
     bool pid_listed = e->pid_count == 0, name_listed = e->names[0] == 0;
-    for (ULONG i = 0; i < e->pid_count; i++) pid_listed |= e->pids[i] == p->pid;
+    /* A filter by pid is applied to the registrations of the moment, and not kept. */
+    for (ULONG r = 0; r < p->registration_count; r++)
+        if (IsEqualGUID(&p->registrations[r].provider, &e->provider) && p->registrations[r].since < e->since)
+            for (ULONG i = 0; i < e->pid_count; i++) pid_listed |= e->pids[i] == p->pid;
     for (const WCHAR *name = e->names; *name; name += *name == ';') {
         size_t n = wcscspn(name, L";");
         name_listed |= n == wcslen(p->name) && _wcsnicmp(name, p->name, n) == 0;
@@ -70,6 +73,7 @@ ULONG WINAPI EnableTraceEx2(TRACEHANDLE handle, const GUID *provider, ULONG cont
         if (!s->enabled[i].on) e = &s->enabled[i];
     if (!e) return ERROR_NO_SYSTEM_RESOURCES;
     if (e->on) notify_providers(e);
+    wanted.since = next_time();
     *e = wanted; /* each call replaces the filters of the last */
     if (e->on) notify_providers(e);
     return ERROR_SUCCESS;
@@ -125,6 +129,7 @@ ULONG WINAPI EventRegister(const GUID *provider, PENABLECALLBACK callback, void 
     LOCKED;
     ULONG_PTR i = self->registration_count++;
     self->registrations[i].provider = *provider;
+    self->registrations[i].since = next_time();
     callbacks[i].call = callback;
     callbacks[i].context = context;
     *handle = i + 1;
@@ -172,8 +177,22 @@ ULONG WINAPI EventWrite(REGHANDLE handle, const EVENT_DESCRIPTOR *descriptor, UL
         Enablement *e = find(s, &h.ProviderId);
         /* no-user-events: a system logger that takes only the kernel's events. */
         if (!e || !wants(e, descriptor) || quirk("no-user-events")) continue;
+        /* full-neighbour: another tool's session cannot take the event, so only independent ones get it. */
+        if (quirk("full-neighbour") && !(s->properties.LogFileMode & INDEPENDENT_SESSION_MODE)) continue;
         h.TimeStamp.QuadPart = next_time();
         log_event(s, &h, wants_stack(e, descriptor->Id) ? &stack : NULL, payload, length);
     }
     return ERROR_SUCCESS;
+}
+
+/* A filter by process leaves a kernel-mode provider off. Callers hold the lock. */
+void log_kernel_provider(const GUID *provider, USHORT id, ULONGLONG keyword, const Stack *stack, const void *payload, ULONG length) {
+    EVENT_HEADER h = {.Flags = EVENT_HEADER_FLAG_64_BIT_HEADER, .ThreadId = GetCurrentThreadId(), .ProcessId = self->pid,
+        .ProviderId = *provider, .EventDescriptor = {.Id = id, .Level = 4, .Keyword = keyword}};
+    EACH_SESSION(s) {
+        Enablement *e = find(s, provider);
+        if (!e || e->pid_count || e->names[0] || !wants(e, &h.EventDescriptor)) continue;
+        h.TimeStamp.QuadPart = next_time();
+        log_event(s, &h, wants_stack(e, id) ? stack : NULL, payload, length);
+    }
 }

@@ -27,6 +27,7 @@
 #define MAX_EVENT_FILTER_PID_COUNT 8
 #define MAX_EVENT_FILTER_EVENT_ID_COUNT 64
 #endif
+#define INDEPENDENT_SESSION_MODE 0x08000000
 
 enum {
     CPUS = 4,
@@ -36,7 +37,7 @@ enum {
     MAX_PROCESSES = 32,
     MAX_HANDLES = 16384,
     MAX_IMAGES = 48,
-    MAX_PROVIDERS = 4,
+    MAX_PROVIDERS = 6,
     MAX_FRAMES = 192,
     MAX_TAGS = 4,
     HANDLE_GROUP = 4,
@@ -64,6 +65,7 @@ typedef struct {
     bool on, stacks, stack_filter;
     UCHAR level;
     ULONGLONG any, all;
+    LONGLONG since;
     ULONG pid_count, pids[MAX_EVENT_FILTER_PID_COUNT];
     WCHAR names[MAX_EVENT_FILTER_DATA_SIZE / 2];
     struct { BOOLEAN filter_in; UCHAR reserved; USHORT count, ids[MAX_EVENT_FILTER_EVENT_ID_COUNT]; } stack_ids;
@@ -85,7 +87,7 @@ typedef struct {
 
 typedef struct { ULONG64 object; USHORT type; WCHAR name[123]; } Handle;
 typedef struct { ULONG64 base, size; ULONG stamp; WCHAR path[MAX_PATH]; } Image;
-typedef struct { GUID provider; volatile LONG changes; } Registration;
+typedef struct { GUID provider; volatile LONG changes; LONGLONG since; } Registration;
 
 typedef struct {
     ULONG pid, parent, first_thread, image_count, registration_count, handle_count;
@@ -151,3 +153,8 @@ void walk_stack(Stack *, const void *entry_point);
 
 /* provider.c */
 void notify_providers(const Enablement *);
+void log_kernel_provider(const GUID *, USHORT id, ULONGLONG keyword, const Stack *, const void *payload, ULONG length);
+
+/* win32k.c */
+void log_gui_creation(bool pen, ULONG value, const Stack *);
+void destroy_gui_objects(void);
