@@ -126,7 +126,7 @@ func TestCorrelatorAgreesWithTheModel(t *testing.T) {
 		}
 		w.ends(want...)
 		for _, row := range rowsOf[table.StackCount](w.script) {
-			if row.Resource == resource.Handle.Name {
+			if row.Resource == resource.Handle.Name && row.Attribution != table.LeftInChild {
 				counted += row.Opened - row.ClosedCode - row.ClosedOther
 			}
 			if row.Floor < 0 || row.Floor > row.Open || row.Open > row.Peak {
@@ -134,7 +134,7 @@ func TestCorrelatorAgreesWithTheModel(t *testing.T) {
 			}
 		}
 		for _, row := range rowsOf[table.Unclosed](w.script) {
-			if row.Resource == resource.Handle.Name {
+			if row.Resource == resource.Handle.Name && row.Attribution != table.LeftInChild {
 				listed++
 			}
 		}

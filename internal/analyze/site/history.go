@@ -187,8 +187,13 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	p.weighWork(&h, c.Groups[0].Author)
 	// At its limit a process can open no more, so the worst leak would look as if it had stopped.
 	if p.AtLimit(resource.Named(c.Groups[0].Resource)) {
-		for i := p.IntervalAt(c.Last) + 1; i < len(h.Spans); i++ {
-			h.Spans[i].Work = 0
+		last := p.IntervalAt(c.Last)
+		for i := last + 1; i < len(h.Spans); i++ {
+			h.Spans[i].Work, h.Spans[i].End = 0, h.Spans[last].End
+		}
+		// The interval in which it got there ran on past that moment.
+		if before := h.Spans[max(0, last-1)]; before.Kept > 0 {
+			h.Spans[last].Work = min(h.Spans[last].Work, before.Work*float64(h.Spans[last].Kept)/float64(before.Kept))
 		}
 	}
 	// Idle time is no evidence, but for workers that were all started together.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 
@@ -26,9 +27,9 @@ const (
 func RunChild() error {
 	_, _ = os.Stdin.Read(make([]byte, 1))
 	gdi, user := windows.NewLazySystemDLL("gdi32.dll"), windows.NewLazySystemDLL("user32.dll")
-	createPen, createMenu := gdi.NewProc("CreatePen"), user.NewProc("CreateMenu")
+	createPen, createKeys := gdi.NewProc("CreatePen"), user.NewProc("CreateAcceleratorTableW")
 	// Server Core may lack them, and the parent then finds none.
-	hasGUI := createPen.Find() == nil && createMenu.Find() == nil
+	hasGUI := createPen.Find() == nil && createKeys.Find() == nil
 	for i := range 2 * leaked {
 		job, err := windows.CreateJobObject(nil, nil)
 		if err == nil && i%2 == 0 {
@@ -39,7 +40,7 @@ func RunChild() error {
 		}
 		if hasGUI && i%2 == 0 {
 			_, _, _ = createPen.Call(0, 1, uintptr(i))
-			_, _, _ = createMenu.Call()
+			_, _, _ = createKeys.Call(uintptr(unsafe.Pointer(new([3]uint16))), 1)
 		}
 	}
 	const gcStart, gcEnd = 1, 2

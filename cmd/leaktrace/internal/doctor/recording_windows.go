@@ -108,7 +108,7 @@ func checkGUI(c *checklist, recorded *trace.Reader, report *finding.Report) {
 	}
 	found := func(test func(finding.Finding) bool) bool { return slices.ContainsFunc(report.Findings, test) }
 	var err error
-	for _, typeName := range []string{"Pen", "Menu"} {
+	for _, typeName := range []string{"Pen", "Accelerator"} {
 		made := func(f finding.Finding) bool { return f.Type == typeName && f.Opened >= leaked }
 		err = cmp.Or(err,
 			assume(found(func(f finding.Finding) bool { return resource.Named(f.Resource).Quota > 0 }), "Win32k's events reach a kernel session"),
@@ -116,7 +116,7 @@ func checkGUI(c *checklist, recorded *trace.Reader, report *finding.Report) {
 			assume(found(func(f finding.Finding) bool { return made(f) && f.Site != "" }), "the events carry stacks"),
 			assume(found(func(f finding.Finding) bool { return made(f) && f.Outstanding >= leaked }), "the clean-up at exit has no frame of the program's"))
 	}
-	c.check("GDI and USER", err, fmt.Sprintf("the child leaked %d pens and menus, and all were found", leaked))
+	c.check("GDI and USER", err, fmt.Sprintf("the child leaked %d pens and accelerator tables, and all were found", leaked))
 	if rowsOf(recorded, func(q *table.QuotaCount) bool { return q.Count >= leaked }) == 0 {
 		c.note("GUI counts", "GetGuiResources did not count them, so findings cannot be audited against it")
 	} else {

@@ -13,11 +13,11 @@ import (
 
 // These tests play Windows as its documents and sources describe it, both ways where they differ.
 
-func TestPensAndMenusSurviveTheCleanUpAtExit(t *testing.T) {
+func TestGUIObjectsSurviveTheCleanUpAtExit(t *testing.T) {
 	for _, quirk := range []string{"", "late-teardown"} {
 		m := newMachine(t)
 		m.with("STANDIN_QUIRKS=" + quirk).record(launch("leaky", "draw", "60")...).wait(0).expect("the limit of 10,000")
-		m.expectFindings("leaky.exe: leak of 60 Pen at leak_pen", "leaky.exe: leak of 60 Menu at leak_menu")
+		m.expectFindings("leaky.exe: leak of 60 Pen at leak_pen", "leaky.exe: leak of 60 Accelerator at leak_keys")
 	}
 }
 

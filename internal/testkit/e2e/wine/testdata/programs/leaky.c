@@ -4,7 +4,7 @@
  *   flood RATE SECS   logs about RATE records a second for handles that are closed at once
  *   spawn ARGUMENTS   runs itself with these arguments, and waits
  *   leave ARGUMENTS   the same, but does not wait
- *   draw N            leaks N pens and N menus
+ *   draw N            leaks N pens and N accelerator tables
  *   hold FILE         keeps a file open, and lets nobody else open or replace it, for 7 seconds
  *   await FILE        waits for a file to appear
  *   traced SECS       waits up to this long for handle tracing to begin
@@ -53,7 +53,7 @@ static void flood(double rate, double seconds) {
 }
 
 __attribute__((noinline)) void leak_pen(void) { if (!CreatePen(PS_SOLID, 1, 0)) abort(); }
-__attribute__((noinline)) void leak_menu(void) { if (!CreateMenu()) abort(); }
+__attribute__((noinline)) void leak_keys(void) { if (!CreateAcceleratorTableW(&(ACCEL){0}, 1)) abort(); }
 
 static void hold(const char *name) {
     HANDLE file;
@@ -99,7 +99,7 @@ int main(int count, char **words) {
         else if (!strcmp(verb, "flood")) flood(atof(argument), atof(words[++i + 1]));
         else if (!strcmp(verb, "spawn")) spawn(words[0], argument, INFINITE);
         else if (!strcmp(verb, "leave")) spawn(words[0], argument, 0);
-        else if (!strcmp(verb, "draw")) for (int n = atoi(argument); n > 0; n--) leak_pen(), leak_menu();
+        else if (!strcmp(verb, "draw")) for (int n = atoi(argument); n > 0; n--) leak_pen(), leak_keys();
         else if (!strcmp(verb, "hold")) hold(argument);
         else if (!strcmp(verb, "await")) await_file(argument);
         else if (!strcmp(verb, "traced")) await_tracing(atoi(argument));

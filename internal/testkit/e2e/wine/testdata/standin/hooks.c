@@ -98,7 +98,7 @@ static NTSTATUS on_NtQueryInformationProcess(PARAMETERS) {
     return status;
 }
 
-static Hook NtQueryInformationToken_hook, NtGdiCreatePen_hook, NtUserCreateMenu_hook;
+static Hook NtQueryInformationToken_hook, NtGdiCreatePen_hook, NtUserCreateAcceleratorTable_hook;
 
 static NTSTATUS on_NtQueryInformationToken(PARAMETERS) {
     NTSTATUS status = NtQueryInformationToken_hook.original(ARGUMENTS);
@@ -116,7 +116,7 @@ static Word make_gui_object(const Hook *hook, PARAMETERS) {
 }
 
 static Word on_NtGdiCreatePen(PARAMETERS) { return make_gui_object(&NtGdiCreatePen_hook, ARGUMENTS); }
-static Word on_NtUserCreateMenu(PARAMETERS) { return make_gui_object(&NtUserCreateMenu_hook, ARGUMENTS); }
+static Word on_NtUserCreateAcceleratorTable(PARAMETERS) { return make_gui_object(&NtUserCreateAcceleratorTable_hook, ARGUMENTS); }
 
 static BYTE *entry_point(const char *name) {
     return (BYTE *)(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name) ?: GetProcAddress(GetModuleHandleW(L"win32u.dll"), name));
@@ -140,7 +140,7 @@ static void wrap(Hook *hook, const char *name, void *replacement) {
 void install_hooks(void) {
 #define WRAP(name) wrap(&name##_hook, #name, on_##name);
     OPENERS(WRAP) WRAP(NtClose) WRAP(NtSetSystemInformation) WRAP(NtQueryInformationProcess)
-    WRAP(NtQueryInformationToken) WRAP(NtGdiCreatePen) WRAP(NtUserCreateMenu)
+    WRAP(NtQueryInformationToken) WRAP(NtGdiCreatePen) WRAP(NtUserCreateAcceleratorTable)
     divert(entry_point("EtwEventRegister"), EventRegister);
     divert(entry_point("EtwEventUnregister"), EventUnregister);
     divert(entry_point("EtwEventWrite"), EventWrite);

@@ -1,15 +1,15 @@
-/* Win32k's events for pens and menus, which the test programs make and never destroy. Callers hold the lock. */
+/* Win32k's events for pens and accelerator tables, which the test programs make and never destroy. Callers hold the lock. */
 #include "standin.h"
 
 static const GUID win32k = {0x8c416c79, 0xd49b, 0x4f01, {0xa4, 0x67, 0xe5, 0x6d, 0x3a, 0xa8, 0x23, 0x4c}};
 static const ULONGLONG gdi_keyword = 0x10000000000, user_keyword = 0x20000000000;
-enum { CREATE_USER = 452, DESTROY_USER, CREATE_GDI = 455, DESTROY_GDI, RENAME_GDI = 458, MENU = 2, BRUSH = 16, SESSION = 1 };
+enum { CREATE_USER = 452, DESTROY_USER, CREATE_GDI = 455, DESTROY_GDI, RENAME_GDI = 458, ACCELERATOR = 8, BRUSH = 16, SESSION = 1 };
 
 static struct { bool pen; ULONG value; } objects[1024];
 static int object_count;
 
 static void log_object(USHORT id, bool pen, ULONG value, const Stack *stack) {
-    ULONG payload[] = {value, 0, pen ? BRUSH : MENU, SESSION, self->pid};
+    ULONG payload[] = {value, 0, pen ? BRUSH : ACCELERATOR, SESSION, self->pid};
     /* no-win32k: a kernel session does not take this provider. */
     if (!quirk("no-win32k")) log_kernel_provider(&win32k, id, pen ? gdi_keyword : user_keyword, stack, payload, sizeof payload);
 }
