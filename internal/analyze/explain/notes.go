@@ -13,7 +13,7 @@ import (
 )
 
 const howToRecord = "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
-	"or with `PerfView /kernelEvents=default+Handle collect`."
+	"or with `PerfView /kernelEvents=default+Handle /ClrEvents=default+GCHandle collect`."
 
 // tolerableLoss: with more than one event in this many lost, finding nothing proves nothing.
 const tolerableLoss = 10

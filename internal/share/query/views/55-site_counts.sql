@@ -8,4 +8,4 @@ SELECT trace_id, stack_id, c.process_key, c.pid, c.resource, c.type, c.attributi
          ORDER BY c.interval_no) AS change
 FROM stack_counts c
 LEFT JOIN stack_sites s USING (trace_id, stack_id)
-WHERE c.attribution <> 'older' AND c.resource <> 'timer'
+WHERE c.attribution NOT IN ('older', 'left_in_child') AND c.resource <> 'timer'

@@ -60,7 +60,7 @@ func prepare(t testing.TB) {
 func inPrefix(name string, arguments ...string) *exec.Cmd {
 	cmd := exec.Command(name, arguments...)
 	cmd.Env = append(os.Environ(), "WINEPREFIX="+filepath.Join(root, "prefix"), "WINEDEBUG=-all", "DISPLAY=", "LC_ALL=C.UTF-8",
-		"WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=;sechost=n,b")
+		"WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=;sechost,powershell.exe=n,b")
 	return cmd
 }
 
