@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 )
@@ -142,7 +143,7 @@ func names(all []finding.Name, most int) string {
 func parts(all []finding.Part) string {
 	var texts []string
 	for _, p := range all {
-		texts = append(texts, humanize.Comma(p.Count)+" "+resource.Named(p.Resource).Noun(p.Type, p.Count))
+		texts = append(texts, humanize.Comma(p.Count)+" "+resource.Named(p.Resource).Noun(heap.ShortName(p.Type), p.Count))
 	}
 	return strings.Join(texts, ", ")
 }
