@@ -150,11 +150,12 @@ var errTaken = errors.New("another leaktrace is recording on this machine, and i
 // locked: it only has to exist for exactly as long as its creator is recording.
 func (s *Session) claim() (err error) {
 	s.owner, err = windows.CreateMutex(nil, false, windows.StringToUTF16Ptr(ownerName))
-	if errors.Is(err, windows.ERROR_ALREADY_EXISTS) {
+	switch {
+	case errors.Is(err, windows.ERROR_ALREADY_EXISTS):
 		return errors.Join(errTaken, windows.CloseHandle(s.owner))
-	} else if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+	case errors.Is(err, windows.ERROR_ACCESS_DENIED):
 		return errTaken // by another account, such as a service's
-	} else if err != nil {
+	case err != nil:
 		return os.NewSyscallError("CreateMutex", err)
 	}
 	for _, name := range []string{heapName, mainName} {

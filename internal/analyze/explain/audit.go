@@ -190,11 +190,12 @@ func (f *Facts) auditHeap(p *site.Process, listed []*item) *item {
 	rise := keepsRising(samples, p.Window) * heapUnit
 	left, grew := rise, "the managed heap grew by "+humanize.IBytes(uint64(rise))
 	for _, it := range listed {
-		if it.RetainedBytes != nil {
+		switch {
+		case it.RetainedBytes != nil:
 			left -= *it.RetainedBytes
-		} else if it.Verdict == finding.Undisposed && f.comparedHeap(p.Process) {
+		case it.Verdict == finding.Undisposed && f.comparedHeap(p.Process):
 			return nil // what waits for the finalizer grows with the time between collections
-		} else if rise > 0 && resource.Named(it.Resource).KeepsObjects {
+		case rise > 0 && resource.Named(it.Resource).KeepsObjects:
 			it.Caveats = append(it.Caveats, "Meanwhile "+grew+"; a heap snapshot would show how much of that these keep.")
 			return nil
 		}

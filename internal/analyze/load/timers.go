@@ -64,16 +64,20 @@ func (p *Process) countTimers() {
 			}
 			g.Untold = nil
 		}
-		// Every arming is work, even that of a timer which never counted as open.
-		for _, s := range g.Steps {
-			changes[g] = append(changes[g], Change{Nanos: p.Intervals[s.Interval]})
-		}
-		armings := g.Steps
-		g.Steps = p.StepsOf(changes[g])
-		for i := range g.Steps {
-			if g.Steps[i].Longest = float32(longest[g]); len(armings) > 0 && armings[0].Interval == g.Steps[i].Interval {
-				g.Steps[i].Opened, armings = armings[0].Opened, armings[1:]
-			}
+		p.layOutTimers(g, changes[g], longest[g])
+	}
+}
+
+// layOutTimers replaces a group's steps. Every arming is work, even that of a timer which never counted as open.
+func (p *Process) layOutTimers(g *Group, changes []Change, longest int64) {
+	for _, s := range g.Steps {
+		changes = append(changes, Change{Nanos: p.Intervals[s.Interval]})
+	}
+	armings := g.Steps
+	g.Steps = p.StepsOf(changes)
+	for i := range g.Steps {
+		if g.Steps[i].Longest = float32(longest); len(armings) > 0 && armings[0].Interval == g.Steps[i].Interval {
+			g.Steps[i].Opened, armings = armings[0].Opened, armings[1:]
 		}
 	}
 }
