@@ -8,6 +8,7 @@ import (
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/site"
+	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 )
@@ -85,4 +86,8 @@ func (it *item) confirmTimers(graph *heap.Graph, timers []heap.Timers) {
 	bytes, path := graph.HeldByTimers(timers)
 	it.TargetType, it.RetainedBytes, it.RootPath = timers[0].Target, &bytes, path
 	it.Evidence += fmt.Sprintf("; heap snapshot %d has %s armed", graph.Snapshot.Number, count(armed))
+	// Events only infer that a timer still runs, and the heap knows.
+	if it.Outstanding = max(it.Outstanding, min(it.Opened, armed)); it.Verdict == finding.Leak && armed < judge.Few {
+		it.Verdict = finding.Unclear
+	}
 }

@@ -14,7 +14,9 @@ import (
 const (
 	leastOwn       = judge.Few
 	leastFramework = 32
-	leastBuffer    = 1 << 20
+	// leastChain and leastBuffer are in bytes.
+	leastChain  = 32 << 10
+	leastBuffer = 1 << 20
 )
 
 // growing is a class with a ruling.
@@ -106,6 +108,8 @@ func (y *history) causes(members []*growing) []cause {
 	for _, suits := range []func(int32) bool{
 		func(id int32) bool { t := y.typeOf(id); return t.own && !t.plumbing() && !t.generated },
 		func(id int32) bool { t := y.typeOf(id); return t.own && t.generated && !t.array },
+		// The program makes a linked source, and knows nothing of the registration that holds it.
+		func(id int32) bool { return linkedSource.MatchString(y.typeOf(id).name) },
 		func(id int32) bool { return !y.internal(id) },
 	} {
 		if subjects = y.highest(members, suits); subjects != nil {
@@ -180,6 +184,8 @@ func (y *history) buffers(explained [][]*growing) (causes []cause) {
 	}
 	return causes
 }
+
+var linkedSource = regexp.MustCompile(`^Linked\w+CancellationTokenSource$`)
 
 // runtimeState matches what grows because of tracing, reflection, pooling or the number of threads.
 var runtimeState = regexp.MustCompile(`^System\.(Diagnostics\.Tracing\.|Reflection\.|RuntimeType|Buffers\.|Threading\.Thread$)`)

@@ -108,6 +108,10 @@ func (y *history) describe(causes []cause) []Growth {
 	}
 	for n, c := range causes {
 		growths[n].RetainedBytes, growths[n].Keepers = retained[n], y.keepers(c)
+		// The framework keeps spare links for reuse, and one for each wait that is pending, so a chain of nothing else takes more to believe.
+		if bare := !slices.ContainsFunc(c.members, func(m *growing) bool { return y.typeOf(m.id).own }); bare && c.shape == Chain && retained[n] < leastChain {
+			growths[n].Reason = min(growths[n].Reason, judge.TooFew)
+		}
 		if c.shape == GCHandle {
 			growths[n].Handles = y.handlesTo(c.subject.top)
 		}

@@ -21,7 +21,8 @@ func (y *history) keepers(c cause) (keepers []map[table.StackID]int64) {
 			links = append(links, id)
 		}
 	}
-	if len(g.stack) == 0 || len(links)+len(arrays) == 0 {
+	// A linked source registers itself, perhaps in a link that another line made and gave back.
+	if len(g.stack) == 0 || len(links)+len(arrays) == 0 || linkedSource.MatchString(y.typeOf(subject.id).name) {
 		return nil
 	}
 	byClass := map[int32]map[table.StackID]int64{}

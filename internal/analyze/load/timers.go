@@ -50,7 +50,7 @@ func (p *Process) countTimers() {
 	// A stack that has only the newest is its predecessor's once the JIT has recompiled the site.
 	tookOver := func(g *Group) bool {
 		return len(changes[g]) == 0 && slices.ContainsFunc(p.Groups, func(before *Group) bool {
-			return before.Resource == g.Resource && before.Attribution == g.Attribution && keepsFiring(before) && isLastBefore(before, waiting[g])
+			return before.Resource == g.Resource && before.Attribution == g.Attribution && keepsFiring(before) && isLastBefore(slices.Concat(before.Born, waiting[before]), waiting[g])
 		})
 	}
 	for _, g := range p.Groups {
@@ -89,14 +89,14 @@ func (g *Group) hasOldSurvivors() bool {
 	return len(g.Untold) == 0 || len(born) >= several && born[several-1] < g.Untold[len(g.Untold)/2].Nanos
 }
 
-// isLastBefore is true if some armings began when a group's ended, after a pause of at most three of its own.
-func isLastBefore(g *Group, armings []int64) bool {
-	if len(armings) == 0 || len(g.Born) < 2 {
+// isLastBefore is true if some armings began when earlier ones ended, after a pause of at most three of theirs.
+func isLastBefore(earlier, armings []int64) bool {
+	if len(armings) == 0 || len(earlier) < 2 {
 		return false
 	}
-	first, last := slices.Min(g.Born), slices.Max(g.Born)
+	first, last := slices.Min(earlier), slices.Max(earlier)
 	pause := slices.Min(armings) - last
-	return pause > 0 && pause <= overduePeriods*(last-first)/int64(len(g.Born)-1)
+	return pause > 0 && pause <= overduePeriods*(last-first)/int64(len(slices.Compact(slices.Sorted(slices.Values(earlier)))))
 }
 
 // watchedUntil leaves out the seconds that the end rundown takes, during which no firing is recorded.

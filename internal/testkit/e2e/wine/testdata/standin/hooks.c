@@ -118,6 +118,14 @@ static Word make_gui_object(const Hook *hook, PARAMETERS) {
 static Word on_NtGdiCreatePen(PARAMETERS) { return make_gui_object(&NtGdiCreatePen_hook, ARGUMENTS); }
 static Word on_NtUserCreateAcceleratorTable(PARAMETERS) { return make_gui_object(&NtUserCreateAcceleratorTable_hook, ARGUMENTS); }
 
+/* For a process on no console of the caller's, Windows succeeds and leaves a stale entry in the console's host. */
+static BOOL WINAPI on_GenerateConsoleCtrlEvent(DWORD event, DWORD group) {
+    DWORD pids[64], count = GetConsoleProcessList(pids, ARRAYSIZE(pids));
+    for (DWORD i = 0; i < min(count, ARRAYSIZE(pids)); i++)
+        if (pids[i] == group) return TRUE;
+    return violation(__func__, "a process on this console", TRUE);
+}
+
 static BYTE *entry_point(const char *name) {
     return (BYTE *)(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name) ?: GetProcAddress(GetModuleHandleW(L"win32u.dll"), name));
 }
@@ -141,6 +149,7 @@ void install_hooks(void) {
 #define WRAP(name) wrap(&name##_hook, #name, on_##name);
     OPENERS(WRAP) WRAP(NtClose) WRAP(NtSetSystemInformation) WRAP(NtQueryInformationProcess)
     WRAP(NtQueryInformationToken) WRAP(NtGdiCreatePen) WRAP(NtUserCreateAcceleratorTable)
+    divert((BYTE *)GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), "GenerateConsoleCtrlEvent"), on_GenerateConsoleCtrlEvent);
     divert(entry_point("EtwEventRegister"), EventRegister);
     divert(entry_point("EtwEventUnregister"), EventUnregister);
     divert(entry_point("EtwEventWrite"), EventWrite);
