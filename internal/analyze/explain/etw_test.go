@@ -165,10 +165,10 @@ func TestKindsOfBugOverETW(t *testing.T) {
 		var n uint64
 		r.rounds(func() func() {
 			n++
-			timer(150, n, r.in("App.Analyzer.Start"))
-			if n > 6 {
-				timer(150, 1000+n, r.in("App.Receiver.Start"))
-			}
+			// The loop is recompiled after six rounds, which gives both sites a new stack.
+			loop := map[bool]string{false: "App.Program.Main", true: "App.Program.MainOptimised"}[n > 6]
+			timer(150, n, r.in("App.Analyzer.Start", loop))
+			timer(150, 1000+n, r.in("App.Receiver.Start", loop))
 			// Only the first few ever get a thread, and late.
 			for id := uint64(1); id <= 6 && n%20 == 0; id++ {
 				timer(151, id, nil)

@@ -1,6 +1,8 @@
 package load
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +16,7 @@ const overduePeriods = 3
 // countTimers gives each timer group the count of its timers that were firing repeatedly. No event marks a timer's disposal.
 func (p *Process) countTimers() {
 	changes, waiting, longest := map[*Group][]Change{}, map[*Group][]int64{}, map[*Group]int64{}
-	until := p.watchedUntil()
+	until, armed := p.watchedUntil(), armings{}
 	starved := slices.ContainsFunc(p.Timers, func(t table.Timer) bool { return t.LateNanos-p.pausedAfter(t.Nanos) >= table.StarvedWait })
 	for _, t := range p.Timers {
 		attribution := table.FromEvent
@@ -22,6 +24,9 @@ func (p *Process) countTimers() {
 			attribution = table.FromBefore
 		}
 		g := p.Group(table.Group{Owner: p.Owner, Resource: resource.Timer.Name, Type: "Timer", Stack: t.Stack, Attribution: attribution})
+		if !t.Older {
+			armed[g] = append(armed[g], t.Nanos)
+		}
 		period := max((t.LastFired-t.FirstFired)/max(1, t.Firings-1), int64(t.PeriodMillis)*int64(time.Millisecond))
 		grace := overduePeriods*period + int64(time.Second)
 		fires := t.LastFired+grace+p.pausedAfter(t.LastFired) >= until
@@ -49,18 +54,20 @@ func (p *Process) countTimers() {
 	}
 	// A stack that has only the newest is its predecessor's once the JIT has recompiled the site.
 	tookOver := func(g *Group) bool {
-		return len(changes[g]) == 0 && slices.ContainsFunc(p.Groups, func(before *Group) bool {
-			return before.Resource == g.Resource && before.Attribution == g.Attribution && keepsFiring(before) && isLastBefore(slices.Concat(before.Born, waiting[before]), waiting[g])
-		})
+		if len(changes[g]) > 0 {
+			return false
+		}
+		before := armed.predecessor(g)
+		return before != nil && keepsFiring(before)
 	}
 	for _, g := range p.Groups {
 		if g.Resource != resource.Timer.Name {
 			continue
 		}
 		if keepsFiring(g) || tookOver(g) {
-			for _, armed := range waiting[g] {
-				g.Survive(armed, p.Window)
-				changes[g] = append(changes[g], Change{armed, 1})
+			for _, nanos := range waiting[g] {
+				g.Survive(nanos, p.Window)
+				changes[g] = append(changes[g], Change{nanos, 1})
 			}
 			g.Untold = nil
 		}
@@ -73,11 +80,11 @@ func (p *Process) layOutTimers(g *Group, changes []Change, longest int64) {
 	for _, s := range g.Steps {
 		changes = append(changes, Change{Nanos: p.Intervals[s.Interval]})
 	}
-	armings := g.Steps
+	work := g.Steps
 	g.Steps = p.StepsOf(changes)
 	for i := range g.Steps {
-		if g.Steps[i].Longest = float32(longest); len(armings) > 0 && armings[0].Interval == g.Steps[i].Interval {
-			g.Steps[i].Opened, armings = armings[0].Opened, armings[1:]
+		if g.Steps[i].Longest = float32(longest); len(work) > 0 && work[0].Interval == g.Steps[i].Interval {
+			g.Steps[i].Opened, work = work[0].Opened, work[1:]
 		}
 	}
 }
@@ -89,13 +96,35 @@ func (g *Group) hasOldSurvivors() bool {
 	return len(g.Untold) == 0 || len(born) >= several && born[several-1] < g.Untold[len(g.Untold)/2].Nanos
 }
 
+// armings holds when each group armed its timers.
+type armings map[*Group][]int64
+
+// predecessor finds the stack that g replaced. One recompilation replaces all the stacks of a loop, and keeps their order.
+func (a armings) predecessor(g *Group) *Group {
+	ended := a.ordered(slices.Max, func(other *Group) bool { return isLastBefore(a[other], a[g]) })
+	if len(ended) == 0 {
+		return nil
+	}
+	begun := a.ordered(slices.Min, func(other *Group) bool { return isLastBefore(a[ended[len(ended)-1]], a[other]) })
+	if len(begun) != len(ended) {
+		return nil
+	}
+	return ended[slices.Index(begun, g)]
+}
+
+func (a armings) ordered(moment func([]int64) int64, wanted func(*Group) bool) []*Group {
+	groups := slices.DeleteFunc(slices.Collect(maps.Keys(a)), func(g *Group) bool { return !wanted(g) })
+	slices.SortFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(moment(a[x]), moment(a[y])), cmp.Compare(x.Stack, y.Stack)) })
+	return groups
+}
+
 // isLastBefore is true if some armings began when earlier ones ended, after a pause of at most three of theirs.
-func isLastBefore(earlier, armings []int64) bool {
-	if len(armings) == 0 || len(earlier) < 2 {
+func isLastBefore(earlier, later []int64) bool {
+	if len(later) == 0 || len(earlier) < 2 {
 		return false
 	}
 	first, last := slices.Min(earlier), slices.Max(earlier)
-	pause := slices.Min(armings) - last
+	pause := slices.Min(later) - last
 	return pause > 0 && pause <= overduePeriods*(last-first)/int64(len(slices.Compact(slices.Sorted(slices.Values(earlier)))))
 }
 
