@@ -74,6 +74,11 @@ linters:
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
           allow: [leaktrace/trace, leaktrace/internal/analyze$, leaktrace/internal/share, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+        counters:
+          files: ["${base-path}/internal/monitor/counters/**", "${base-path}/internal/monitor/trend/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/monitor/counters, leaktrace/internal/analyze/judge]
         agent:
           files: ["${base-path}/agent/**", "!$test"]
           deny:

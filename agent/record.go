@@ -76,7 +76,7 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	}
 	host, _ := os.Hostname()
 	s := newStore(r.Options, trace.Manifest{Host: host, Settings: r.settings()})
-	s.watch = newWatch()
+	s.tally = newTally()
 	outcome, err := r.run(ctx, source, s)
 	if err == nil && s.writer == nil {
 		err = errors.New("nothing was recorded: no target appeared")

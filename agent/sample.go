@@ -7,6 +7,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/internal/monitor/counters"
 	"leaktrace/internal/table"
 )
 
@@ -26,11 +27,12 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 			n, err := (&process.Process{Pid: owner.PID}).NumFDsWithContext(ctx)
 			// A process that is on its way out has no descriptors, or cannot be asked.
 			if err == nil && n > 0 {
-				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: descriptorLimit(owner.PID)}
+				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: counters.DescriptorLimit(owner.PID)}
 				_ = s.addAt(time.Now(), &row.At, row)
 			}
-			for _, row := range quotaCounts(owner) {
-				_ = s.addAt(time.Now(), &row.At, &row)
+			for counter, n := range counters.GUI(owner.PID) {
+				row := &table.QuotaCount{Owner: owner, Resource: counter.Resource(), Count: n, Quota: counters.Quota(counter)}
+				_ = s.addAt(time.Now(), &row.At, row)
 			}
 		}
 		if pid := s.silentTarget(); pid != 0 {
@@ -43,7 +45,7 @@ func (s *store) targets() []table.Owner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var owners []table.Owner
-	for _, t := range s.watch.targets {
+	for _, t := range s.tally.targets {
 		owners = append(owners, t.Owner)
 	}
 	return owners
@@ -53,10 +55,10 @@ func (s *store) targets() []table.Owner {
 func (s *store) silentTarget() int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.manifest.HandleTracing || s.manifest.Settings["types"] != "" || s.watch.sawHandles {
+	if !s.manifest.HandleTracing || s.manifest.Settings["types"] != "" || s.tally.sawHandles {
 		return 0
 	}
-	for _, t := range s.watch.targets {
+	for _, t := range s.tally.targets {
 		if !t.moved.IsZero() && time.Since(t.moved) > silenceTime {
 			return t.PID
 		}

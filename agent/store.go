@@ -24,8 +24,8 @@ import (
 // store leads any number of streams into one trace. It is a capture.Host.
 type store struct {
 	options Options
-	// watch, if set, sees every row.
-	watch *watch
+	// tally, if set, sees every row.
+	tally *tally
 
 	// mu guards all below, and the correlators.
 	mu       sync.Mutex
@@ -134,7 +134,7 @@ func (s *store) add(row trace.Row) {
 		row.CommandLine = withoutSignatures(row.CommandLine)
 	}
 	s.writer.Append(row)
-	s.watch.see(row)
+	s.tally.see(row)
 }
 
 // addAt stores a row of the agent's own, at a time on the wall clock.
@@ -187,7 +187,7 @@ func (s *store) status() Status {
 	defer s.mu.Unlock()
 	fraction := s.refresh()
 	status := Status{Records: s.manifest.Records, Lost: s.manifest.LostEvents, Fraction: fraction, Handles: -1}
-	s.watch.describe(&status)
+	s.tally.describe(&status)
 	return status
 }
 
@@ -203,11 +203,11 @@ func (s *store) checkpoint() error {
 		for _, st := range s.streams {
 			st.correlator.Provisional(func(row trace.Row) {
 				add(row)
-				s.watch.see(row)
+				s.tally.see(row)
 			})
 		}
 	})
-	s.watch.findBusiestSite()
+	s.tally.findBusiestSite()
 	return s.writer.Err()
 }
 

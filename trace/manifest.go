@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"time"
 
+	"leaktrace/internal/safe/whole"
 	"leaktrace/trace/internal/layout"
 )
 
@@ -50,7 +51,7 @@ type Manifest struct {
 
 func readManifest(folder layout.Folder) (Manifest, error) {
 	var m Manifest
-	data, err := layout.ReadFile(folder.Manifest())
+	data, err := whole.ReadFile(folder.Manifest())
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, fmt.Errorf("%s is not a trace: it has no manifest.json", folder)
 	} else if err != nil {
@@ -71,7 +72,7 @@ func readManifest(folder layout.Folder) (Manifest, error) {
 }
 
 func writeManifest(folder layout.Folder, m Manifest) error {
-	return layout.WriteFile(folder.Manifest(), m.encode)
+	return whole.WriteFile(folder.Manifest(), m.encode)
 }
 
 func (m *Manifest) encode(w io.Writer) error {

@@ -25,12 +25,16 @@ type diagnosisFlags struct {
 }
 
 func (d *diagnosisFlags) addTo(cmd *cobra.Command) {
+	d.addWithoutGate(cmd)
+	cmd.Flags().StringSliceVar(&d.failOn, "fail-on", nil, "exit with status 3 on a finding with this `VERDICT` or a worse one: leak, undisposed, unclear, plateau")
+}
+
+func (d *diagnosisFlags) addWithoutGate(cmd *cobra.Command) {
 	d.symbols.addTo(cmd)
 	d.suppress.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&d.own, "own", nil, "treat modules, namespaces or functions that match `PATTERN` as your code (* is any text)")
 	flags.StringSliceVar(&d.library, "library", nil, "skip frames that match `PATTERN` when choosing the call site")
-	flags.StringSliceVar(&d.failOn, "fail-on", nil, "exit with status 3 on a finding with this `VERDICT` or a worse one: leak, undisposed, unclear, plateau")
 }
 
 // check finds faults in the flags before any work is done.

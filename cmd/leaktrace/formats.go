@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"slices"
 
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/explain"
@@ -39,4 +40,8 @@ var formats = []format{
 		}
 		return profile.Write(w, result.Report)
 	}},
+}
+
+func formatNamed(name string) format {
+	return formats[slices.IndexFunc(formats, func(f format) bool { return f.name == name })]
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -65,7 +64,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer opened.Close()
-	chosen := formats[slices.IndexFunc(formats, func(f format) bool { return f.name == r.format })]
+	chosen := formatNamed(r.format)
 	options := r.window
 	options.Path = args[0]
 	if options.Detail = chosen.detail; r.text.All {

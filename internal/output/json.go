@@ -2,11 +2,11 @@
 package output
 
 import (
-	"encoding/json"
 	"io"
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/safe/plain"
 )
 
 // JSON writes the findings that need attention, or with all set every one.
@@ -15,7 +15,5 @@ func JSON(w io.Writer, r *finding.Report, all bool) error {
 	listed.Findings = slices.DeleteFunc(append([]finding.Finding{}, r.Findings...), func(f finding.Finding) bool {
 		return !all && !f.Verdict.NeedsAttention()
 	})
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(listed)
+	return plain.JSON(w, listed)
 }

@@ -35,14 +35,8 @@ func keepsRising(samples []judge.Span, w *load.Window) (rise int64) {
 	for i := 1; i < len(samples); i++ {
 		samples[i].Work = float64(samples[i].End - samples[i-1].End)
 	}
-	r := judge.Judge(judge.History{Spans: samples, LevelsOnly: true, Least: judge.Some})
-	// A total holds every site's first use, so a few more at one time mean nothing.
-	if r.Verdict().NeedsAttention() {
-		if rise = int64(r.Excess) - samples[0].Open; r.Growing || rise >= judge.Many {
-			return rise
-		}
-	}
-	return 0
+	rise, _ = judge.Total(samples)
+	return rise
 }
 
 func sample(nanos, n int64) judge.Span { return judge.Span{End: nanos, Floor: n, Peak: n, Open: n} }

@@ -114,7 +114,9 @@ func (a armings) predecessor(g *Group) *Group {
 
 func (a armings) ordered(moment func([]int64) int64, wanted func(*Group) bool) []*Group {
 	groups := slices.DeleteFunc(slices.Collect(maps.Keys(a)), func(g *Group) bool { return !wanted(g) })
-	slices.SortFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(moment(a[x]), moment(a[y])), cmp.Compare(x.Stack, y.Stack)) })
+	slices.SortFunc(groups, func(x, y *Group) int {
+		return cmp.Or(cmp.Compare(moment(a[x]), moment(a[y])), cmp.Compare(x.Stack, y.Stack))
+	})
 	return groups
 }
 

@@ -157,7 +157,7 @@ func (t *tracker) duplicate(p *process, r *perf.Record, d descriptor, from int32
 	if original := p.descriptors[from]; original != nil {
 		d.typeName, d.name = original.typeName, original.currentName(t.now)
 	} else {
-		d.typeName, d.name = readLink(t.link(p.pid, from))
+		d.typeName, d.name = ReadLink(t.link(p.pid, from))
 	}
 	if old := p.descriptors[d.number]; old != nil {
 		t.close(p, r.TID, old, source.Closed)
@@ -203,14 +203,14 @@ func (t *tracker) isSure(d *descriptor) bool { return max(d.opened, d.listed) > 
 
 // currentName takes in the link that was read, once the descriptor is known to have lasted until then.
 func (d *descriptor) currentName(now int64) string {
-	if typeName, name := readLink(d.link); d.linkRead != 0 && d.linkRead < now && typeName != "Socket" {
+	if typeName, name := ReadLink(d.link); d.linkRead != 0 && d.linkRead < now && typeName != "Socket" {
 		d.name = cmp.Or(name, d.name)
 	}
 	return d.name
 }
 
-// readLink takes the target of a link in /proc/PID/fd.
-func readLink(link string) (typeName, name string) {
+// ReadLink takes the target of a link in /proc/PID/fd.
+func ReadLink(link string) (typeName, name string) {
 	kind, rest, _ := strings.Cut(link, ":")
 	switch kind {
 	case "socket", "pipe", "pidfd":

@@ -80,7 +80,7 @@ func (t *tracker) reconcile(p *process, l *list) {
 			continue
 		}
 		d := descriptor{number: number, closeOnExec: e.closeOnExec, opened: l.began, listed: l.began, link: e.link, linkRead: l.began}
-		d.typeName, d.name = readLink(e.link)
+		d.typeName, d.name = ReadLink(e.link)
 		switch d.name = cmp.Or(l.sockets[e.link], d.name); {
 		case !p.listed:
 			t.open(p, d, source.Older, nil)

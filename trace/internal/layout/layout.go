@@ -1,4 +1,4 @@
-// Package layout names the files of a trace folder and replaces them atomically.
+// Package layout names the files of a trace folder.
 package layout
 
 import (

@@ -1,4 +1,5 @@
-package layout
+// Package whole replaces files so that a reader, or a crash, finds either the old one or the new.
+package whole
 
 import (
 	"errors"

@@ -12,8 +12,8 @@ import (
 	"leaktrace/trace"
 )
 
-// watch learns from a recording's rows what its status line shows. A nil watch ignores them.
-type watch struct {
+// tally learns from a recording's rows what its status line shows. A nil tally ignores them.
+type tally struct {
 	code       *stacks.CodeMap
 	targets    map[table.ProcessKey]*target
 	sawHandles bool
@@ -29,11 +29,11 @@ type target struct {
 	moved          time.Time
 }
 
-func newWatch() *watch {
-	return &watch{code: stacks.NewCodeMap(), targets: map[table.ProcessKey]*target{}}
+func newTally() *tally {
+	return &tally{code: stacks.NewCodeMap(), targets: map[table.ProcessKey]*target{}}
 }
 
-func (w *watch) see(row trace.Row) {
+func (w *tally) see(row trace.Row) {
 	if w == nil {
 		return
 	}
@@ -68,7 +68,7 @@ func (w *watch) see(row trace.Row) {
 	}
 }
 
-func (w *watch) seeProcess(row *table.Process) {
+func (w *tally) seeProcess(row *table.Process) {
 	switch {
 	case row.Op == table.OpEnd:
 		delete(w.targets, row.Process)
@@ -79,7 +79,7 @@ func (w *watch) seeProcess(row *table.Process) {
 }
 
 // findBusiestSite names the frame of the program's own that has gained the most open handles since the start.
-func (w *watch) findBusiestSite() {
+func (w *tally) findBusiestSite() {
 	if w == nil {
 		return
 	}
@@ -98,7 +98,7 @@ func (w *watch) findBusiestSite() {
 	}
 }
 
-func (w *watch) siteOf(stack table.RawStack) string {
+func (w *tally) siteOf(stack table.RawStack) string {
 	for _, l := range w.code.Place(&stack).Locations {
 		if l.Label(stacks.Ownership{}); l.Frames[0].Own {
 			return l.Frames[0].String()
@@ -107,7 +107,7 @@ func (w *watch) siteOf(stack table.RawStack) string {
 	return ""
 }
 
-func (w *watch) describe(status *Status) {
+func (w *tally) describe(status *Status) {
 	if w == nil {
 		return
 	}

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package agent
-
-func descriptorLimit(int32) int64 { return 0 }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/windows/svc"
+	"golang.org/x/sys/windows/svc/eventlog"
+
+	"leaktrace/internal/record"
+)
+
+// asService answers the service manager if that started the process. The log then goes to the Application event log.
+func asService(ctx context.Context, run func(ctx context.Context, log io.Writer) error) error {
+	if is, _ := svc.IsWindowsService(); !is {
+		return run(ctx, os.Stderr)
+	}
+	log, err := eventlog.Open("leaktrace")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	// ctx is not passed on, since it also ends when a user logs off.
+	return svc.Run("leaktrace", service{run, eventWriter{log}})
+}
+
+type service struct {
+	run func(ctx context.Context, log io.Writer) error
+	log eventWriter
+}
+
+func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, changes chan<- svc.Status) (specific bool, status uint32) {
+	ctx, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	ended := make(chan error, 1)
+	go func() { ended <- s.run(ctx, s.log) }()
+	now := svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptShutdown}
+	for {
+		changes <- now
+		var progress <-chan time.Time
+		if now.State == svc.StopPending {
+			progress = time.After(time.Second)
+		}
+		select {
+		case err := <-ended:
+			if err == nil {
+				return false, 0
+			}
+			fmt.Fprintf(s.log, "level=ERROR %v", err)
+			return true, statusFailed
+		case <-progress:
+			now.CheckPoint++
+		case request := <-requests:
+			if request.Cmd == svc.Shutdown {
+				stop(record.ErrHurry)
+			}
+			if request.Cmd == svc.Stop || request.Cmd == svc.Shutdown {
+				stop(nil)
+				now = svc.Status{State: svc.StopPending, WaitHint: 10_000}
+			}
+		}
+	}
+}
+
+// eventWriter makes an event of each line of the log.
+type eventWriter struct{ *eventlog.Log }
+
+func (w eventWriter) Write(line []byte) (int, error) {
+	report := w.Info
+	if bytes.Contains(line, []byte("level=ERROR")) {
+		report = w.Error
+	} else if bytes.Contains(line, []byte("level=WARN")) {
+		report = w.Warning
+	}
+	return len(line), report(1, string(bytes.TrimSpace(line)))
+}

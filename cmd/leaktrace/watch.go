@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/monitor/counters"
+	"leaktrace/internal/monitor/watch"
+	"leaktrace/internal/output"
+	"leaktrace/internal/output/suppress"
+	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/share/upload"
+	"leaktrace/trace"
+)
+
+func init() { register(newWatchCommand) }
+
+type watchCommand struct {
+	diagnosisFlags
+	redactFlags
+	plan              watch.Plan
+	config, keep, url string
+}
+
+func newWatchCommand() *cobra.Command {
+	w := &watchCommand{keep: "survivors", plan: watch.Plan{Thresholds: map[counters.Counter]int64{}, Budget: 2e9, Interval: 5 * time.Second, Cooldown: time.Hour}}
+	cmd := &cobra.Command{
+		Use:   "watch (--name EXE... | --config FILE)",
+		Short: "Record a process when it starts to leak, unattended",
+		Long: `Watch polls the counters of the named processes, through their restarts. When one grows steadily or
+passes a --threshold, it records that process until the verdict is clear or --duration has passed,
+and writes the report beside the trace. It needs the rights that record does.
+
+A config file is YAML whose keys are these flags' names. Its paths start from its own folder.
+Watch runs as it is as a Windows service, and under systemd.`,
+		Example: `  leaktrace watch --name orders -o traces
+  leaktrace watch --name w3wp --threshold handles=20000 --upload "s3://leaks/traces" --redact
+  leaktrace watch --config watch.yaml`,
+		Args: cobra.NoArgs,
+		RunE: w.run,
+	}
+	flags, to := cmd.Flags(), &w.plan
+	to.Recording.Duration = 15 * time.Minute
+	flags.StringVar(&w.config, "config", "", "read every other flag from `FILE`")
+	flags.StringSliceVar(&to.Names, "name", nil, "watch every process named `EXE`")
+	flags.StringVarP(&to.Dir, "output", "o", "leaktrace-watch", "keep traces and reports in `DIR`")
+	flags.Func("threshold", "record at `COUNTER=N`, for handles, gdi, user, threads or memory, as in memory=2GB (repeatable)", w.addThreshold)
+	flags.BoolVar(&to.NoGrowth, "no-growth", false, "record only at a --threshold")
+	flags.Var(period{&to.Interval, time.Millisecond}, "interval", "read the counters this often; growth must last 48 readings")
+	flags.Var(period{&to.Recording.Duration, time.Second}, "duration", "record for at most this long")
+	flags.Var(period{&to.Cooldown, 0}, "cooldown", "after a recording, leave that name alone for this long")
+	flags.Var(period{&to.Recording.SnapshotEvery, 0}, "snapshot-every", "take a .NET heap snapshot this often while recording, which pauses the target")
+	flags.Func("budget", "delete the oldest of watch's own traces to stay within `SIZE` (default 2GB)", w.setBudget)
+	flags.StringVar(&w.url, "upload", "", "send each trace to `URL`, trying again until it arrives (see upload --help)")
+	choiceFlag(cmd, &w.keep, "keep", "survivors stores events only for handles open a minute or more; findings are the same", "all", "survivors")
+	choiceFlag(cmd, &to.Recording.Via, "via", "where events come from, as for record", "etw", "perf", "eventpipe")
+	w.redactFlags.addTo(cmd)
+	w.addWithoutGate(cmd)
+	return cmd
+}
+
+// period is a duration that is checked as it is parsed, so that a config file's line can be named.
+type period struct {
+	value *time.Duration
+	least time.Duration
+}
+
+func (p period) Type() string { return "duration" }
+
+func (p period) String() string { return p.value.String() }
+
+func (p period) Set(text string) (err error) {
+	if *p.value, err = time.ParseDuration(text); err != nil || *p.value < p.least {
+		return fmt.Errorf("give a time such as 30s, 15m or 24h, of at least %s", p.least)
+	}
+	return nil
+}
+
+func (w *watchCommand) addThreshold(text string) error {
+	name, number, _ := strings.Cut(text, "=")
+	counter, known := counters.Named(strings.TrimSpace(name))
+	n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 63)
+	if counter == counters.Memory {
+		n, err = humanize.ParseBytes(strings.TrimSpace(number))
+	}
+	if !known || err != nil || int64(n) <= 0 {
+		return errors.New("name handles, gdi, user, threads or memory, and a count, as in handles=5000 or memory=2GB")
+	}
+	w.plan.Thresholds[counter] = int64(n)
+	return nil
+}
+
+func (w *watchCommand) setBudget(text string) error {
+	const least = 4e6
+	size, err := humanize.ParseBytes(text)
+	if w.plan.Budget = int64(size); err != nil || w.plan.Budget < least {
+		return errors.New("give a size such as 500MB or 2GiB, of at least 4MB")
+	}
+	return nil
+}
+
+// checkSetting finds the faults that a flag would show only later. A URL is not parsed by its flag, whose error would quote its credentials.
+func (w *watchCommand) checkSetting(name, value string) (err error) {
+	switch name {
+	case "upload":
+		_, err = upload.Parse(value)
+	case "suppress":
+		_, err = suppress.Load(value)
+	}
+	return err
+}
+
+func (w *watchCommand) run(cmd *cobra.Command, _ []string) error {
+	return asService(cmd.Context(), func(ctx context.Context, log io.Writer) error {
+		cmd.SetErr(log)
+		if err := w.prepare(cmd); err != nil {
+			return err
+		}
+		w.plan.Log = slog.New(slog.NewTextHandler(log, nil))
+		return watch.Run(ctx, w.plan)
+	})
+}
+
+func (w *watchCommand) prepare(cmd *cobra.Command) error {
+	if w.config != "" {
+		if err := readConfig(w.config, cmd.Flags(), w.checkSetting); err != nil {
+			return exitError{statusUsage, err}
+		}
+	}
+	to := &w.plan
+	switch {
+	case len(to.Names) == 0:
+		return usageErrorf("name a process to watch, with --name or in a --config file")
+	case to.NoGrowth && len(to.Thresholds) == 0:
+		return usageErrorf("with no-growth and no threshold, nothing would ever be recorded")
+	case w.url == "" && w.redactFlags != (redactFlags{}):
+		return usageErrorf("only an uploaded copy is redacted, never the local trace: add an upload URL")
+	}
+	redactor, err := w.redactor()
+	if err != nil {
+		return err
+	}
+	if w.url != "" {
+		store, err := parseStoreURL(w.url)
+		if err != nil {
+			return err
+		}
+		to.Upload = func(ctx context.Context, r *trace.Reader) (string, error) {
+			result, err := upload.Upload(ctx, r, store, upload.Options{Redactor: redactor})
+			return result.Path, err
+		}
+	}
+	to.Recording.KeepSurvivors = w.keep == "survivors"
+	to.Diagnose = func(ctx context.Context, r *trace.Reader, options explain.Options) (*analyze.Result, error) {
+		return w.analyse(ctx, cmd, r, options)
+	}
+	to.Suppress = func(report *finding.Report) { w.suppress.rules.Apply(report) }
+	to.Reports = map[string]func(string, *analyze.Result) error{}
+	for extension, name := range map[string]string{".txt": "text", ".json": "json", ".html": "html"} {
+		to.Reports[extension] = func(path string, result *analyze.Result) error {
+			return whole.WriteFile(path, func(file io.Writer) error { return formatNamed(name).write(file, result, output.TextOptions{}) })
+		}
+	}
+	return w.check()
+}

@@ -1,0 +1,158 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"leaktrace/agent"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/finding"
+	"leaktrace/trace"
+)
+
+var unfitForFolder = regexp.MustCompile(`[^\pL\pN_.-]+`)
+
+// record makes one trace, and reports whether there is one.
+func (w *watcher) record(ctx context.Context, c capture) (made bool) {
+	room := w.makeRoom(w.Budget / tracesPerBudget)
+	if room < w.Budget/tracesPerBudget/2 {
+		w.Log.Error("not recording: traces that wait to be uploaded fill the disk budget", "name", c.Name, "reason", c.Reason)
+		return false
+	}
+	c.Folder = fmt.Sprintf("%s-%s-%d", unfitForFolder.ReplaceAllString(c.Name, "_"), time.Now().UTC().Format("20060102-150405"), c.PID)
+	c.Unsent = w.Upload != nil
+	if _, err := os.Lstat(w.ledger.path(c)); err == nil || w.failed("the ledger cannot be written", w.ledger.put(c)) {
+		return false
+	}
+	w.Log.Info("recording", "name", c.Name, "pid", c.PID, "reason", c.Reason, "trace", c.Folder)
+	recording, stop := context.WithCancel(ctx)
+	var checker sync.WaitGroup
+	r := w.Recording
+	r.PID, r.Dir, r.MaxSize = int(c.PID), w.ledger.path(c), min(room, w.Budget/tracesPerBudget)
+	r.Warn = func(message string) { w.Log.Warn(message, "trace", c.Folder) }
+	r.Derive = func(*trace.Reader) error { return nil }
+	r.Created = func() {
+		// A recording that kills the agent must not begin again at once.
+		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name))
+		checker.Go(func() {
+			w.awaitVerdict(recording, r.Dir)
+			stop()
+		})
+	}
+	_, err := agent.Record(recording, r)
+	stop()
+	checker.Wait()
+	w.failed("the recording failed", err)
+	if made = w.ledger.traceID(c) != ""; made {
+		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name))
+	}
+	w.conclude(ctx, c)
+	return made
+}
+
+func (w *watcher) failed(what string, err error) bool {
+	if err != nil {
+		w.Log.Error(what, "error", err)
+	}
+	return err != nil
+}
+
+// awaitVerdict returns once two looks in a row, a while apart, blame the same site.
+func (w *watcher) awaitVerdict(ctx context.Context, dir string) {
+	// A look reads the whole trace so far, so looks grow rarer, and take at most a twentieth of the time.
+	const pollsPerLook, ageShare, restPerLook = 12, 2, 20
+	var blamed []string
+	began := time.Now()
+	for wait := pollsPerLook * w.Interval; sleep(ctx, wait); {
+		looked := time.Now()
+		now := w.blamedSites(ctx, dir)
+		if slices.ContainsFunc(now, func(id string) bool { return slices.Contains(blamed, id) }) {
+			w.Log.Info("the verdict is clear")
+			return
+		}
+		blamed, wait = now, max(pollsPerLook*w.Interval, time.Since(began)/ageShare, restPerLook*time.Since(looked))
+	}
+}
+
+func (w *watcher) blamedSites(ctx context.Context, dir string) (ids []string) {
+	r, err := trace.Open(dir)
+	if err != nil {
+		return nil
+	}
+	result, err := w.Diagnose(ctx, r, explain.Options{Detail: explain.Brief})
+	if err != nil {
+		return nil
+	}
+	w.Suppress(result.Report)
+	for _, f := range result.Report.Findings {
+		if f.Verdict.Severity() >= finding.Undisposed.Severity() && f.Site != "" {
+			ids = append(ids, f.ID)
+		}
+	}
+	return ids
+}
+
+// conclude finishes a capture, after a clean stop and after a crash alike.
+func (w *watcher) conclude(ctx context.Context, c capture) {
+	if c.TraceID = w.ledger.traceID(c); c.TraceID == "" {
+		// Nothing was recorded, so the folder holds at most an empty journal.
+		w.failed("an empty trace cannot be removed", errors.Join(os.RemoveAll(w.ledger.path(c)), w.ledger.forget(c)))
+		return
+	}
+	w.failed("the report cannot be written", w.report(context.WithoutCancel(ctx), c))
+	c.Reported = true
+	w.failed("the ledger cannot be written", w.ledger.put(c))
+	w.makeRoom(0)
+	select {
+	case w.finished <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watcher) report(ctx context.Context, c capture) error {
+	dir := w.ledger.path(c)
+	r, err := trace.Open(dir)
+	if err != nil {
+		return err
+	}
+	result, err := w.Diagnose(ctx, r, explain.Options{Detail: explain.Listed, Path: dir})
+	if err != nil {
+		return err
+	}
+	err = result.Save()
+	w.Suppress(result.Report)
+	for extension, write := range w.Reports {
+		err = cmp.Or(err, write(dir+extension, result))
+	}
+	w.announce(c, result)
+	return err
+}
+
+func (w *watcher) announce(c capture, result *analyze.Result) {
+	listed := 0
+	for _, f := range result.Report.Findings {
+		if f.Verdict.NeedsAttention() {
+			listed++
+			w.Log.Warn(string(f.Verdict), "type", f.Type, "site", f.Site, "outstanding", f.Outstanding, "trace", c.Folder)
+		}
+	}
+	w.Log.Info("reported", "trace", c.Folder, "findings", listed)
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
