@@ -14,6 +14,7 @@ import (
 	"leaktrace/etw"
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/eventpipe"
+	"leaktrace/internal/source/dotnet/gcdump"
 	"leaktrace/internal/source/unpack"
 	"leaktrace/internal/source/windows/bundle"
 )
@@ -21,11 +22,11 @@ import (
 // inputs is the files of an import, told apart by content.
 type inputs struct {
 	// given holds the absolute paths of the files that the user named.
-	given                    []string
-	etls, nettraces, bundles []string
+	given                           []string
+	etls, nettraces, bundles, dumps []string
 	// symbols maps a name inside a zip to where that PDB was unpacked.
-	symbols map[string]string
-	damage  []string
+	symbols       map[string]string
+	damage, notes []string
 	// scratch is made for the first zip.
 	scratch string
 	zips    int
@@ -76,6 +77,8 @@ func (in *inputs) take(path string, head []byte) bool {
 		in.nettraces = append(in.nettraces, path)
 	case bundle.IsBundle(head):
 		in.bundles = append(in.bundles, path)
+	case gcdump.IsDump(head):
+		in.dumps = append(in.dumps, path)
 	case etw.IsETL(head):
 		in.etls = append(in.etls, path)
 	default:
@@ -138,6 +141,15 @@ func (in *inputs) open() (sources []fileSource, err error) {
 		var file *bundle.Bundle
 		if file, err = bundle.Open(in.bundles[i]); err == nil {
 			sources = append(sources, file)
+		}
+	}
+	if err == nil {
+		var all []*gcdump.Series
+		all, err = gcdump.Open(in.dumps...)
+		for _, series := range all {
+			if sources = append(sources, series); series.Note() != "" {
+				in.notes = append(in.notes, series.Note())
+			}
 		}
 	}
 	if err != nil && in.zips > 0 {

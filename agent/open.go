@@ -33,8 +33,13 @@ func (o *Opened) Close() { _ = os.RemoveAll(o.scratch) }
 // Open opens a trace folder, a zip of one, or any file that Import takes, which it imports with options
 // into a temporary folder. A trace whose recorder crashed is finished first.
 func Open(ctx context.Context, path string, options Options) (*Opened, error) {
+	return OpenAll(ctx, []string{path}, options)
+}
+
+// OpenAll is Open for one path, and imports several as one trace, such as the heap dumps of one process.
+func OpenAll(ctx context.Context, paths []string, options Options) (*Opened, error) {
 	o := new(Opened)
-	dir, err := o.folder(ctx, path, options)
+	dir, err := o.folder(ctx, paths, options)
 	if err == nil {
 		o.Reader, err = trace.Open(dir)
 	}
@@ -52,7 +57,15 @@ func Open(ctx context.Context, path string, options Options) (*Opened, error) {
 	return o, nil
 }
 
-func (o *Opened) folder(ctx context.Context, path string, options Options) (string, error) {
+func (o *Opened) folder(ctx context.Context, paths []string, options Options) (_ string, err error) {
+	if len(paths) != 1 {
+		if o.scratch, err = os.MkdirTemp("", "leaktrace-"); err != nil {
+			return "", err
+		}
+		options.Dir = o.scratch
+		return o.scratch, Import(ctx, paths, options)
+	}
+	path := paths[0]
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, os.ErrNotExist):

@@ -102,6 +102,11 @@ func (c *Correlator) runtimeEvent(p *process, e event.Event) {
 		c.timer(p, e)
 	case *clr.Nodes, *clr.Edges, *clr.Roots, *clr.Statics, *clr.Dependents:
 		c.dumpEvent(p, e)
+	case *clr.SavedDump:
+		if d := p.managed.snapshots.open; d != nil {
+			d.saved = e
+			c.closeDump(p)
+		}
 	default:
 		c.runtimeFact(p, e)
 	}

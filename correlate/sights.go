@@ -13,7 +13,7 @@ import (
 
 // stated is what the source has said that it can see.
 type stated struct {
-	managedStacks, finalizers bool
+	managedStacks, finalizers, dumps bool
 	// These are set by the first kernel event of their kind, since the kernel logs all processes or none.
 	handles, threads    bool
 	descriptors         source.DescriptorSight
@@ -24,6 +24,7 @@ type stated struct {
 func (s *stated) add(e *source.Sight) {
 	s.managedStacks, s.finalizers = s.managedStacks || e.ManagedStacks, s.finalizers || e.Finalizers
 	s.everywhere, s.managed = union(s.everywhere, e.Everywhere), union(s.managed, e.Managed)
+	s.dumps = s.dumps || e.Dumps
 	if e.Missed != nil {
 		s.missed = e.Missed
 	}
@@ -56,6 +57,9 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 	if c.options.Kernel && s.descriptors == 0 {
 		listed = append(listed, resource.GDI.Name, resource.User.Name)
 	}
+	if s.dumps {
+		seen = []string{resource.Object.Name}
+	}
 	for _, kind := range union(seen, listed) {
 		row := table.Sight{
 			At: at(p.ledger.began), Owner: p.Owner, Resource: kind, Method: table.SeenByEvents, Stacks: table.WholeStacks,
@@ -71,6 +75,8 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 			row.Method, row.Types = c.handleSight(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
 		} else if !slices.Contains(seen, kind) {
 			row.Method, row.Reason = table.NotSeen, s.missed[kind]
+		} else if s.dumps {
+			row.Method = table.SeenInDumps
 		}
 		add(&row)
 	}

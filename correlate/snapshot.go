@@ -31,6 +31,8 @@ type openDump struct {
 	// gc is nil if the collection's start was lost.
 	gc    *collection
 	began int64
+	// saved is set for a dump that came from a file of its own.
+	saved *clr.SavedDump
 }
 
 func (s *snapshots) setRuntime(e *clr.Runtime) {
@@ -88,7 +90,9 @@ func (c *Correlator) closeDump(p *process) {
 		row.GC, row.PauseNanos = d.gc.row.Number, d.gc.row.DurationNanos
 		row.Complete = d.Whole() && row.PauseNanos > 0 && !c.lostSince(d.began)
 	}
-	if s.echoed = !p.managed.framework && s.isEcho(&row); s.echoed {
+	if d.saved != nil {
+		row.Complete, row.Sampled = d.Whole() && !d.saved.Cut, d.saved.Sampled
+	} else if s.echoed = !p.managed.framework && s.isEcho(&row); s.echoed {
 		s.last.PauseNanos += row.PauseNanos
 		return
 	}
@@ -96,7 +100,8 @@ func (c *Correlator) closeDump(p *process) {
 	c.storeObjects(p, d, in)
 	row.References = c.storeReferences(d, in)
 	c.storeRoots(p, d, in)
-	if row.Complete {
+	// Nothing says where the collections between two saved dumps moved an object.
+	if row.Complete && d.saved == nil {
 		p.managed.allocations.objects.Adopt(&d.Census)
 	}
 	c.snapshotRemainder(p, c.emit)
@@ -105,11 +110,11 @@ func (c *Correlator) closeDump(p *process) {
 
 func (c *Correlator) lostSince(nanos int64) bool { return c.lossy && int64(c.lastLoss) >= nanos }
 
-// isEcho recognises the second of the two dumps that .NET 6 and 8 write for one request: one as the
+// isEcho recognises the second of the two dumps that .NET 6 to 9 write for one request: one as the
 // requesting session starts and one as it stops. If the first lacks pieces, the second is worth keeping.
 func (s *snapshots) isEcho(row *table.Snapshot) bool {
 	const (
-		lastEchoing = 8
+		lastEchoing = 9
 		// The second may wait for a busy process to finish with the first.
 		delay, delayPauses = int64(time.Second), 4
 	)
@@ -129,6 +134,7 @@ func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) 
 	a.objects.Recall(&d.Census)
 	// Lost moves would make old objects look new, or new ones old.
 	followed := in.Snapshot == 1 || !c.lostSince(p.managed.snapshots.last.Nanos) && anyFollowed(&d.Census)
+	followed = followed && d.saved == nil
 	var generations []clr.GenerationRange
 	if d.gc != nil {
 		generations = d.gc.after

@@ -73,7 +73,7 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 // diagnose asks for every detail, since the stacks of balanced sites are the proof of a fix.
 // Before is nil for the first trace.
 func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.Report) (*finding.Report, error) {
-	opened, err := openTraceWith(cmd, path, agent.Options{Derive: func(*trace.Reader) error { return nil }})
+	opened, err := openTraceWith(cmd, []string{path}, agent.Options{Derive: func(*trace.Reader) error { return nil }})
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"leaktrace/agent"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/output/heaptext"
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/trace"
 )
@@ -25,10 +25,12 @@ const shownPaths = 3
 
 // heapQuestion holds the flags of one of heap's commands.
 type heapQuestion struct {
-	format       string
-	pid          int32
-	snapshot     int32
-	all          bool
+	format   string
+	pid      int32
+	snapshot int32
+	all      bool
+	// subjects counts the arguments that follow the trace's.
+	subjects     int
 	own, library []string
 }
 
@@ -43,7 +45,8 @@ func newHeapCommand() *cobra.Command {
 		Use:   "heap",
 		Short: "Explain a trace's .NET heap snapshots",
 		Long: `Heap says what is in a trace's snapshots, what keeps it alive and what it holds.
-Take snapshots with record --snapshot-every, record --snapshot, or leaktrace snapshot.`,
+Take snapshots with record --snapshot-every, record --snapshot, or leaktrace snapshot.
+A .gcdump file is one too.`,
 		Example: `  leaktrace heap types leaktrace-app
   leaktrace heap roots leaktrace-app Page
   leaktrace heap refs leaktrace-app 0x7f3a5c041810`,
@@ -56,7 +59,7 @@ Take snapshots with record --snapshot-every, record --snapshot, or leaktrace sna
 
 func newHeapTypesCommand() *cobra.Command {
 	q := new(heapQuestion)
-	cmd := &cobra.Command{Use: "types TRACE", Short: "Count each type's instances and bytes, snapshot by snapshot", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "types TRACE...", Short: "Count each type's instances and bytes, snapshot by snapshot", Args: cobra.MinimumNArgs(1)}
 	bytes := cmd.Flags().Bool("bytes", false, "show bytes in the snapshots' columns, in place of instances")
 	return q.complete(cmd, "list every type and every snapshot", func(h *heap.Heap, g *heap.Graph, _ []string) (heapAnswer, error) {
 		types, err := h.Types(g)
@@ -72,7 +75,7 @@ func newHeapRootsCommand() *cobra.Command {
 		if q.all || q.format == "json" {
 			limit = math.MaxInt
 		}
-		roots, err := g.Roots(args[1], limit)
+		roots, err := g.Roots(args[len(args)-1], limit)
 		return heapAnswer{roots, func(w io.Writer) { heaptext.Roots(w, roots) }}, err
 	})
 }
@@ -81,16 +84,17 @@ func newHeapRefsCommand() *cobra.Command {
 	q := new(heapQuestion)
 	cmd := q.aboutObjects("refs", "Show what a type's instances, or one object, hold")
 	return q.complete(cmd, "show the whole tree", func(_ *heap.Heap, g *heap.Graph, args []string) (heapAnswer, error) {
-		refs, err := g.Refs(args[1])
+		refs, err := g.Refs(args[len(args)-1])
 		return heapAnswer{refs, func(w io.Writer) { heaptext.Refs(w, refs, q.all) }}, err
 	})
 }
 
 func (q *heapQuestion) aboutObjects(name, short string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name + " TRACE TYPE|ADDRESS", Short: short, Args: cobra.ExactArgs(2),
+		Use: name + " TRACE... TYPE|ADDRESS", Short: short, Args: cobra.MinimumNArgs(2),
 		Long: short + ".\nTYPE is a short or full name, such as Page, Shop.Page or 'List<Page>'. ADDRESS is hexadecimal.",
 	}
+	q.subjects = 1
 	cmd.Flags().Int32Var(&q.snapshot, "snapshot", 0, "look in snapshot `N` (default: the last complete one)")
 	return cmd
 }
@@ -106,7 +110,7 @@ func (q *heapQuestion) complete(cmd *cobra.Command, all string, answer func(*hea
 	flags.StringSliceVar(&q.library, "library", nil, "treat those that match `PATTERN` as the framework's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// A temporary import needs no derived tables.
-		opened, err := openTraceWith(cmd, args[0], agent.Options{Derive: func(*trace.Reader) error { return nil }})
+		opened, err := openTraceWith(cmd, args[:len(args)-q.subjects], agent.Options{Derive: func(*trace.Reader) error { return nil }})
 		if err != nil {
 			return err
 		}
@@ -149,10 +153,7 @@ func (q *heapQuestion) chooseHeap(r *trace.Reader) (*heap.Heap, error) {
 
 func (q *heapQuestion) write(stdout io.Writer, a heapAnswer) error {
 	if q.format == "json" {
-		encoder := json.NewEncoder(stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(a.result)
+		return plain.JSON(stdout, a.result)
 	}
 	w := bufio.NewWriter(stdout)
 	a.text(w)

@@ -17,9 +17,10 @@ func newImportCommand() *cobra.Command {
 	var s storing
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
-		Short: "Turn .etl or .nettrace files, or zips of them, into a trace",
-		Long: `Import reads recordings made by WPR, xperf, PerfView or dotnet-trace, on any system.
-Files are told apart by content. Several ETL files are merged as parts of one recording.`,
+		Short: "Turn .etl, .nettrace or .gcdump files, or archives of them, into a trace",
+		Long: `Import reads recordings made by WPR, xperf, PerfView or dotnet-trace, and heap dumps, on any system.
+Files are told apart by content. Several ETL files are merged as parts of one recording,
+and several .gcdump files of one process, oldest first, make a series.`,
 		Example: "  leaktrace import handles.etl.zip -o orders",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {

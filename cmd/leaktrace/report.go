@@ -26,12 +26,12 @@ type reportCommand struct {
 func newReportCommand() *cobra.Command {
 	r := &reportCommand{format: formats[0].name}
 	cmd := &cobra.Command{
-		Use:   "report TRACE",
+		Use:   "report TRACE...",
 		Short: "Rank a trace's call sites, with a verdict on each",
 		Example: `  leaktrace report leaktrace-orders --symbols C:\build
   leaktrace report handles.etl.zip --format html -o report.html
   leaktrace report leaktrace-orders --from before --to after`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MinimumNArgs(1),
 		RunE: r.run,
 	}
 	var names []string
@@ -53,13 +53,14 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	if input, err := os.Stat(args[0]); err == nil {
+	for _, path := range args {
+		input, _ := os.Stat(path)
 		if output, err := os.Stat(r.output); err == nil && os.SameFile(input, output) {
 			return usageErrorf("-o %s would overwrite the trace", r.output)
 		}
 	}
 	// A temporary import needs no derived tables.
-	opened, err := openTraceWith(cmd, args[0], agent.Options{Derive: func(*trace.Reader) error { return nil }})
+	opened, err := openTraceWith(cmd, args, agent.Options{Derive: func(*trace.Reader) error { return nil }})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,8 @@ func newRootCommand() (*cobra.Command, *bool) {
 		Long: `leaktrace records around a repro, writes Parquet, and names the call sites that leak
 kernel handles, GC handles, timers, threads or objects.
 
-A TRACE is a trace folder, a zip of one, or any file that import takes.
+A TRACE is a trace folder, a zip of one, or any file that import takes. report and heap
+also take several files, such as the .gcdump files of one process, oldest first.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
 		Example: `  leaktrace record -- app.exe
   leaktrace record --pid 4312 --duration 5m
@@ -50,14 +51,14 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
 
 // openTrace opens a TRACE argument, with its derived tables. Close it when done.
 func openTrace(cmd *cobra.Command, path string) (*agent.Opened, error) {
-	return openTraceWith(cmd, path, agent.Options{})
+	return openTraceWith(cmd, []string{path}, agent.Options{})
 }
 
-func openTraceWith(cmd *cobra.Command, path string, options agent.Options) (*agent.Opened, error) {
+func openTraceWith(cmd *cobra.Command, paths []string, options agent.Options) (*agent.Opened, error) {
 	line := newStatusLine(cmd)
 	defer line.clear()
 	options.Progress, options.Warn = line.importing, line.warn
-	return agent.Open(cmd.Context(), path, options)
+	return agent.OpenAll(cmd.Context(), paths, options)
 }
 
 // choice is a flag that takes one of a few words.

@@ -30,9 +30,11 @@ type Check struct {
 	Command  string `json:"command,omitempty"`
 }
 
-// ProcessName reads "orders.exe (pid 4312)".
+// ProcessName reads "orders.exe (pid 4312)". A negative pid is an unknown one.
 func ProcessName(name string, pid int32) string {
-	if name == "" {
+	if pid < 0 {
+		return name
+	} else if name == "" {
 		return fmt.Sprint("pid ", pid)
 	}
 	return fmt.Sprintf("%s (pid %d)", name, pid)
@@ -106,6 +108,8 @@ func (r *Report) Scope() string {
 		covered, until = covered+max(0, c.ToNanos-max(c.FromNanos, until)), max(until, c.ToNanos)
 	}
 	switch {
+	case r.Trace.Dumps > 0 && r.Trace.Window == "":
+		return english.Plural(r.Trace.Dumps, "heap dump", "")
 	case r.Trace.Window != "":
 		return "only " + r.Trace.Window + " of " + Span(r.Trace.DurationNanos)
 	case len(r.Coverage) > 1 && covered*2 < r.Trace.DurationNanos:

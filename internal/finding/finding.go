@@ -3,6 +3,7 @@ package finding
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"leaktrace/internal/analyze/judge"
@@ -91,6 +92,14 @@ func (f *Finding) Noteworthy() bool {
 	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= judge.Some
 }
 
+// Blamed is the position in Stack of the line to change: the Caller's, or else the site's.
+func (f *Finding) Blamed() int {
+	if len(f.Stack) == 0 {
+		return 0
+	}
+	return 1 + slices.IndexFunc(f.Stack[1:], func(frame Frame) bool { return frame.String() == f.Caller })
+}
+
 // Frame is one function on a stack. Offset is the return address less the module's
 // base; it is 0 for jitted code, and the whole address if no module covers it.
 type Frame struct {
@@ -139,7 +148,25 @@ type Part struct {
 }
 
 // Point describes a count during the span that ends Nanos after the trace began. Value is the count at that end.
-type Point struct{ Nanos, Floor, Peak, Value int64 }
+type Point struct {
+	Nanos, Floor, Peak, Value int64
+	Basis                     Basis
+}
+
+// Basis is how a Point is known.
+type Basis uint8
+
+// The bases.
+const (
+	// Counted holds for its whole span.
+	Counted Basis = iota
+	// Snapshot holds for one moment, and says nothing of the time before it.
+	Snapshot
+	// Released is how many the finalizer closed after one collection.
+	Released
+	// Assumed was never measured. It only gives a sparkline its shape.
+	Assumed
+)
 
 // Path is one distinct stack, from the site outwards, and its share of a finding.
 type Path struct {

@@ -13,6 +13,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	// Coverage says, for each target, what was checked and what was not. The busiest comes first.
 	Coverage []Coverage `json:"coverage"`
+	// Suspects are listed for each process that has only one heap snapshot.
+	Suspects []Suspect `json:"suspects,omitempty"`
 	// Older sums the open handles that predate the trace, and so have no site.
 	Older []Older `json:"older_handles,omitempty"`
 	// Notes say what limits the whole report, such as lost events.
@@ -40,8 +42,12 @@ type Trace struct {
 	Host          string    `json:"host,omitempty"`
 	Start         time.Time `json:"start"`
 	DurationNanos int64     `json:"duration_ns"`
+	// Dumps counts the saved heaps of a trace that has nothing else. The time between them may be unknown.
+	Dumps int `json:"dumps,omitempty"`
 	// Window words the time that the report keeps to, as in "between 0s and 90s".
 	Window string `json:"window,omitempty"`
+	// FromNanos and ToNanos bound the Window.
+	FromNanos, ToNanos int64 `json:"-"`
 	// Judgeable is false if the trace lacks the events that could show a leak.
 	// Notes then says why, and no output may claim that no leak was found.
 	Judgeable bool `json:"judgeable"`

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"slices"
@@ -15,6 +16,17 @@ import (
 )
 
 var verdictStyles = map[finding.Verdict]string{finding.Leak: red, finding.Undisposed: yellow, finding.Unclear: cyan}
+
+// FindingText is one finding as the text report has it, with its whole stack, to be pasted into a bug report.
+func FindingText(f finding.Finding) string {
+	var written strings.Builder
+	t := &text{Writer: bufio.NewWriter(&written), TextOptions: TextOptions{All: true}}
+	f.Curve = nil
+	t.finding(&f)
+	t.line("", "  id: %s", f.ID)
+	_ = t.Flush()
+	return strings.TrimSpace(written.String())
+}
 
 func (t *text) finding(f *finding.Finding) {
 	t.line("", "")
@@ -96,7 +108,11 @@ func place(f *finding.Finding) string {
 	if !strings.Contains(f.Evidence, f.OtherProcess) {
 		s += " in " + f.OtherProcess
 	}
-	return s + prefixed(", called by ", strings.TrimPrefix(f.Caller, site.Module+"!"))
+	s += prefixed(", called by ", strings.TrimPrefix(f.Caller, site.Module+"!"))
+	if caller := f.Stack[f.Blamed()]; f.Blamed() > 0 && caller.File != "" {
+		s += " (" + caller.Position() + ")"
+	}
+	return s
 }
 
 func (t *text) stack(frames []finding.Frame) {

@@ -90,6 +90,7 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	if t.All {
 		t.list("The rest:", rest, 0)
 	}
+	t.suspects(r.Suspects)
 	t.older(r.Older)
 	t.allocations(r.Allocations)
 	t.notes(r)
@@ -156,6 +157,22 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 	}
 	if shown < len(findings) {
 		t.line(dim, "  and %s more (--all)", humanize.Comma(int64(len(findings)-shown)))
+	}
+}
+
+func (t *text) suspects(suspects []finding.Suspect) {
+	if len(suspects) == 0 {
+		return
+	}
+	t.line("", "")
+	t.line(bold, finding.SuspectsTitle)
+	for i, s := range suspects {
+		if first := suspects[0].PID; first != suspects[len(suspects)-1].PID && (i == 0 || s.PID != suspects[i-1].PID) {
+			t.line("", "In %s:", finding.ProcessName(s.Process, s.PID))
+		}
+		if t.line("", "  %s", s); len(s.RootPath) > 0 {
+			t.line(dim, "    %s", strings.Join(s.RootPath, " → "))
+		}
 	}
 }
 

@@ -19,6 +19,8 @@ type Sight struct {
 	Missed map[string]string
 	// Finalizers is true if each object that a finalizer reaches is reported.
 	Finalizers bool
+	// Dumps is true of a source that has saved heaps, and nothing of the time between them.
+	Dumps bool
 	// Descriptors is set by a source whose handles are file descriptors. It also tells a thread's own end from its process's.
 	Descriptors DescriptorSight
 }

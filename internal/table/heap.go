@@ -22,6 +22,8 @@ type Snapshot struct {
 	Allocated int64 `parquet:"allocated_bytes,optional"`
 	// Complete is false if pieces of the snapshot were lost.
 	Complete bool `parquet:"complete"`
+	// Sampled is true if only some objects are stored. Objects and Bytes are then estimates.
+	Sampled bool `parquet:"sampled,optional" added:"true"`
 }
 
 // Values of heap_objects.generation, beyond 0 to 2.
@@ -44,6 +46,8 @@ type HeapObject struct {
 	Stack StackID `parquet:"stack_id,dict,optional"`
 	// FirstSnapshot is the earliest snapshot that held this same object, if objects could be followed.
 	FirstSnapshot int32 `parquet:"first_snapshot,delta,optional"`
+	// Unlisted is how many more objects like it the row stands for in a sampled snapshot.
+	Unlisted int32 `parquet:"unlisted,optional" added:"true"`
 }
 
 // HeapReference is one reference between two objects. A conditional weak table's key refers to its value.

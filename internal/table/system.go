@@ -66,7 +66,9 @@ const (
 	SeenByBoth = "both"
 	// SeenByListing: only what is open is listed, now and then.
 	SeenByListing = "listing"
-	NotSeen       = "off"
+	// SeenInDumps: there are saved heaps, and no events.
+	SeenInDumps = "dumps"
+	NotSeen     = "off"
 )
 
 // Values of process_sights.stacks.

@@ -27,6 +27,9 @@ type Dump struct {
 	// aligned counts the objects before the first gap among them. Edges name no source, so past a gap they belong to nobody.
 	aligned int64
 
+	// unlisted is empty, or says for each object how many more it stands for.
+	unlisted map[event.Address]int32
+
 	roots      []clr.Root
 	statics    []clr.Static
 	dependents []clr.Dependent
@@ -78,7 +81,7 @@ func (d *Dump) Add(e event.Event) {
 
 func (d *Dump) addNodes(nodes []clr.Node) {
 	if d.indexOf == nil {
-		d.indexOf = map[clr.TypeID]uint32{}
+		d.indexOf, d.unlisted = map[clr.TypeID]uint32{}, map[event.Address]int32{}
 	}
 	shapes := make([]shape, len(nodes))
 	for i, n := range nodes {
@@ -89,7 +92,10 @@ func (d *Dump) addNodes(nodes []clr.Node) {
 		}
 		shapes[i] = shape{int64(n.Size), uint32(n.Edges), typ}
 		d.Census.Add(objects.Object{Address: n.Address})
-		d.Bytes += int64(n.Size)
+		d.Bytes += int64(n.Size) * int64(1+n.Unlisted)
+		if n.Unlisted > 0 {
+			d.unlisted[n.Address], d.Objects = int32(n.Unlisted), d.Objects+int64(n.Unlisted)
+		}
 		d.claimed += n.Edges
 	}
 	d.shapes = append(d.shapes, shapes)
@@ -127,6 +133,7 @@ func (d *Dump) EachObject(generations []clr.GenerationRange, visit func(*objects
 			at = sort.Search(len(ranges), func(i int) bool { return ranges[i].Start > o.Address }) - 1
 		}
 		row.Address, row.TypeID, row.Size, row.Generation = int64(o.Address), int64(d.types[s.typ]), s.size, table.NoGeneration
+		row.Unlisted = d.unlisted[o.Address]
 		if within(o.Address) {
 			row.Generation = int32(ranges[at].Generation)
 		}

@@ -31,7 +31,10 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 			c.NotChecked = append(c.NotChecked, finding.Check{Resource: kind.Name, What: what, Reason: reason, Command: f.command(p, flags)})
 		}
 	}
-	const unrecorded = "no such events were recorded"
+	unrecorded := "no such events were recorded"
+	if p.Dumped() {
+		unrecorded = "a heap dump has no events"
+	}
 	switch {
 	case handles.Types != "":
 		check(resource.Handle, strings.ReplaceAll(handles.Types, ",", ", ")+" handles", true, "", "")
@@ -55,7 +58,7 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 		case kind == resource.Object:
 			check(kind, kind.Plural, f.comparedHeap(p), "that takes two whole heap snapshots", f.snapshotFlag(p))
 		case kind == resource.Assembly:
-			check(kind, kind.Plural, p.SawAssemblies, unrecorded, "")
+			check(kind, kind.Plural, p.SawAssemblies && !p.Dumped(), unrecorded, "")
 		default:
 			check(kind, kind.Plural, p.Sees(kind), unrecorded, "")
 		}
@@ -86,6 +89,9 @@ func (f *Facts) comparedHeap(p *load.Process) bool {
 
 // snapshotFlag asks for about five snapshots in a run as long as this one.
 func (f *Facts) snapshotFlag(p *load.Process) string {
+	if p.Dumped() {
+		return "--snapshot-every 1m "
+	}
 	lasted := time.Duration(p.End - p.Sights[resource.Handle.Name].Nanos)
 	return fmt.Sprint("--snapshot-every ", max(time.Second, (lasted/5).Truncate(time.Second)), " ")
 }
@@ -101,6 +107,8 @@ func (f *Facts) command(p *load.Process, flags string) string {
 	m, target := f.Manifest(), fmt.Sprint("--pid ", p.PID)
 	relaunch := !p.Attached && (p.Exited || len(m.Inputs) == 0) && m.Settings["pid"]+m.Settings["name"] == ""
 	switch {
+	case p.PID < 0:
+		target = "--pid PID"
 	case relaunch && !m.Redacted && inertText.MatchString(p.CommandLine):
 		target = "--"
 		for _, word := range argument.FindAllString(p.CommandLine, -1) {

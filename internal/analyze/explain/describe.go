@@ -88,10 +88,11 @@ func (it *item) finalizerTeeth() (points []finding.Point) {
 	for _, index := range slices.Sorted(maps.Keys(released)) {
 		gc, n := it.process.GCs[index], released[index]
 		for i := int64(1); i <= slope; i++ {
-			points = append(points, finding.Point{Nanos: from + (gc.Nanos-from)*i/slope, Floor: n * (i - 1) / slope, Peak: n * i / slope, Value: n * i / slope})
+			points = append(points, finding.Point{Nanos: from + (gc.Nanos-from)*i/slope, Floor: n * (i - 1) / slope, Peak: n * i / slope, Value: n * i / slope, Basis: finding.Assumed})
 		}
+		points[len(points)-1].Basis = finding.Released
 		from = gc.Nanos + gc.DurationNanos
-		points = append(points, finding.Point{Nanos: from, Peak: n})
+		points = append(points, finding.Point{Nanos: from, Peak: n, Basis: finding.Assumed})
 	}
 	return points
 }

@@ -88,7 +88,11 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 			return nil, err
 		}
 		items = append(items, found...)
-		report.Older = append(report.Older, older(p)...)
+		suspects, err := f.suspects(loaded, found)
+		if err != nil {
+			return nil, err
+		}
+		report.Suspects, report.Older = append(report.Suspects, suspects...), append(report.Older, older(p)...)
 		report.Allocations = append(report.Allocations, allocationSites(p)...)
 		if len(p.Intervals)+len(p.GCs)+len(p.OSHandles) > 0 {
 			report.Timelines = append(report.Timelines, timeline(p))
@@ -158,8 +162,13 @@ func (f *Facts) summary() finding.Trace {
 		ID: m.ID, Records: m.Records, LostEvents: m.LostEvents, Complete: m.Complete, Recording: f.Recording(),
 		Source: m.Source, Host: m.Host, Start: m.Start, DurationNanos: m.DurationNanos,
 	}
+	if !slices.ContainsFunc(f.Processes, func(p *load.Process) bool { return len(p.Sights) > 0 && !p.Dumped() }) {
+		for _, h := range f.heaps {
+			t.Dumps += len(h.Snapshots)
+		}
+	}
 	if f.Window != nil {
-		t.Window = f.Window.Label
+		t.Window, t.FromNanos, t.ToNanos = f.Window.Label, f.Window.From, min(f.Window.To, m.DurationNanos)
 	}
 	return t
 }

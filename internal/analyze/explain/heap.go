@@ -9,6 +9,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/site"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
@@ -87,6 +88,25 @@ func (f *Facts) addHeapFindings(p *site.Process, items []*item) ([]*item, error)
 		}
 	}
 	return items, nil
+}
+
+// suspects looks into a heap that there is nothing to compare with. That of a launch too short for a second is not worth the lines.
+func (f *Facts) suspects(p *load.Process, found []*item) (_ []finding.Suspect, err error) {
+	h := f.heaps[p.Process]
+	if h == nil || f.comparedHeap(p) || f.Window != nil || f.Manifest().Settings["snapshots-unasked"] != "" {
+		return nil, nil
+	}
+	if h.graph == nil {
+		if h.graph, err = h.Graph(0); err != nil {
+			return nil, err
+		}
+	}
+	// A dump is brought to be looked into. Beside a recording's findings, only something large adds to them.
+	const large = 1 << 20
+	return slices.DeleteFunc(h.graph.Suspects(), func(s finding.Suspect) bool {
+		explained := slices.ContainsFunc(found, func(it *item) bool { return it.Verdict.NeedsAttention() && slices.Equal(it.RootPath, s.RootPath) })
+		return !p.Dumped() && (explained || s.Kind != finding.Subscribers && s.Bytes < large)
+	}), nil
 }
 
 func keptByTimers(g heap.Growth) bool { return g.Shape == heap.Timer && !g.Queued }

@@ -30,7 +30,7 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 			it.PerByte = float64(g.Growth()) / float64(bytes)
 		}
 		for i, n := range g.Counts {
-			it.Curve = append(it.Curve, finding.Point{Nanos: g.Snapshots[i].Nanos, Floor: n, Peak: n, Value: n})
+			it.Curve = append(it.Curve, finding.Point{Nanos: g.Snapshots[i].Nanos, Floor: n, Peak: n, Value: n, Basis: finding.Snapshot})
 		}
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
@@ -41,7 +42,11 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 	for _, p := range f.Processes {
 		notes = append(notes, bystanderNotes(p)...)
 		if h := f.heaps[p.Process]; h != nil && len(h.Whole()) < len(h.Snapshots) {
-			notes = append(notes, fmt.Sprintf("Heap snapshots of %s that lost pieces, and are not used: %d of %d.", p, len(h.Snapshots)-len(h.Whole()), len(h.Snapshots)))
+			fault := map[bool]string{false: "lost pieces", true: "stop at dotnet-gcdump's limit of 10 million objects"}[p.Dumped()]
+			notes = append(notes, fmt.Sprintf("Heap snapshots of %s that %s, and are not compared: %d of %d.", p, fault, len(h.Snapshots)-len(h.Whole()), len(h.Snapshots)))
+		}
+		if h := f.heaps[p.Process]; h != nil && slices.ContainsFunc(h.Snapshots, func(s heap.Snapshot) bool { return s.Sampled }) {
+			notes = append(notes, fmt.Sprintf("The heap of %s is sampled, so its counts and sizes are estimates. dotnet-gcdump does not sample.", p))
 		}
 	}
 	return notes, judgeable
@@ -74,13 +79,15 @@ func wouldShow(p *load.Process) bool {
 func (f *Facts) blindness() string {
 	some := func(test func(*load.Process) bool) bool { return slices.ContainsFunc(f.Processes, test) }
 	const none = "This trace has no handle events"
-	switch sighted := some(func(p *load.Process) bool { return sawHandles(p) || wouldShow(p) }); {
+	switch sighted := some(func(p *load.Process) bool { return sawHandles(p) || wouldShow(p) || p.Dumped() && f.comparedHeap(p) }); {
 	case f.interrupted():
 		return "The import did not finish: it was stopped, or ran out of disk. Run it again: `" + f.importCommand() + "`."
 	case sighted && f.Window != nil && !some(f.actedInWindow):
 		return "Nothing was opened " + f.Window.Label + "."
 	case sighted:
 		return ""
+	case some((*load.Process).Dumped):
+		return "Growth takes two whole dumps of one run of a process. Repeat the repro, take another, and name them all, oldest first: `leaktrace report FIRST.gcdump SECOND.gcdump`."
 	case f.Recording():
 		return "No handle event of the target has been stored yet."
 	case !f.Manifest().Complete:

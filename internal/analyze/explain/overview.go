@@ -47,6 +47,11 @@ func allocationSites(p *site.Process) []finding.AllocationSite {
 			sums[key] = sum
 		}
 	}
+	// A sample counts again what the exact figures hold.
+	maps.DeleteFunc(sums, func(key, _ finding.AllocationSite) bool {
+		_, exact := sums[finding.AllocationSite{PID: key.PID, Site: key.Site, Type: key.Type}]
+		return key.Sampled && exact
+	})
 	return slices.SortedFunc(maps.Values(sums), func(a, b finding.AllocationSite) int {
 		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.Type, b.Type))
 	})

@@ -93,7 +93,7 @@ func (w *walk) census(earlier []Snapshot) census {
 			continue
 		}
 		f := &c.byClass[w.class[o]]
-		f.count++
+		f.count += g.weight(o)
 		f.bytes += g.size[o]
 		born, first := len(earlier), g.firstSnapshot.at(o)
 		for first != 0 && born > 0 && first <= earlier[born-1].Number {
@@ -101,9 +101,9 @@ func (w *walk) census(earlier []Snapshot) census {
 		}
 		f.born[born]++
 		if holder := w.holder[o]; holder == none {
-			f.rooted++
+			f.rooted += g.weight(o)
 		} else if w.class[holder] >= w.class[o] {
-			f.linked++
+			f.linked += g.weight(o)
 		}
 	}
 	for id, f := range c.byClass {

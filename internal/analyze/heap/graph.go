@@ -19,9 +19,9 @@ type Graph struct {
 	address, size []int64
 	typeOf        []typeIndex
 	generation    []int8
-	// stack and firstSnapshot stay empty for as long as every value is 0.
-	stack         sparse[table.StackID]
-	firstSnapshot sparse[int32]
+	// These stay empty for as long as every value is 0.
+	stack                   sparse[table.StackID]
+	firstSnapshot, unlisted sparse[int32]
 	// placed is true if the trace holds the generations' bounds.
 	placed bool
 
@@ -36,13 +36,19 @@ type Graph struct {
 
 // root is a row of heap_roots whose object is in the graph.
 type root struct {
-	kind, name  string
-	handle      table.HandleID
-	isHandle    bool
-	object, key object
+	kind, name        string
+	handle            table.HandleID
+	isHandle, keyless bool
+	object, key       object
 }
 
-func (r *root) keepsAlive() bool { return r.kind != table.RootWeak && r.kind != table.RootDependent }
+// A dependent handle keeps its value through its key, but a saved dump has lost the keys.
+func (r *root) keepsAlive() bool {
+	return r.kind != table.RootWeak && (r.kind != table.RootDependent || r.keyless)
+}
+
+// weight is how many objects one stands for. Its size is already theirs.
+func (g *Graph) weight(o object) int64 { return 1 + int64(g.unlisted.at(o)) }
 
 func (g *Graph) count() int32 { return int32(len(g.address)) }
 

@@ -39,9 +39,14 @@ type Snapshot struct {
 	Bytes      int64 `json:"bytes"`
 	// Complete is false if pieces were lost. Such a snapshot is never compared with another.
 	Complete bool `json:"complete"`
+	// Sampled is true if the counts and bytes are estimates from some of the objects.
+	Sampled bool `json:"sampled,omitempty"`
 
 	references, allocated int64
 }
+
+// Timed is false for a dump that another tool saved, whose pause is not known, and whose time may not be.
+func (s Snapshot) Timed() bool { return s.PauseNanos > 0 }
 
 // Open returns a Heap for each process that has a snapshot, in order of first snapshot.
 func Open(r *trace.Reader, owners stacks.Ownership) ([]*Heap, error) {
@@ -55,7 +60,7 @@ func Open(r *trace.Reader, owners stacks.Ownership) ([]*Heap, error) {
 		}
 		h.Snapshots = append(h.Snapshots, Snapshot{
 			Number: row.Snapshot, Nanos: row.Nanos, PauseNanos: row.PauseNanos, Objects: row.Objects, Bytes: row.Bytes,
-			Complete: row.Complete, references: row.References, allocated: row.Allocated,
+			Complete: row.Complete, Sampled: row.Sampled, references: row.References, allocated: row.Allocated,
 		})
 	})
 	if err != nil || heaps == nil {

@@ -22,6 +22,7 @@ type objectRow struct {
 	Generation    int32         `parquet:"generation"`
 	Stack         table.StackID `parquet:"stack_id"`
 	FirstSnapshot int32         `parquet:"first_snapshot"`
+	Unlisted      int32         `parquet:"unlisted"`
 }
 
 type referenceRow struct {
@@ -114,6 +115,9 @@ type loader struct {
 
 func newLoader(h *Heap, s Snapshot) *loader {
 	objects, references := max(0, min(s.Objects, maxReserved)), max(0, min(s.references, maxReserved))
+	if s.Sampled {
+		objects = min(objects, references)
+	}
 	return &loader{from: make([]object, 0, references), Graph: &Graph{
 		Snapshot: s, heap: h, address: make([]int64, 0, objects), size: make([]int64, 0, objects),
 		typeOf: make([]typeIndex, 0, objects), generation: make([]int8, 0, objects), targets: make([]object, 0, references),
@@ -123,8 +127,9 @@ func newLoader(h *Heap, s Snapshot) *loader {
 func (l *loader) addObject(row *objectRow) {
 	l.stack.set(l.count(), row.Stack, cap(l.address))
 	l.firstSnapshot.set(l.count(), row.FirstSnapshot, cap(l.address))
+	l.unlisted.set(l.count(), row.Unlisted, cap(l.address))
 	l.address = append(l.address, row.Address)
-	l.size = append(l.size, row.Size)
+	l.size = append(l.size, row.Size*int64(1+row.Unlisted))
 	l.typeOf = append(l.typeOf, l.heap.types.index(row.TypeID))
 	l.generation = append(l.generation, int8(row.Generation))
 	l.placed = l.placed || row.Generation != table.NoGeneration
@@ -138,7 +143,7 @@ func (l *loader) addReference(row *referenceRow) {
 
 func (l *loader) addRoot(row *table.HeapRoot) {
 	if o := l.index.find(row.Address); o != none {
-		l.roots = append(l.roots, root{kind: row.Kind, name: row.Name, handle: row.HandleID, isHandle: row.Handle != 0, object: o, key: l.index.find(row.Key)})
+		l.roots = append(l.roots, root{kind: row.Kind, name: row.Name, handle: row.HandleID, isHandle: row.Handle != 0, keyless: row.Key == 0 && row.Handle == 0, object: o, key: l.index.find(row.Key)})
 	}
 }
 

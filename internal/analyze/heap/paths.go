@@ -23,7 +23,7 @@ const Unrooted = "none"
 var rootLabels = map[string]string{
 	table.RootStatic: "unnamed static", table.RootThreadStatic: "thread static", table.RootStack: "local variable",
 	table.RootFinalizer: "finalizer queue", table.RootStrong: "strong GC handle", table.RootPinned: "pinned GC handle",
-	table.RootCOM: "COM reference", Unrooted: "no root",
+	table.RootCOM: "COM reference", table.RootDependent: "conditional weak table", Unrooted: "no root",
 }
 
 func (r Root) String() string {
@@ -40,7 +40,7 @@ func (r Root) String() string {
 // rootOrder ranks roots by how much they explain. Whatever one rank reaches, the next leaves alone.
 var rootOrder = []string{
 	table.RootStatic, table.RootThreadStatic, table.RootStrong, table.RootPinned,
-	table.RootCOM, table.RootOther, table.RootStack, table.RootFinalizer,
+	table.RootCOM, table.RootOther, table.RootStack, table.RootFinalizer, table.RootDependent,
 }
 
 // rootPaths returns the walk that says why each object is alive.
@@ -68,7 +68,7 @@ func (g *Graph) walkFromRoots(c *classes) *walk {
 	w.spreadShortOfTimers()
 	for _, kind := range rootOrder {
 		for _, r := range roots {
-			if r.kind == kind {
+			if r.kind == kind && r.keepsAlive() {
 				w.reach(r.object, none, c.ofRoot(Root{r.kind, r.name}))
 			}
 		}
@@ -109,8 +109,10 @@ func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 // pins such arrays among the large objects, and later runtimes make them on the pinned heap.
 func (g *Graph) storesStatics(r *root) bool {
 	generation := g.generation[r.object]
+	// A saved dump has no generations.
+	large := generation == table.LargeObjects || !g.placed
 	return g.typeAt(r.object).name == "System.Object[]" &&
-		(r.kind == table.RootPinned && generation == table.LargeObjects || r.isHandle && r.keepsAlive() && generation == table.PinnedHeap)
+		(r.kind == table.RootPinned && large || r.isHandle && r.keepsAlive() && generation == table.PinnedHeap)
 }
 
 // internal is true for a class that is part of the collection or delegate above it.

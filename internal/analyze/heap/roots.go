@@ -61,7 +61,9 @@ func (g *Graph) Roots(target string, limit int) (*Roots, error) {
 	groups := w.groupByPath(s.objects)
 	result := &Roots{Subject: s.Subject, Paths: []Path{}, AlsoHeldBy: w.otherHolders(s)}
 	for _, group := range groups[min(limit, len(groups)):] {
-		result.Omitted += int64(len(group))
+		for _, o := range group {
+			result.Omitted += g.weight(o)
+		}
 	}
 	groups = groups[:min(limit, len(groups))]
 	groupOf := slices.Repeat([]int32{none}, int(g.count()))
@@ -125,9 +127,9 @@ type tracer struct {
 // path describes the way to objects whose paths read the same.
 func (w *tracer) path(objects []object) Path {
 	g, first := w.graph, objects[0]
-	p := Path{Root: Root{Kind: Unrooted}, Count: int64(len(objects))}
+	p := Path{Root: Root{Kind: Unrooted}}
 	for _, o := range objects {
-		p.Bytes += g.size[o]
+		p.Count, p.Bytes = p.Count+g.weight(o), p.Bytes+g.size[o]
 	}
 	if w.class[first] == none {
 		p.Steps = []Step{{Type: g.typeAt(first).name, Own: g.typeAt(first).own}}
@@ -143,7 +145,7 @@ func (w *tracer) path(objects []object) Path {
 func (w *tracer) countSteps(objects []object) []Step {
 	g := w.graph
 	var steps []Step
-	stepOf := map[int32]int{}
+	stepOf, lists := map[int32]int{}, map[int]int64{}
 	for _, o := range objects {
 		if _, known := stepOf[w.class[o]]; !known {
 			for n, id := range w.shown(w.class[o]) {
@@ -155,17 +157,25 @@ func (w *tracer) countSteps(objects []object) []Step {
 		for below := object(none); o != none && w.passedBy[o] != objects[0]; below, o = o, w.holder[o] {
 			w.passedBy[o] = objects[0]
 			n, shown := stepOf[w.class[o]]
-			// A delegate that holds a list of others is the list, not a subscription.
-			if !shown || g.typeAt(o).delegate && below != none && g.typeAt(below).array {
+			if !shown {
 				continue
 			}
 			step, holder := &steps[n], w.holder[o]
-			step.Count++
+			// A delegate that holds a list of others is the list, not a subscription.
+			if g.typeAt(o).delegate && below != none && g.typeAt(below).array {
+				lists[n] += g.weight(o)
+				step.Example = cmp.Or(step.Example, Address(g.address[o]))
+				continue
+			}
+			step.Count += g.weight(o)
 			step.Example = Address(g.address[o])
 			// Holders' classes come before their objects' own, unless the path was folded here.
 			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate && !g.typeAt(o).array
 			step.Dependent = step.Dependent || w.dependent[[2]object{holder, o}]
 		}
+	}
+	for n, count := range lists {
+		steps[n].Count = cmp.Or(steps[n].Count, count)
 	}
 	return steps
 }

@@ -54,11 +54,11 @@ func (g *Graph) selectObjects(target string) (*selection, error) {
 	}
 	for o := range g.count() {
 		if s.has(o) {
-			s.Count++
+			s.Count += g.weight(o)
 			s.Bytes += g.size[o]
 		}
 	}
-	s.objects = make([]object, 0, s.Count)
+	s.objects = make([]object, 0, min(s.Count, int64(g.count())))
 	for o := range g.count() {
 		if s.has(o) {
 			s.objects = append(s.objects, o)

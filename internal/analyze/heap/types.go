@@ -43,6 +43,7 @@ type sizeRow struct {
 	TypeID     int64 `parquet:"type_id"`
 	Size       int64 `parquet:"size"`
 	Generation int32 `parquet:"generation"`
+	Unlisted   int32 `parquet:"unlisted"`
 }
 
 func (*sizeRow) Table() string { return new(table.HeapObject).Table() }
@@ -116,8 +117,8 @@ func (h *Heap) tally(t *Types) error {
 			}
 			generation := min(uint32(row.Generation), uint32(len(generationNames)-1))
 			for _, y := range [...]*Tally{&t.Types[typ], &t.Generations[generation]} {
-				y.Counts[column]++
-				y.Bytes[column] += row.Size
+				y.Counts[column] += int64(1 + row.Unlisted)
+				y.Bytes[column] += row.Size * int64(1+row.Unlisted)
 			}
 		}),
 		trace.Scan(h.reader, func(row *table.HeapRoot) {

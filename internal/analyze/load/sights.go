@@ -29,6 +29,9 @@ func (p *Process) ManagedOnly() bool {
 	return p.Sights[resource.Handle.Name].Stacks == table.ManagedStacks
 }
 
+// Dumped is true if all that is known of the process is heaps that another tool saved.
+func (p *Process) Dumped() bool { return p.Sights[resource.Object.Name].Method == table.SeenInDumps }
+
 // Sees is true if the process's source would have reported each open of a kind.
 func (p *Process) Sees(kind *resource.Kind) bool {
 	method := p.Sights[kind.Name].Method

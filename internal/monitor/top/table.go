@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	nameWidth, sparkWidth = 15, 12
-	growthFormat          = "%-15s %-*s %12s %9s"
+	nameWidth, sparkWidth = 15, 10
+	growthFormat          = "%-15s %-*s %12s %8s"
 )
 
 // columns leaves out the counters that this system does not have.

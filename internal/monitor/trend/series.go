@@ -148,7 +148,14 @@ func (sc *scale) judge(unit int64) Judgement {
 	if rise == 0 {
 		return Judgement{Trend: Steady}
 	}
-	j := Judgement{Trend: Unclear, Rise: rise * unit, Over: time.Duration(last.end - first.end), Settled: len(sc.spans) == spansPerScale}
+	// The rate counts from when the count last stood at its old level.
+	began := first.end
+	for _, sp := range sc.spans[:len(sc.spans)-1] {
+		if sp.last <= first.last {
+			began = sp.end
+		}
+	}
+	j := Judgement{Trend: Unclear, Rise: rise * unit, Over: time.Duration(last.end - began), Settled: len(sc.spans) == spansPerScale}
 	if ruling.Growing {
 		j.Trend = Growing
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // memoryUnit is the growth of a process's memory that weighs as much as one handle.
-const memoryUnit = 1 << 20
+const memoryUnit = 4 << 20
 
 // Process is the latest reading of a process, and its history.
 type Process struct {

@@ -10,13 +10,14 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/finding"
 	"leaktrace/internal/safe/plain"
 )
 
 func typeName(name string) string { return plain.Text(heap.ShortName(name)) }
 
 func process(p heap.Process) string {
-	return fmt.Sprintf("%s (pid %d)", plain.Text(cmp.Or(p.Name, "process")), p.PID)
+	return finding.ProcessName(plain.Text(cmp.Or(p.Name, "process")), p.PID)
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
@@ -39,6 +40,8 @@ func plural(count int64, noun string) string {
 	return humanize.Comma(count) + " " + noun
 }
 
+const sampledNote = "The heap is sampled, so counts and sizes are estimates."
+
 // subject opens the answer to a question about some objects.
 func subject(w io.Writer, s heap.Subject) {
 	what := humanize.Comma(s.Count) + " × " + plain.Text(s.Type)
@@ -48,6 +51,9 @@ func subject(w io.Writer, s heap.Subject) {
 	fmt.Fprintf(w, "%s, in snapshot %d of %s\n", what, s.Snapshot.Number, process(s.Process))
 	if !s.Snapshot.Complete {
 		fmt.Fprintln(w, "This snapshot is incomplete: objects, references and roots may be missing.")
+	}
+	if s.Snapshot.Sampled {
+		fmt.Fprintln(w, sampledNote)
 	}
 }
 

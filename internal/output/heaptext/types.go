@@ -54,8 +54,11 @@ func Types(w io.Writer, types *heap.Types, options TypesOptions) {
 	for _, s := range types.Snapshots {
 		paused, longest = paused+s.PauseNanos, max(longest, s.PauseNanos)
 	}
-	fmt.Fprintf(w, "%s: %s, which paused it for %s", process(types.Process), plural(int64(len(types.Snapshots)), "snapshot"), finding.Span(paused))
-	if len(types.Snapshots) > 1 {
+	fmt.Fprintf(w, "%s: %s", process(types.Process), plural(int64(len(types.Snapshots)), "snapshot"))
+	if paused > 0 {
+		fmt.Fprintf(w, ", which paused it for %s", finding.Span(paused))
+	}
+	if paused > 0 && len(types.Snapshots) > 1 {
 		fmt.Fprintf(w, " in all and %s at most", finding.Span(longest))
 	}
 	fmt.Fprint(w, "\n\n")
@@ -95,7 +98,9 @@ func (t *typesTable) header() {
 	if t.Bytes {
 		other = "objects"
 	}
-	t.add("", times...)
+	if slices.ContainsFunc(t.Snapshots, heap.Snapshot.Timed) {
+		t.add("", times...)
+	}
 	t.add("", append(numbers, t.withChanges("change", other, "change", "retained")...)...)
 }
 
@@ -163,7 +168,10 @@ func (t *typesTable) notes(w io.Writer) {
 		}
 		fmt.Fprintln(w)
 	}
+	if slices.ContainsFunc(t.Snapshots, func(s heap.Snapshot) bool { return s.Sampled }) {
+		fmt.Fprintln(w, "\n"+sampledNote)
+	}
 	if t.From == t.To {
-		fmt.Fprintln(w, "\nGrowth shows between two complete snapshots: record with --snapshot-every.")
+		fmt.Fprintln(w, "\nGrowth shows between two complete snapshots: record with --snapshot-every, or name several dumps.")
 	}
 }

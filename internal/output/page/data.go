@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/safe/plain"
@@ -17,7 +19,11 @@ const maxPoints = 1200
 
 // data is what the scripts read. Times are in seconds since the trace began.
 type data struct {
-	Duration  float64   `json:"duration"`
+	Duration float64 `json:"duration"`
+	// Window is the time that the report keeps to, if that is not all of it.
+	Window []float64 `json:"window,omitempty"`
+	// Dumps is true if the times only give the order of saved heaps.
+	Dumps     bool      `json:"dumps,omitempty"`
 	Marks     []mark    `json:"marks,omitempty"`
 	Processes []process `json:"processes,omitempty"`
 	// Curves has one entry for each card.
@@ -32,6 +38,9 @@ type mark struct {
 
 type process struct {
 	Name string `json:"name"`
+	// Key stands for it in the address, and Verdict is its worst, if it has a card.
+	Key     table.ProcessKey `json:"key"`
+	Verdict finding.Verdict  `json:"verdict,omitempty"`
 	// First and Last bound the process's activity.
 	First  float64 `json:"first"`
 	Last   float64 `json:"last"`
@@ -43,8 +52,10 @@ type process struct {
 
 // total is one chart of a process's timeline. The system's own count has no resource.
 type total struct {
-	Title    string  `json:"title"`
-	Series   *series `json:"series"`
+	Title  string  `json:"title"`
+	Series *series `json:"series"`
+	// Split squares the last count with the findings.
+	Split    string `json:"split,omitempty"`
 	resource string
 }
 
@@ -62,16 +73,19 @@ type series struct {
 	Value []int64   `json:"value"`
 	Floor []int64   `json:"floor"`
 	Peak  []int64   `json:"peak"`
+	// Style is "dots" or "bars" if nothing is known of the time between the points.
+	Style string `json:"style,omitempty"`
 }
 
 func seconds(nanos int64) float64 { return float64(nanos) / float64(time.Second) }
 
 // newSeries merges neighbours down to maxPoints, keeping their extremes so that no spike is lost.
 func newSeries(points []finding.Point) *series {
+	points = slices.DeleteFunc(slices.Clone(points), func(p finding.Point) bool { return p.Basis == finding.Assumed })
 	if len(points) == 0 {
 		return nil
 	}
-	s := &series{}
+	s := &series{Style: map[finding.Basis]string{finding.Snapshot: "dots", finding.Released: "bars"}[points[0].Basis]}
 	for span := range slices.Chunk(points, (len(points)+maxPoints-1)/maxPoints) {
 		merged := span[len(span)-1]
 		for _, p := range span {
@@ -83,21 +97,71 @@ func newSeries(points []finding.Point) *series {
 	return s
 }
 
+// within keeps the points of a report's window. A finding's curve has only what was opened there, so its next point is its count at the end.
+func within(t finding.Trace, points []finding.Point, isFinding bool) (kept []finding.Point) {
+	if t.Window == "" {
+		return points
+	}
+	for _, p := range points {
+		if p.Nanos > t.ToNanos {
+			if p.Nanos = t.ToNanos; isFinding && p.Basis == finding.Counted {
+				kept = append(kept, p)
+			}
+			break
+		} else if p.Nanos >= t.FromNanos {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+// split says where a total's last count is, since findings are only a part of it.
+func split(findings []finding.Finding, key table.ProcessKey, kind string, last int64) string {
+	var listed, others int64
+	for _, f := range findings {
+		if f.ProcessKey != key {
+			continue
+		}
+		held := map[bool]*int64{true: &listed, false: &others}[f.Noteworthy()]
+		for _, part := range append([]finding.Part{{Resource: f.Resource, Count: f.Outstanding}}, f.Parts...) {
+			if part.Resource == kind {
+				*held += part.Count
+			}
+		}
+	}
+	// A finding that was counted from the heap, or by the system, is no part of this total.
+	if last == 0 || listed+others > last {
+		return ""
+	}
+	return fmt.Sprintf("%s at the end: %s in findings, %s at other sites, %s that the runtime or the system keeps for itself",
+		humanize.Comma(last), humanize.Comma(listed), humanize.Comma(others), humanize.Comma(last-listed-others))
+}
+
 func processName(name string, pid int32) string {
+	if pid < 0 {
+		return plain.Text(name)
+	}
 	return fmt.Sprintf("%s (%d)", cmp.Or(plain.Text(name), "process"), pid)
 }
 
-func newProcess(t finding.Timeline) process {
-	p := process{Name: processName(t.Process, t.PID), Totals: []total{}}
+func newProcess(report *finding.Report, t finding.Timeline) process {
+	p := process{Name: processName(t.Process, t.PID), Key: t.ProcessKey, Totals: []total{}}
 	for _, kind := range resource.All {
-		if s := newSeries(t.Totals[kind.Name]); s != nil {
-			p.Totals = append(p.Totals, total{kind.Chart, s, kind.Name})
+		if s := newSeries(within(report.Trace, t.Totals[kind.Name], false)); s != nil {
+			chart := total{Title: kind.Chart, Series: s, resource: kind.Name}
+			if report.Trace.Window == "" && report.Suppressed == 0 {
+				chart.Split = split(report.Findings, t.ProcessKey, kind.Name, s.Value[len(s.Value)-1])
+			}
+			p.Totals = append(p.Totals, chart)
 		}
 	}
-	if s := newSeries(t.OSHandles); s != nil {
+	if s := newSeries(within(report.Trace, t.OSHandles, false)); s != nil {
 		p.Totals = append(p.Totals, total{Title: "Handles, as the system counts them", Series: s})
 	}
 	for _, gc := range t.GCs {
+		if w := report.Trace; w.Window != "" && (gc.Nanos < w.FromNanos || gc.Nanos > w.ToNanos) {
+			continue
+		}
 		if gc.Snapshot {
 			p.Snapshots = append(p.Snapshots, seconds(gc.Nanos))
 		} else {
@@ -129,15 +193,21 @@ func (s *series) holdUntil(end float64) {
 
 func newData(report *finding.Report, cards []card) data {
 	d := data{Duration: seconds(report.Trace.DurationNanos), Flame: newFlame(report.Findings)}
+	if d.Dumps = report.Trace.Dumps > 0; report.Trace.Window != "" {
+		d.Window = []float64{seconds(report.Trace.FromNanos), seconds(report.Trace.ToNanos)}
+	}
 	for _, m := range report.Marks {
 		d.Marks = append(d.Marks, mark{plain.Text(m.Name), seconds(m.Nanos)})
 	}
 	var keys []table.ProcessKey
-	for _, t := range report.Timelines {
-		keys, d.Processes = append(keys, t.ProcessKey), append(d.Processes, newProcess(t))
+	for _, t := range byConcern(report, report.Timelines, func(t finding.Timeline) table.ProcessKey { return t.ProcessKey }) {
+		keys, d.Processes = append(keys, t.ProcessKey), append(d.Processes, newProcess(report, t))
 	}
 	for _, c := range cards {
-		shown := curve{Series: newSeries(c.Curve), Verdict: c.Verdict, Process: slices.Index(keys, c.ProcessKey)}
+		shown := curve{Series: newSeries(within(report.Trace, c.Curve, true)), Verdict: c.Verdict, Process: slices.Index(keys, c.ProcessKey)}
+		if shown.Process >= 0 {
+			d.Processes[shown.Process].Verdict = cmp.Or(d.Processes[shown.Process].Verdict, c.Verdict)
+		}
 		if c.Verdict.NeedsAttention() && shown.Series != nil && shown.Process >= 0 && !d.Processes[shown.Process].totals(c.Resource) {
 			shown.Title = plain.Text(c.Kind() + " from " + cmp.Or(c.Site, "an unknown site"))
 		}

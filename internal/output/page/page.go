@@ -14,6 +14,7 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
 )
 
 var (
@@ -33,12 +34,14 @@ var (
 	chartsScript string
 	//go:embed assets/flame.js
 	flameScript string
+	//go:embed assets/address.js
+	addressScript string
 )
 
 // Write writes the page, with a table for each of the heaps.
 func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
 	v := newView(report)
-	for _, h := range heaps {
+	for _, h := range byConcern(report, heaps, func(h *heap.Heap) table.ProcessKey { return h.Key }) {
 		shown, err := newHeapView(h)
 		if err != nil {
 			return err
@@ -50,7 +53,7 @@ func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
 		return err
 	}
 	style := uplotStyle + pageStyle
-	script := "/*\n" + uplotLicence + "*/\n" + uplotScript + pageScript + chartsScript + flameScript
+	script := "/*\n" + uplotLicence + "*/\n" + uplotScript + pageScript + chartsScript + flameScript + addressScript
 	out := bufio.NewWriter(w)
 	err = templates.Execute(out, struct {
 		view

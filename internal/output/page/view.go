@@ -11,7 +11,9 @@ import (
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/output"
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/table"
 )
 
 // Limits that keep a machine-wide trace quick to open. The page says how many it left out.
@@ -35,8 +37,9 @@ var functions = template.FuncMap{
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
 	// code splits text at backticks: the odd pieces are commands.
-	"code": func(text string) []string { return strings.Split(plain.Text(text), "`") },
-	"odd":  func(i int) bool { return i%2 == 1 },
+	"code":          func(text string) []string { return strings.Split(plain.Text(text), "`") },
+	"suspectsTitle": func() string { return finding.SuspectsTitle },
+	"odd":           func(i int) bool { return i%2 == 1 },
 }
 
 // capped is the start of a list and the rest of it.
@@ -50,10 +53,41 @@ func capAt[T any](limit int, all []T) capped[T] {
 // card is a finding that is shown in full.
 type card struct {
 	finding.Finding
-	Index  int
+	Index int
+	// Anchor is the same in every report of the same bug.
+	Anchor string
 	Open   bool
-	Frames capped[finding.Frame]
+	Frames capped[stackFrame]
 }
+
+// stackFrame is a frame, and whether it is the line to change.
+type stackFrame struct {
+	finding.Frame
+	Blamed bool
+}
+
+func newCard(f finding.Finding, index int) card {
+	c := card{Finding: f, Index: index, Anchor: "finding-" + f.ID, Open: f.Verdict.NeedsAttention() && index < maxSummary}
+	var frames []stackFrame
+	for i, frame := range f.Stack {
+		frames = append(frames, stackFrame{frame, i == f.Blamed()})
+	}
+	c.Frames = capAt(max(maxFrames, f.Blamed()+1), frames)
+	return c
+}
+
+// Lead is the line to change, and Helper the site beneath it if that is another.
+func (c card) Lead() finding.Frame { return c.Stack[c.Blamed()] }
+
+func (c card) Helper() *finding.Frame {
+	if c.Blamed() == 0 {
+		return nil
+	}
+	return &c.Stack[0]
+}
+
+// Text is what the Copy button takes.
+func (c card) Text() string { return output.FindingText(c.Finding) }
 
 // Stacks counts the distinct chains of functions that left something.
 func (c card) Stacks() int {
@@ -91,12 +125,16 @@ func (v view) HasPlateau() bool {
 func newView(report *finding.Report) view {
 	var cards, suspects []card
 	var quiet []finding.Finding
+	anchors := map[string]int{}
 	for _, f := range report.Findings {
 		if !f.Noteworthy() {
 			quiet = append(quiet, f)
 			continue
 		}
-		c := card{f, len(cards), f.Verdict.NeedsAttention() && len(cards) < maxSummary, capAt(maxFrames, f.Stack)}
+		c := newCard(f, len(cards))
+		if anchors[c.Anchor]++; anchors[c.Anchor] > 1 {
+			c.Anchor += fmt.Sprint("-", anchors[c.Anchor])
+		}
 		cards = append(cards, c)
 		if f.Verdict.NeedsAttention() {
 			suspects = append(suspects, c)
@@ -107,18 +145,34 @@ func newView(report *finding.Report) view {
 		Summary:   capAt(maxSummary, suspects),
 		Cards:     capAt(maxCards, cards),
 		Quiet:     capAt(maxRows, quiet),
-		Covered:   capAt(maxRows, report.Coverage),
+		Covered:   capAt(maxRows, byConcern(report, report.Coverage, func(c finding.Coverage) table.ProcessKey { return c.ProcessKey })),
 		OlderRows: capAt(maxRows, report.Older),
 	}
 	v.Headline, v.Tone = headline(report, suspects)
+	if report.Trace.Window != "" {
+		v.Headline += ", " + report.Trace.Window
+	}
 	v.Data = newData(report, v.Cards.Shown)
 	return v
+}
+
+// byConcern orders things by their processes' worst findings. The others keep their order, busiest first.
+func byConcern[T any](report *finding.Report, all []T, process func(T) table.ProcessKey) []T {
+	urgency := map[table.ProcessKey]int{}
+	for i, f := range slices.Backward(report.Findings) {
+		if f.Noteworthy() {
+			urgency[f.ProcessKey] = len(report.Findings) - i
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(all), func(a, b T) int { return urgency[process(b)] - urgency[process(a)] })
 }
 
 func headline(report *finding.Report, suspects []card) (string, finding.Verdict) {
 	switch {
 	case len(suspects) > 0:
 		return tally(suspects), suspects[0].Verdict
+	case !report.Trace.Judgeable && len(report.Suspects) > 0:
+		return "One heap cannot show a leak, only suspects", finding.Unclear
 	case !report.Trace.Judgeable:
 		return "This trace cannot show a leak", finding.Unclear
 	case report.Suppressed > 0:

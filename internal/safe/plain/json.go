@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 )
 
 // unescaped is what encoding/json leaves as it is, and a terminal would act on.
-var unescaped = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
+var unescaped = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{2028}-\x{202e}\x{2066}-\x{2069}]`)
 
 // JSONText escapes those characters in encoded JSON, which keeps its meaning.
 func JSONText(encoded string) string {
@@ -17,9 +18,13 @@ func JSONText(encoded string) string {
 
 // JSON writes a value, indented, in a form that is inert on a terminal.
 func JSON(w io.Writer, value any) error {
-	encoded, err := json.MarshalIndent(value, "", "  ")
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
 	if err == nil {
-		_, err = io.WriteString(w, JSONText(string(encoded))+"\n")
+		_, err = io.WriteString(w, JSONText(encoded.String()))
 	}
 	return err
 }

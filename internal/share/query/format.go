@@ -102,7 +102,7 @@ func writeJSON(w io.Writer, r result) error {
 		for i, c := range row {
 			fields[i] = keys[i] + r.columns[i].jsonValue(c)
 		}
-		_, err := fmt.Fprint(w, separator, "{", inertJSON(strings.Join(fields, ", ")), "}")
+		_, err := fmt.Fprint(w, separator, "{", plain.JSONText(strings.Join(fields, ", ")), "}")
 		separator = ",\n"
 		return err
 	})
@@ -128,11 +128,4 @@ func (c column) jsonValue(value cell) string {
 func jsonText(s string) string {
 	text, _ := json.Marshal(s) // a string cannot fail
 	return string(text)
-}
-
-// acting matches the characters that JSON allows in a string but that a terminal may act on.
-var acting = regexp.MustCompile(`[\x7f-\x{9f}\x{61c}\x{200e}\x{200f}\x{2028}-\x{202e}\x{2066}-\x{2069}]`)
-
-func inertJSON(text string) string {
-	return acting.ReplaceAllStringFunc(text, func(s string) string { return fmt.Sprintf(`\u%04x`, []rune(s)[0]) })
 }

@@ -11,6 +11,7 @@ const resizes = new ResizeObserver((entries) => {
 document.addEventListener("theme", () => plots.forEach((plot) => plot.redraw(false)));
 
 function clock(seconds) {
+  if (data.dumps) return "";
   if (data.duration < 120) return `${+seconds.toFixed(4)} s`;
   const millis = Math.round(seconds * 1000);
   const [hours, minutes, rest] = [Math.floor(millis / 3600e3), Math.floor(millis / 60e3) % 60, (millis % 60e3) / 1000];
@@ -61,6 +62,7 @@ function drawMoments(plot, process, labelled) {
 
 // Unzoomed charts span the trace, so that they line up, unless that would squeeze a brief process into a sliver.
 function fullSpan(process, { time }) {
+  if (data.window) return data.window;
   const [first, last] = [Math.min(process?.first ?? 0, time[0]), Math.max(process?.last ?? data.duration, time.at(-1))];
   return last > first && last - first < data.duration / 5 ? [first, last] : [0, Math.max(data.duration, last)];
 }
@@ -81,18 +83,30 @@ function moveCursor(plot, event) {
   plot.setCursor(at, true, true); // fire the hooks, and move the other charts' cursors
 }
 
-// Adds a chart of one count: a line, in a band from the lowest to the highest value between points.
-function addChart(parent, series, { title, tone, height, process, labelled, sync }) {
+// Nothing joins two points by a slope: a count is known only at them, and between them only by its band.
+function lineOf({ style }, tone) {
+  const line = { stroke: color(tone), fill: color(tone, "1c"), width: 1.75, points: { show: false } };
+  if (style === "dots") return { ...line, paths: () => null, points: { show: true, size: 9, fill: color(tone) } };
+  if (style === "bars") return { ...line, fill: color(tone), paths: uPlot.paths.bars({ size: [0.6, 10, 2] }) };
+  return { ...line, paths: uPlot.paths.stepped({ align: 1 }) };
+}
+
+const styleNotes = { dots: "Counted only in heap snapshots", bars: "How many the finalizer closed after each collection" };
+
+// Adds a chart of one count: steps, in a band from the lowest to the highest value between points.
+function addChart(parent, series, { title, split, tone, height, process, labelled, sync }) {
   const host = Object.assign(element("div", "chart"), { tabIndex: 0, role: "group", ariaLabel: `${title || "Outstanding"} over time` });
   const caption = element("div", "caption");
   const readout = element("output");
   caption.append(element("b", "", title), readout);
   host.append(caption);
+  const note = split ?? styleNotes[series.style];
+  if (note) host.append(element("div", "hint", note));
   parent.append(host);
   const describe = ({ cursor: { idx } }) => {
     if (idx == null) return `peak ${number(Math.max(...series.peak))}, last ${number(series.value.at(-1))}`;
-    const range = series.floor[idx] < series.peak[idx] ? ` (${number(series.floor[idx])} to ${number(series.peak[idx])})` : "";
-    return `${clock(series.time[idx])}: ${number(series.value[idx])}${range}`;
+    const range = !series.style && series.floor[idx] < series.peak[idx] ? ` (${number(series.floor[idx])} to ${number(series.peak[idx])})` : "";
+    return `${clock(series.time[idx]) || `dump ${idx + 1}`}: ${number(series.value[idx])}${range}`;
   };
   const axis = { stroke: color("dim"), font: chartFont(), ticks: { show: false }, grid: { stroke: color("rule"), width: 1 } };
   const unzoomed = (min, max) => series.time.length === 1 || (min === series.time[0] && max === series.time.at(-1));
@@ -112,14 +126,14 @@ function addChart(parent, series, { title, tone, height, process, labelled, sync
       { ...axis, size: 26, space: 80, incrs: timeSteps, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
       { ...axis, size: 60, space: 26, incrs: decades(0, 15), values: (_, ticks) => ticks.map((tick) => number(tick)) },
     ],
-    series: [{}, { stroke: color(tone), fill: color(tone, "1c"), width: 1.75, points: { show: series.time.length < 12 } }, edge, edge],
-    bands: [{ series: [2, 3], fill: color(tone, "26") }],
+    series: [{}, lineOf(series, tone), edge, edge],
+    bands: series.style ? [] : [{ series: [2, 3], fill: color(tone, "26") }],
     hooks: {
       draw: [(self) => drawMoments(self, process, labelled)],
       setCursor: [(self) => (readout.textContent = describe(self))],
       ready: [(self) => (readout.textContent = describe(self))],
     },
-  }, [series.time, series.value, bandTops(series), series.floor], host);
+  }, [series.time, series.value, ...(series.style ? [series.value, series.value] : [bandTops(series), series.floor])], host);
   host.addEventListener("keydown", (event) => moveCursor(plot, event));
   plots.set(host, plot);
   resizes.observe(host);
@@ -137,26 +151,29 @@ function showProcess(index) {
   charts.replaceChildren();
   const counts = [
     [worst?.title, worst?.series, worst?.verdict],
-    ...process.totals.map(({ title, series }) => [title, series]),
+    ...process.totals.map(({ title, series, split }) => [title, series, "count", split]),
   ].filter(([, series]) => series);
-  counts.forEach(([title, series, tone = "count"], i) => addChart(charts, series, { title, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
+  counts.forEach(([title, series, tone, split], i) => addChart(charts, series, { title, split, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
   const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];
   document.getElementById("key").replaceChildren(...keys.filter(([, , list]) => list).map(([kind, name, list]) => element("span", kind, `${name}: ${number(list.length)}`)));
 }
 
 if (data.processes) {
   const select = document.getElementById("process");
-  select.append(...data.processes.map(({ name }) => new Option(name)));
-  select.selectedIndex = Math.max(0, data.curves?.find(({ verdict }) => verdict !== "plateau")?.process ?? 0);
-  select.addEventListener("change", () => showProcess(select.selectedIndex));
-  showProcess(select.selectedIndex);
+  select.append(...data.processes.map(({ name, key, verdict }) => new Option(verdict ? `${name}: ${verdict}` : name, key)));
+  select.addEventListener("change", () => go("timeline", select.value));
+  let shown;
+  routes.push((section, key) => {
+    select.selectedIndex = Math.max(0, section === "timeline" ? data.processes.findIndex((process) => process.key === +key) : 0);
+    if (shown !== select.selectedIndex) showProcess((shown = select.selectedIndex));
+  });
 }
 
 // A finding's curve is drawn when its card first opens.
 for (const host of document.querySelectorAll("[data-curve]")) {
   const card = host.closest("details");
   const { series, verdict, process } = data.curves[host.dataset.curve];
-  const draw = () => card.open && !host.firstChild && addChart(host, series, { title: "", tone: verdict, height: 150, process: data.processes?.[process], labelled: true });
+  const draw = () => series && card.open && !host.firstChild && addChart(host, series, { title: "", tone: verdict, height: 150, process: data.processes?.[process], labelled: true });
   card.addEventListener("toggle", draw);
   draw();
 }

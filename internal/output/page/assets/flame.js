@@ -6,7 +6,7 @@ const maxBoxes = 1500; // beyond it, only wide boxes are followed down
 
 function buildTree({ resource, count }, withLibrary) {
   const { frames, paths } = data.flame;
-  const newNode = (frame, parent) => ({ frame, parent, value: 0, worst: verdictOrder.length, children: new Map() });
+  const newNode = (frame, parent, id) => ({ frame, parent, id, value: 0, worst: verdictOrder.length, children: new Map() });
   const root = newNode({ name: "all" });
   for (const path of paths) {
     if (path.resource !== resource || !path[count]) continue;
@@ -15,7 +15,7 @@ function buildTree({ resource, count }, withLibrary) {
     const ids = withLibrary || own.length === 2 ? path.frames : own;
     let node = root;
     for (const id of ids) {
-      if (!node.children.has(id)) node.children.set(id, newNode(frames[id], node));
+      if (!node.children.has(id)) node.children.set(id, newNode(frames[id], node, id));
       node = node.children.get(id);
     }
     for (const rank = verdictOrder.indexOf(path.verdict); node; node = node.parent) {
@@ -52,7 +52,10 @@ function neighbour(boxes, box, key) {
   }[key];
 }
 
-function drawFlame(root, zoomed, unit, focus) {
+// An address names a box by the frames that lead to it.
+const framesTo = (node) => (node.parent ? [...framesTo(node.parent), node.id] : []);
+
+function drawFlame(root, zoomed, unit, zoomTo) {
   const graph = document.getElementById("flame-graph");
   const status = document.getElementById("flame-status");
   const boxes = layOut(zoomed);
@@ -64,19 +67,22 @@ function drawFlame(root, zoomed, unit, focus) {
     box.button = element("button", `${verdictOrder[node.worst]} ${kind}`, kind === "type" ? `${node.frame.name} × ${number(node.value)}` : node.frame.name);
     Object.assign(box.button, { title: describe(node), tabIndex: node === zoomed ? 0 : -1 });
     Object.assign(box.button.style, { left: `${100 * box.left}%`, width: `${100 * box.width}%`, top: `${box.depth * flameRowHeight}px` });
-    box.button.onclick = () => drawFlame(root, node, unit, true);
+    box.button.onclick = () => zoomTo(node);
     box.button.onfocus = box.button.onmouseenter = () => (status.textContent = describe(node));
     box.button.onkeydown = (event) => {
-      if (event.key === "Escape") drawFlame(root, root, unit, true);
+      if (event.key === "Escape") zoomTo(root);
       if (!event.key.startsWith("Arrow")) return;
       event.preventDefault();
       neighbour(boxes, box, event.key)?.button.focus();
     };
   }
+  const focused = graph.contains(document.activeElement);
   graph.replaceChildren(...boxes.map(({ button }) => button));
   graph.style.height = `${(boxes.at(-1).depth + 1) * flameRowHeight}px`;
   status.textContent = describe(zoomed);
-  if (focus) boxes.find(({ node }) => node === zoomed).button.focus();
+  if (focused) boxes.find(({ node }) => node === zoomed).button.focus({ preventScroll: true });
+  Object.assign(document.getElementById("flame-out"), { disabled: !zoomed.parent, onclick: () => zoomTo(zoomed.parent) });
+  Object.assign(document.getElementById("flame-all"), { disabled: !zoomed.parent, onclick: () => zoomTo(root) });
 }
 
 if (data.flame.paths) {
@@ -90,9 +96,13 @@ if (data.flame.paths) {
   const select = document.getElementById("flame-measure");
   const library = document.getElementById("flame-library");
   select.append(...[...measures.keys()].map((name) => new Option(name)));
-  select.onchange = library.onchange = () => {
+  const show = (frames) => go("flame", select.value, library.checked ? "library" : "own", ...frames);
+  select.onchange = library.onchange = () => show([]);
+  routes.push((section, ...state) => {
+    const [measure, shown, ...frames] = section === "flame" ? state : [];
+    select.value = measures.has(measure) ? measure : select.options[0].value;
+    library.checked = shown === "library";
     const root = buildTree(measures.get(select.value), library.checked);
-    drawFlame(root, root, select.value, false);
-  };
-  select.onchange();
+    drawFlame(root, frames.reduce((node, id) => node.children.get(+id) ?? node, root), select.value, (node) => show(framesTo(node)));
+  });
 }

@@ -16,6 +16,16 @@ setDark(systemDark.matches);
 systemDark.addEventListener("change", () => setDark(systemDark.matches));
 document.getElementById("theme").addEventListener("click", () => setDark(!document.documentElement.classList.contains("dark")));
 
-for (const link of document.querySelectorAll(".summary a")) {
-  link.addEventListener("click", () => (document.querySelector(link.hash).open = true));
+// The text is shown and selected too, for a browser that refuses the clipboard.
+for (const button of document.querySelectorAll(".copy")) {
+  button.addEventListener("click", () => {
+    const text = button.closest(".body").querySelector(".as-text");
+    text.hidden = false;
+    getSelection().selectAllChildren(text);
+    if (document.execCommand("copy")) button.textContent = "Copied";
+  });
 }
+
+// Each part of the page that has a state adds a function here, which is given the pieces of the address after its #.
+const routes = [];
+const go = (...pieces) => (location.hash = pieces.map(encodeURIComponent).join("/"));

@@ -1,6 +1,6 @@
 -- One row per heap snapshot and type.
 WITH totals AS (
-  SELECT trace_id, process_key, snapshot, type_id, count(*) AS objects, sum(size) AS bytes
+  SELECT trace_id, process_key, snapshot, type_id, sum(1 + coalesce(unlisted, 0)) AS objects, sum(size * (1 + coalesce(unlisted, 0))) AS bytes
   FROM heap_objects
   GROUP BY ALL
 ), names AS (

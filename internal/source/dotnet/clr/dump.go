@@ -9,6 +9,15 @@ type Node struct {
 	Address     event.Address
 	Size, Edges uint64
 	Type        TypeID
+	// Unlisted is how many more objects it stands for in a sampled dump.
+	Unlisted uint32
+}
+
+// SavedDump ends a dump that was read from a file of its own, and so belongs to no collection.
+type SavedDump struct {
+	event.Header
+	// Cut is true if the tool that saved it stopped at its limit.
+	Sampled, Cut bool
 }
 
 // Nodes lists objects.
