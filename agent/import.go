@@ -3,8 +3,9 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
-	"os"
+	"fmt"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,37 +16,43 @@ import (
 
 const progressPeriod = 250 * time.Millisecond
 
-// Import turns .etl and .nettrace files, or zips of them, into one trace. If ctx
+// Import turns .etl, .nettrace and .gcdump files, or archives of them, into one trace. If ctx
 // ends first, it keeps what was read, marked incomplete, and returns ctx's cause.
 func Import(ctx context.Context, files []string, options Options) error {
-	if len(files) == 0 {
-		return errors.New("no file to import")
-	}
 	if err := private.CheckEmpty(options.Dir); err != nil {
 		return err
 	}
-	var in inputs
-	defer func() { _ = os.RemoveAll(in.scratch) }()
+	if err := private.CheckWritable(options.Dir); err != nil {
+		return err
+	}
+	in := newInputs()
+	defer in.close()
+	if err := in.addAll(ctx, files); err != nil {
+		return err
+	}
+	return in.importWith(ctx, options)
+}
+
+func (in *inputs) importWith(ctx context.Context, options Options) error {
+	if len(in.stored) > 0 && (in.recordings() == 0 || len(in.given) > 1) {
+		archive := strings.TrimSuffix(strings.NewReplacer(in.shown...).Replace(in.stored[0]+string(filepath.Separator)), string(filepath.Separator))
+		return fmt.Errorf("%s holds a stored trace, which needs no import: use `leaktrace report`", strings.TrimSuffix(archive, ": "))
+	}
 	s := newStore(options, trace.Manifest{})
-	err := s.importAll(ctx, files, &in)
+	err := s.importAll(ctx, in)
 	if s.writer != nil {
 		err = cmp.Or(err, in.keepSymbols(options.Dir))
 	}
 	return cmp.Or(s.finish(ctx), err)
 }
 
-func (s *store) importAll(ctx context.Context, files []string, in *inputs) error {
+func (s *store) importAll(ctx context.Context, in *inputs) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	if s.options.Progress != nil {
 		helpers.Go(func() { every(ctx, progressPeriod, func() { s.options.Progress(s.status()) }) })
-	}
-	for _, file := range files {
-		if err := in.add(ctx, file); err != nil {
-			return err
-		}
 	}
 	sources, err := in.open()
 	defer func() {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,15 +9,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"leaktrace/etw"
 	"leaktrace/event"
+	"leaktrace/internal/safe/private"
+	"leaktrace/internal/safe/scratch"
 	"leaktrace/internal/source/dotnet/eventpipe"
 	"leaktrace/internal/source/dotnet/gcdump"
 	"leaktrace/internal/source/unpack"
 	"leaktrace/internal/source/windows/bundle"
+	"leaktrace/trace"
 )
 
 // inputs is the files of an import, told apart by content.
@@ -24,31 +27,44 @@ type inputs struct {
 	// given holds the absolute paths of the files that the user named.
 	given                           []string
 	etls, nettraces, bundles, dumps []string
-	// symbols maps a name inside a zip to where that PDB was unpacked.
+	// stored holds the folders of the traces that came out of archives.
+	stored []string
+	// symbols maps a name inside an archive to where that PDB was unpacked.
 	symbols       map[string]string
 	damage, notes []string
-	// scratch is made for the first zip.
-	scratch string
-	zips    int
+	// scratch holds a folder for each archive.
+	scratch []string
 	// shown names an unpacked file as the user knows it.
 	shown []string
 }
+
+func (in *inputs) recordings() int {
+	return len(in.etls) + len(in.nettraces) + len(in.bundles) + len(in.dumps)
+}
+
+func (in *inputs) close() {
+	for _, dir := range in.scratch {
+		scratch.Remove(dir)
+	}
+}
+
+func newInputs() *inputs { return &inputs{symbols: map[string]string{}} }
 
 type fileSource interface {
 	event.Source
 	io.Closer
 }
 
-func readHead(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+func (in *inputs) addAll(ctx context.Context, paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("no file to import")
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder: name the files in it, or if it is a trace, use `leaktrace report`", path)
+	for _, path := range paths {
+		if err := in.add(ctx, path); err != nil {
+			return err
+		}
 	}
-	return io.ReadAll(io.LimitReader(file, 512))
+	return nil
 }
 
 func (in *inputs) add(ctx context.Context, path string) error {
@@ -57,18 +73,21 @@ func (in *inputs) add(ctx context.Context, path string) error {
 		return err
 	}
 	in.given = append(in.given, absolute)
-	head, err := readHead(path)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: name the files in it, or if it is a trace, use `leaktrace report`", path)
+	}
+	head, err := unpack.Head(path)
 	switch {
 	case err != nil:
 		return err
 	case len(head) == 0:
 		return fmt.Errorf("%s is empty: the recording or the copy did not finish", path)
-	case unpack.IsZip(head):
-		return in.addZip(ctx, path)
-	case !in.take(path, head):
-		return fmt.Errorf("%s is not a trace: leaktrace reads .etl and .nettrace files, and zips of them", path)
+	case unpack.IsArchive(head):
+		return in.addArchive(ctx, path)
+	case in.take(path, head):
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s is %s", path, cmp.Or(unreadKind(head), "not a trace: leaktrace reads "+readable))
 }
 
 func (in *inputs) take(path string, head []byte) bool {
@@ -87,38 +106,40 @@ func (in *inputs) take(path string, head []byte) bool {
 	return true
 }
 
-func (in *inputs) addZip(ctx context.Context, path string) (err error) {
-	if in.scratch == "" {
-		if in.scratch, err = os.MkdirTemp("", "leaktrace-"); err != nil {
-			return err
-		}
-		in.symbols = map[string]string{}
+func (in *inputs) addArchive(ctx context.Context, path string) error {
+	dir, err := scratch.Dir()
+	if err != nil {
+		return err
 	}
-	in.zips++
-	dir := filepath.Join(in.scratch, strconv.Itoa(in.zips))
-	in.shown = append(in.shown, dir+string(filepath.Separator), path+": ")
-	contents, err := unpack.Zip(ctx, path, dir)
+	in.scratch, in.shown = append(in.scratch, dir), append(in.shown, dir+string(filepath.Separator), path+": ")
+	var why []string
+	contents, err := unpack.Extract(ctx, path, dir, func(head []byte) bool {
+		if kind := unreadKind(head); kind != "" {
+			why = append(why, "It holds "+kind+".")
+		}
+		return new(inputs).take("", head)
+	})
 	if err != nil {
 		return err
 	}
 	in.damage = append(in.damage, contents.Damage...)
-	found := false
-	for _, name := range contents.Files {
-		file := filepath.Join(dir, name)
-		head, err := readHead(file)
-		switch {
+	before := in.recordings() + len(in.stored)
+	for _, file := range contents.Files {
+		head, err := unpack.Head(file.Path)
+		switch name := filepath.Base(file.Name); {
 		case err != nil:
 			return err
-		case in.take(file, head):
-			found = true
+		case private.IsLitter(name), in.take(file.Path, head):
 		case strings.EqualFold(filepath.Ext(name), ".pdb"):
-			in.symbols[strings.TrimPrefix(name, "symbols"+string(filepath.Separator))] = file
-		case filepath.Base(name) == "manifest.json":
-			return fmt.Errorf("%s holds a stored trace, which needs no import: use `leaktrace report`", path)
+			in.symbols[strings.TrimPrefix(file.Name, "symbols"+string(filepath.Separator))] = file.Path
+		case name == manifestName && trace.Exists(filepath.Dir(file.Path)):
+			in.stored = append(in.stored, filepath.Dir(file.Path))
+		case unreadKind(head) != "" && len(why) == 0:
+			why = append(why, fmt.Sprintf("%s is %s.", file.Name, unreadKind(head)))
 		}
 	}
-	if !found {
-		return errors.New(strings.Join(append([]string{path + " holds no .etl or .nettrace file."}, contents.Damage...), " "))
+	if in.recordings()+len(in.stored) == before {
+		return errors.New(strings.Join(slices.Concat([]string{path + " holds no .etl, .nettrace or .gcdump file."}, why, contents.Damage), " "))
 	}
 	return nil
 }
@@ -152,14 +173,14 @@ func (in *inputs) open() (sources []fileSource, err error) {
 			}
 		}
 	}
-	if err != nil && in.zips > 0 {
+	if err != nil && len(in.shown) > 0 {
 		err = errors.New(strings.NewReplacer(in.shown...).Replace(err.Error()))
 	}
 	slices.SortStableFunc(sources, func(a, b fileSource) int { return a.Info().Start.Compare(b.Info().Start) })
 	return sources, err
 }
 
-// keepSymbols copies the PDBs that came in zips to the trace, where symbolization looks for them.
+// keepSymbols copies the PDBs that came in archives to the trace, where symbolization looks for them.
 func (in *inputs) keepSymbols(dir string) error {
 	for name, from := range in.symbols {
 		file, err := os.Open(from)

@@ -1,17 +1,15 @@
 package agent
 
 import (
-	"archive/zip"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/source/unpack"
+	"leaktrace/internal/safe/scratch"
 	"leaktrace/trace"
 )
 
@@ -20,17 +18,21 @@ const manifestName = "manifest.json"
 // Opened is an open trace. Close it when done.
 type Opened struct {
 	*trace.Reader
-	// scratch holds the trace if the argument was a file.
-	scratch string
+	// files is set if the arguments were files, and holds the trace.
+	files *inputs
 }
 
 // Temporary is true if the trace lasts only until Close, so that changes to it would be lost.
-func (o *Opened) Temporary() bool { return o.scratch != "" }
+func (o *Opened) Temporary() bool { return o.files != nil }
 
 // Close removes a temporary trace.
-func (o *Opened) Close() { _ = os.RemoveAll(o.scratch) }
+func (o *Opened) Close() {
+	if o.files != nil {
+		o.files.close()
+	}
+}
 
-// Open opens a trace folder, a zip of one, or any file that Import takes, which it imports with options
+// Open opens a trace folder, an archive of one, or any file that Import takes, which it imports with options
 // into a temporary folder. A trace whose recorder crashed is finished first.
 func Open(ctx context.Context, path string, options Options) (*Opened, error) {
 	return OpenAll(ctx, []string{path}, options)
@@ -57,69 +59,53 @@ func OpenAll(ctx context.Context, paths []string, options Options) (*Opened, err
 	return o, nil
 }
 
-func (o *Opened) folder(ctx context.Context, paths []string, options Options) (_ string, err error) {
-	if len(paths) != 1 {
-		if o.scratch, err = os.MkdirTemp("", "leaktrace-"); err != nil {
+func (o *Opened) folder(ctx context.Context, paths []string, options Options) (string, error) {
+	if len(paths) == 1 {
+		switch info, err := os.Stat(paths[0]); {
+		case errors.Is(err, os.ErrNotExist):
+			return "", fmt.Errorf("%s does not exist", paths[0])
+		case err != nil:
 			return "", err
+		case info.IsDir():
+			return onlyTraceIn(paths[0]), nil
+		case info.Name() == manifestName:
+			return filepath.Dir(paths[0]), nil
 		}
-		options.Dir = o.scratch
-		return o.scratch, Import(ctx, paths, options)
 	}
-	path := paths[0]
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return "", fmt.Errorf("%s does not exist", path)
+	in := newInputs()
+	o.files = in
+	switch err := in.addAll(ctx, paths); {
 	case err != nil:
 		return "", err
-	case info.IsDir():
-		return onlyTraceIn(path), nil
-	case info.Name() == manifestName:
-		return filepath.Dir(path), nil
+	case len(in.stored) == 0 || len(paths) > 1:
+	case len(in.stored) > 1:
+		return "", fmt.Errorf("%s holds %d traces: unzip it and name one", paths[0], len(in.stored))
+	case len(in.damage) > 0:
+		return "", fmt.Errorf("%s: %s", paths[0], in.damage[0])
+	default:
+		return in.stored[0], nil
 	}
-	if o.scratch, err = os.MkdirTemp("", "leaktrace-"); err != nil {
+	dir, err := scratch.Dir()
+	if err != nil {
 		return "", err
 	}
-	manifests := zippedManifests(path)
-	switch len(manifests) {
-	case 0:
-		options.Dir = o.scratch
-		return o.scratch, Import(ctx, []string{path}, options)
-	case 1:
-		contents, err := unpack.Zip(ctx, path, o.scratch)
-		if err == nil && len(contents.Damage) > 0 {
-			err = fmt.Errorf("%s: %s", path, contents.Damage[0])
-		}
-		return filepath.Join(o.scratch, filepath.Dir(manifests[0])), err
+	in.scratch, options.Dir = append(in.scratch, dir), dir
+	err = in.importWith(ctx, options)
+	// A report can take long, and a large archive fills the disk meanwhile.
+	for _, unpacked := range in.scratch[:len(in.scratch)-1] {
+		scratch.Remove(unpacked)
 	}
-	return "", fmt.Errorf("%s holds %d traces: unzip it and name one", path, len(manifests))
+	return dir, err
 }
 
 // onlyTraceIn looks one level down, since unzipping tends to add a folder around a trace.
 func onlyTraceIn(dir string) string {
-	isTrace := func(dir string) bool {
-		_, err := os.Stat(filepath.Join(dir, manifestName))
-		return err == nil
+	if trace.Exists(dir) {
+		return dir
 	}
 	entries, _ := os.ReadDir(dir)
-	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !isTrace(filepath.Join(dir, e.Name())) })
-	if len(entries) == 1 && !isTrace(dir) {
+	if entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !trace.Exists(filepath.Join(dir, e.Name())) }); len(entries) == 1 {
 		return filepath.Join(dir, entries[0].Name())
 	}
 	return dir
-}
-
-func zippedManifests(path string) []string {
-	archive, _ := zip.OpenReader(path)
-	if archive == nil {
-		return nil
-	}
-	defer archive.Close()
-	var names []string
-	for _, entry := range archive.File {
-		if name := strings.ReplaceAll(entry.Name, `\`, "/"); filepath.IsLocal(name) && filepath.Base(name) == manifestName {
-			names = append(names, name)
-		}
-	}
-	return names
 }

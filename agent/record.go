@@ -47,7 +47,7 @@ type Recording struct {
 	NoSnapshots bool
 }
 
-// AllowHelper lets Record start a second copy of this executable when it launches a command over EventPipe.
+// AllowHelper lets Record start a second copy of this executable, under a shell, when it launches a command over EventPipe.
 // The copy keeps the command's later .NET children from waiting for a recorder that has exited or crashed.
 // Call it first in main: in the copy it does that work and exits. Without it, Record starts no process
 // but the command, and those children are looked after only while this process lives.
@@ -65,6 +65,9 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 		}
 	}
 	if err := cmp.Or(r.Check(), private.CheckEmpty(r.Dir)); err != nil {
+		return 0, err
+	}
+	if err := private.CheckWritable(r.Dir); err != nil {
 		return 0, err
 	}
 	source, err := newCapture(r.Via, record.Plan{

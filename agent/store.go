@@ -85,6 +85,9 @@ func (s *store) Consume(ctx context.Context, from event.Source, scope correlate.
 	st.correlator.Finish()
 	s.describe(info)
 	s.endedRecords += info.Records
+	if info.Latest > 0 {
+		s.manifest.DurationNanos = max(s.manifest.DurationNanos, int64(offset+info.Latest))
+	}
 	s.streams = slices.DeleteFunc(s.streams, func(other *stream) bool { return other == st })
 	s.cut = s.cut || err != nil
 	return err

@@ -67,6 +67,8 @@ type Info struct {
 	Host, OS string
 	// Records counts the input's records so far, used or not.
 	Records int64
+	// Latest is the time of the last of them, if that may be later than the last event.
+	Latest Time
 	// Progress runs from 0 to 1 for a file and stays 0 for a live stream.
 	Progress float64
 }

@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
+	"slices"
 	"time"
 
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/whole"
 	"leaktrace/trace/internal/layout"
 )
@@ -24,7 +27,7 @@ type Row = interface{ Table() string }
 type Manifest struct {
 	FormatVersion int    `json:"format_version"`
 	ID            string `json:"id"`
-	// Source is "etl", "etw", "perf", "nettrace" or "eventpipe". Inputs are the imported files.
+	// Source is "etl", "etw", "perf", "nettrace", "eventpipe" or "gcdump". Inputs are the imported files.
 	Source        string    `json:"source"`
 	Inputs        []string  `json:"inputs,omitempty"`
 	Host          string    `json:"host,omitempty"`
@@ -49,6 +52,16 @@ type Manifest struct {
 	Parts map[string]int `json:"parts,omitempty"`
 }
 
+// Exists reports whether dir holds a trace, whole or not, rather than another program's manifest.json.
+func Exists(dir string) bool {
+	folder := layout.Folder(dir)
+	if _, err := os.Stat(folder.Manifest()); err != nil {
+		return false
+	}
+	m, _ := readManifest(folder)
+	return m.FormatVersion > 0 && m.ID != "" || slices.ContainsFunc(tables, func(t tableType) bool { return folder.Parts(t.name) > 0 })
+}
+
 func readManifest(folder layout.Folder) (Manifest, error) {
 	var m Manifest
 	data, err := whole.ReadFile(folder.Manifest())
@@ -58,7 +71,7 @@ func readManifest(folder layout.Folder) (Manifest, error) {
 		return m, err
 	}
 	// A newer format may give the other keys new types, so the version is judged first.
-	err = json.Unmarshal(data, &m)
+	err = json.Unmarshal(plain.Decode(data), &m)
 	switch {
 	case m.FormatVersion > FormatVersion:
 		return m, fmt.Errorf("%s has format version %d, and this leaktrace reads up to version %d: install a newer leaktrace",

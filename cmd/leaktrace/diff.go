@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/output/diff"
+	"leaktrace/internal/safe/plain"
 	"leaktrace/trace"
 )
 
@@ -58,9 +58,7 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	d.suppress.warnUnused(slices.Concat(before.Findings, after.Findings))
 	result := diff.Compare(before, after, d.suppress.rules.Hides)
 	if d.format == "json" {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(result)
+		err = plain.JSON(cmd.OutOrStdout(), result)
 	} else {
 		err = result.WriteText(cmd.OutOrStdout())
 	}

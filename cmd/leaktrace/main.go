@@ -15,6 +15,7 @@ import (
 	"leaktrace/agent"
 	"leaktrace/internal/record"
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/safe/scratch"
 )
 
 // Exit statuses besides 0.
@@ -22,6 +23,8 @@ const (
 	statusFailed  = 1
 	statusUsage   = 2
 	statusMatched = 3
+	// statusInterrupted is what a shell reports for a death by Ctrl-C.
+	statusInterrupted = 130
 )
 
 // exitError ends the program with a status other than statusFailed.
@@ -40,6 +43,7 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(30)
 	}
+	scratch.Sweep()
 	os.Exit(run(interruptible(), os.Args[1:]))
 }
 
@@ -47,7 +51,7 @@ func run(ctx context.Context, args []string) int {
 	root, running := newRootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
+	if err == nil || errors.Is(err, syscall.EPIPE) && cmd.Name() != "record" {
 		return 0
 	}
 	// Whatever fails before a command runs is a fault in the command line.
@@ -76,18 +80,20 @@ func interruptible() context.Context {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	// A reader that stops early, such as head, must not kill the process while it has temporary files.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		if <-signals != os.Interrupt {
 			cancel(record.ErrHurry)
 			return
 		}
 		cancel(record.ErrInterrupted)
+		<-signals
+		scratch.RemoveAll()
 		if runtime.GOOS != "windows" {
-			signal.Reset(os.Interrupt)
-			return
+			os.Exit(statusInterrupted)
 		}
 		// Windows' trace sessions would outlive the process.
-		<-signals
 		record.Abandon()
 		os.Exit(statusFailed)
 	}()

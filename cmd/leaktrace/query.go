@@ -2,13 +2,10 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -59,8 +56,6 @@ func (q *queryCommand) run(cmd *cobra.Command, paths []string) error {
 		Warn: newStatusLine(cmd).warn,
 	}
 	defer fleet.Close()
-	// A reader that stops early, such as head, must not kill the process while it has temporary files.
-	signal.Ignore(syscall.SIGPIPE)
 	var err error
 	switch {
 	case q.list:
@@ -71,9 +66,6 @@ func (q *queryCommand) run(cmd *cobra.Command, paths []string) error {
 		err = q.printViews(cmd, fleet, paths)
 	default:
 		err = q.answer(cmd, fleet, paths)
-	}
-	if errors.Is(err, syscall.EPIPE) {
-		return nil
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"io"
 	"os"
 
@@ -11,6 +10,7 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/output"
+	"leaktrace/internal/safe/whole"
 	"leaktrace/trace"
 )
 
@@ -90,10 +90,5 @@ func (r *reportCommand) write(stdout io.Writer, chosen format, result *analyze.R
 		r.text.Colour = wantsColour(stdout)
 		return chosen.write(stdout, result, r.text)
 	}
-	// A report that fails halfway must not replace an earlier one.
-	var whole bytes.Buffer
-	if err := chosen.write(&whole, result, r.text); err != nil {
-		return err
-	}
-	return os.WriteFile(r.output, whole.Bytes(), 0o600)
+	return whole.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
 }

@@ -3,6 +3,7 @@ package analyze
 
 import (
 	"context"
+	"slices"
 
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
@@ -93,7 +94,9 @@ func (r *Result) Save() error {
 }
 
 // Saved reports whether a trace has its derived tables.
-func Saved(r *trace.Reader) bool { return len(r.Files(new(table.Finding).Table())) > 0 }
+func Saved(r *trace.Reader) bool {
+	return !slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return t.Derived && len(r.Files(t.Name)) == 0 })
+}
 
 // Derive writes a trace's derived tables, with no symbols but those it already holds.
 func Derive(ctx context.Context, r *trace.Reader) error {

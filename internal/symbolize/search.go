@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -27,6 +28,8 @@ type search struct {
 	locations []*stacks.Location
 	// pdb is the PDB that the module needs. Its ID is zero while that is unknown.
 	pdb image.PDB
+	// checksums are those of the PDB, once the assembly has been read.
+	checksums []string
 	// changed is set once a location has new names.
 	changed bool
 	// sawBuild is set once an ELF file of the right build has been read.
@@ -106,8 +109,10 @@ func (s *search) findPDB(ctx context.Context, use func(io.ReaderAt, int64) error
 	req := s.request(s.module.Path, s.pdb.Path)
 	req.Name, req.Use = locate.FileName(s.pdb.Path), use
 	req.Keys = []string{fmt.Sprintf("%X%X", s.pdb.ID.GUID[:], s.pdb.ID.Age)}
+	req.LowerKeys, req.Checksums = []string{strings.ToLower(req.Keys[0])}, s.checksums
 	if s.module.Managed { // a store files a portable PDB under this in place of an age
 		req.Keys = append(req.Keys, fmt.Sprintf("%XFFFFFFFF", s.pdb.ID.GUID[:]))
+		req.LowerKeys = append(req.LowerKeys, fmt.Sprintf("%xFFFFFFFF", s.pdb.ID.GUID[:]), fmt.Sprintf("%xffffffff", s.pdb.ID.GUID[:]))
 	}
 	return s.locator.Find(ctx, req)
 }
@@ -118,6 +123,7 @@ func (s *search) findImage(ctx context.Context, offline bool, use func(*image.Fi
 	req.Name, req.Offline = s.module.Name, offline || s.module.TimeStamp == 0
 	if s.module.TimeStamp != 0 {
 		req.Keys = []string{fmt.Sprintf("%08X%x", s.module.TimeStamp, s.module.Size)}
+		req.LowerKeys = req.Keys
 	}
 	req.Use = func(file io.ReaderAt, size int64) error {
 		f, err := image.Open(file, size)

@@ -110,6 +110,7 @@ func (s *search) useImports(f *image.File) error {
 }
 
 func (s *search) useEmbedded(f *image.File) error {
+	s.checksums = f.Checksums
 	embedded, err := f.EmbeddedPDB()
 	if err != nil {
 		return damaged(err)

@@ -4,6 +4,7 @@ package pipecapture
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"syscall"
@@ -18,7 +19,15 @@ import (
 // background would be stopped as soon as it read from the terminal.
 func shieldedFromCtrlC() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-func detached() *syscall.SysProcAttr { return shieldedFromCtrlC() }
+// underShell runs the keeper directly where there is no shell, as in some containers.
+func underShell(keeper string) *exec.Cmd {
+	cmd := exec.Command("/bin/sh", "-c", `read -r pid; read -r _; while echo "$pid" | "$`+executableVariable+`"; [ $? -gt 128 ]; do sleep 1; done`)
+	if _, err := os.Stat(cmd.Path); err != nil {
+		cmd = exec.Command(keeper)
+	}
+	cmd.SysProcAttr = shieldedFromCtrlC()
+	return cmd
+}
 
 func sendCtrlC(leader event.PID) error { return syscall.Kill(-int(leader), syscall.SIGINT) }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +16,9 @@ import (
 // the command can outlive the recording. So a keeper stands by. When its input closes it takes over
 // the port until the command has gone.
 const keeperVariable = "LEAKTRACE_KEEP_PORT"
+
+// executableVariable names the keeper to a shell, which starts it again if it is killed along with the agent.
+const executableVariable = "LEAKTRACE_KEEPER"
 
 // mayCopySelf lets the keeper be a second copy of this executable, which outlasts this process. Otherwise it is a goroutine.
 var mayCopySelf atomic.Bool
@@ -83,8 +85,8 @@ func (k *keeper) startCopy() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self)
-	cmd.Env, cmd.SysProcAttr = append(os.Environ(), keeperVariable+"="+k.address), detached()
+	cmd := underShell(self)
+	cmd.Env = append(os.Environ(), keeperVariable+"="+k.address, executableVariable+"="+self)
 	k.wait = func() { _ = cmd.Wait() } // it has no result
 	if k.input, err = cmd.StdinPipe(); err != nil {
 		return err

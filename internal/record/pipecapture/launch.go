@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"time"
 
+	"leaktrace/event"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/diagipc"
 )
@@ -18,6 +19,9 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 		return record.Outcome{}, err
 	}
 	defer keeper.handOver(r.host.Warn)
+	for _, setting := range diagipc.OtherSuspenders() {
+		r.host.Warn(setting + " is set, so a .NET program also waits until that tool resumes it: start the tool, or unset the variable")
+	}
 	start := (*exec.Cmd).Start
 	if r.beside != nil {
 		start = r.beside.Launch
@@ -82,6 +86,8 @@ func (r *recorder) await(ctx context.Context, command *command) (exited bool, er
 			case mayStartOthers(command.pid):
 				poll.Stop()
 				r.host.Warn(fmt.Sprintf("%s is not a .NET program; waiting for it to start one", command))
+			case hasRuntime(command.pid):
+				return false, fmt.Errorf("%s is a .NET program, but %w", command, errPortLost)
 			default:
 				return false, fmt.Errorf("%s is %w", command, errNotDotnet)
 			}
@@ -93,7 +99,15 @@ func (r *recorder) whyNothing(command *command) error {
 	if command.usedSDK.Load() {
 		return errors.New("only the .NET SDK ran, and it started no program")
 	}
-	return fmt.Errorf("it is %w", errNotDotnet)
+	return fmt.Errorf("it is %w. If it did start one, %w", errNotDotnet, errPortLost)
+}
+
+var errPortLost = errors.New("something replaced DOTNET_DiagnosticPorts, through which leaktrace reaches it: " +
+	"add to that variable instead, after a semicolon, or attach with --pid")
+
+func hasRuntime(pid event.PID) bool {
+	_, err := diagipc.Find(pid)
+	return err == nil
 }
 
 func (r *recorder) warnOfSurvivors() {

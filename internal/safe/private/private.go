@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // NewFolder creates dir, or takes it over if it is empty. A folder that holds anything is refused.
@@ -26,8 +29,42 @@ func CheckEmpty(dir string) error {
 	if _, err := os.Stat(dir); err != nil {
 		return nil //nolint:nilerr // what is wrong, if anything, shows when the folder is made
 	}
-	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+	if entries, err := Entries(dir); err != nil || len(entries) > 0 {
 		return fmt.Errorf("%s exists and is not an empty folder, so it is never overwritten: choose another with -o", dir)
+	}
+	return nil
+}
+
+// Entries lists a folder, less what file managers leave in any folder that they show.
+func Entries(dir string) ([]os.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	return slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.IsDir() && IsLitter(e.Name()) }), err
+}
+
+// IsLitter is true for the name of a file that Finder, Explorer or Dolphin made by itself.
+func IsLitter(name string) bool {
+	return strings.HasPrefix(name, "._") || slices.Contains([]string{".ds_store", ".localized", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory"}, strings.ToLower(name))
+}
+
+// CheckWritable says early whether NewFolder could make dir, and files be written there. It leaves nothing behind.
+func CheckWritable(dir string) error {
+	var missing []string
+	for path := filepath.Clean(dir); !slices.Contains(missing, path); path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); err == nil {
+			break
+		}
+		missing = append(missing, path)
+	}
+	var probe string
+	err := NewFolder(dir)
+	if err == nil {
+		probe, err = os.MkdirTemp(dir, ".probe")
+	}
+	for _, path := range append([]string{probe}, missing...) {
+		_ = os.Remove(path)
+	}
+	if err != nil {
+		return fmt.Errorf("%s cannot be written (%w): choose another folder with -o", dir, err)
 	}
 	return nil
 }

@@ -37,7 +37,12 @@ func writeFile(path string, write func(io.Writer) error, rename func(from, to st
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+	return finish(file, path, write, rename)
+}
+
+func finish(file *os.File, path string, write func(io.Writer) error, rename func(from, to string) error) error {
+	err := errors.Join(write(file), file.Sync(), file.Close())
+	if err == nil {
 		err = rename(file.Name(), path)
 	}
 	if err != nil {

@@ -96,12 +96,13 @@ func duckDBTables(patterns []string) []string {
 	}
 	for _, c := range manifestColumns {
 		name, kind, _ := strings.Cut(strings.Replace(c, "TIMESTAMP", "TIMESTAMPTZ", 1), " ")
-		columns = append(columns, fmt.Sprintf("%s: '%s'", name, kind))
+		columns = append(columns, fmt.Sprintf("%q: %q", name, kind))
 	}
-	// Without hive_partitioning = false, a folder called pid=7 would overwrite that column.
+	// read_json would refuse a byte-order mark.
 	statements := []string{
 		"CREATE OR REPLACE TEMPORARY MACRO trace_files(file) AS [folder || '/' || file FOR folder IN [\n  " + strings.Join(folders, ",\n  ") + "\n]]",
-		"CREATE OR REPLACE TEMPORARY VIEW manifests AS\nFROM read_json(trace_files('manifest.json'), hive_partitioning = false, columns = {" + strings.Join(columns, ", ") + "})",
+		"CREATE OR REPLACE TEMPORARY VIEW manifests AS\nSELECT unnest(from_json(ltrim(content, chr(65279)), '{" + strings.Join(columns, ", ") + "}'))\n" +
+			"FROM read_text(trace_files('manifest.json'))",
 	}
 	for _, t := range trace.Tables() {
 		statements = append(statements, fmt.Sprintf("CREATE OR REPLACE TEMPORARY VIEW %s AS\n%s", t.Name, duckDBTable(t)))

@@ -12,7 +12,7 @@ import (
 // find returns the trace folders in dir, at any depth, or dir itself if it is one.
 // It warns of what a user might have expected to count.
 func find(dir string, warn func(string)) ([]string, error) {
-	if holds(dir, "manifest.json") {
+	if trace.Exists(dir) {
 		return []string{dir}, nil
 	}
 	if slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return holds(dir, t.Name, "part-000001.parquet") }) {
@@ -26,13 +26,13 @@ func find(dir string, warn func(string)) ([]string, error) {
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		// A link is followed only to a trace, so no loop can form.
-		case entry.IsDir() || holds(path, "manifest.json"):
+		case entry.IsDir() || trace.Exists(path):
 			more, err := find(path, warn)
 			if err != nil {
 				return nil, err
 			}
 			traces = append(traces, more...)
-		case slices.Contains([]string{".etl", ".nettrace", ".zip"}, strings.ToLower(filepath.Ext(path))):
+		case slices.Contains([]string{".etl", ".nettrace", ".gcdump", ".zip", ".gz", ".tgz"}, strings.ToLower(filepath.Ext(path))):
 			warn(path + " is left out: a file is read only if it is named as a PATH.")
 		}
 	}

@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"unicode/utf8"
 
 	"leaktrace/internal/analyze"
+	"leaktrace/internal/safe/scratch"
 	"leaktrace/trace"
 )
 
@@ -36,7 +38,10 @@ type member struct {
 }
 
 // stored is true if SQL can read all of the trace where it lies.
-func (m member) stored() bool { return m.Manifest().Parts != nil && analyze.Saved(m.Reader) }
+func (m member) stored() bool {
+	manifest, _ := os.ReadFile(filepath.Join(m.Dir(), "manifest.json"))
+	return m.Manifest().Parts != nil && analyze.Saved(m.Reader) && utf8.Valid(manifest)
+}
 
 // Add adds the traces that the paths name or hold.
 func (f *Fleet) Add(paths []string) error {
@@ -94,12 +99,12 @@ func (f *Fleet) Folders(ctx context.Context) ([]string, error) {
 		if m.stored() {
 			return m.Dir(), nil
 		}
-		scratch, err := os.MkdirTemp("", "leaktrace-copy-")
+		dir, err := scratch.Dir()
 		if err != nil {
 			return "", err
 		}
-		f.scratch = append(f.scratch, scratch)
-		return scratch, copyTrace(ctx, m.Reader, scratch)
+		f.scratch = append(f.scratch, dir)
+		return dir, copyTrace(ctx, m.Reader, dir)
 	})
 }
 
@@ -112,7 +117,7 @@ func (f *Fleet) LastingFolders() ([]string, error) {
 		case m.Recording():
 			return "", fmt.Errorf("%s is still being recorded, so other tools cannot see all of it: stop the recording, or use --sql", m.path)
 		case !m.stored():
-			return "", fmt.Errorf("%s was cut short and cannot be finished where it lies: copy it to a writable disk, or use --sql", m.path)
+			return "", fmt.Errorf("%s cannot be finished where it lies, or its manifest is not UTF-8: copy it to a writable disk, or use --sql", m.path)
 		}
 		return m.Dir(), nil
 	})
@@ -160,6 +165,6 @@ func (f *Fleet) Close() {
 		m.Close()
 	}
 	for _, dir := range f.scratch {
-		_ = os.RemoveAll(dir)
+		scratch.Remove(dir)
 	}
 }

@@ -8,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/safe/scratch"
 )
 
 var (
@@ -31,7 +33,7 @@ type Query struct {
 
 // Run runs the SQL over the views of the folders, and writes the rows of its last statement, if that is a query.
 func (q Query) Run(ctx context.Context, w io.Writer) error {
-	statements, err := split(q.SQL)
+	statements, err := split(string(plain.Decode([]byte(q.SQL))))
 	if err != nil {
 		return err
 	} else if len(statements) == 0 {
@@ -41,21 +43,21 @@ func (q Query) Run(ctx context.Context, w io.Writer) error {
 	if keyword := printsOnly.FindString(last); keyword != "" {
 		return fmt.Errorf("the rows of %s cannot be printed: use SELECT, or load --print-views duckdb into DuckDB itself", strings.ToUpper(keyword))
 	}
-	scratch, err := os.MkdirTemp("", "leaktrace-query-")
+	dir, err := scratch.Dir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
+	defer scratch.Remove(dir)
 
 	hasRows := returnsRows.MatchString(last)
 	if hasRows {
-		statements = append(statements[:len(statements)-1], export(last, scratch)...)
+		statements = append(statements[:len(statements)-1], export(last, dir)...)
 	}
-	err = q.Engine(ctx, scratch, slices.Concat(settings(scratch), DuckDB.Views(q.Folders), statements))
+	err = q.Engine(ctx, dir, slices.Concat(settings(dir), DuckDB.Views(q.Folders), statements))
 	if err := cmp.Or(context.Cause(ctx), err); err != nil || !hasRows {
 		return err
 	}
-	rows, err := openResult(ctx, scratch)
+	rows, err := openResult(ctx, dir)
 	if err != nil {
 		return err
 	}

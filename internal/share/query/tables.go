@@ -25,7 +25,8 @@ func partsOf(t trace.Table) string {
 	if t.Added {
 		stem += "*"
 	}
-	return stem + "/part-*.parquet"
+	// A file manager's copy of a part, such as "part-000001 (1).parquet", must not count.
+	return stem + "/part-" + strings.Repeat("[0-9]", 6) + ".parquet"
 }
 
 // eachColumn joins a format over the columns, given each one's name and SQL type.
@@ -43,6 +44,7 @@ func eachColumn(t trace.Table, format, timestamp, list string) string {
 }
 
 func duckDBTable(t trace.Table) string {
+	// Without hive_partitioning = false, a folder called pid=7 would overwrite that column.
 	parts := fmt.Sprintf("FROM read_parquet(trace_files('%s'), union_by_name = true, hive_partitioning = false", partsOf(t))
 	columns := func(format string) string { return eachColumn(t, format, "TIMESTAMPTZ", "%s[]") }
 	empty := "SELECT " + columns(`NULL::TYPE AS "NAME"`) + " WHERE false\nUNION ALL BY NAME "

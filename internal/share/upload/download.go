@@ -16,7 +16,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/private"
+	"leaktrace/internal/safe/whole"
 	"leaktrace/trace"
 )
 
@@ -24,11 +26,10 @@ import (
 // An empty dir stands for the trace's id, or for "traces". It adds to an earlier download, and refuses any other folder
 // that holds anything. A damaged trace does not keep the others from being fetched.
 func Download(ctx context.Context, from Location, dir string, options Options, each func(Result)) error {
-	s, err := open(ctx, from, false, options)
+	s, err := open(ctx, from, options)
 	if err != nil {
 		return err
 	}
-	defer s.close()
 	var m trace.Manifest
 	if err := s.readJSON(ctx, manifestName, &m); isAbsent(err) {
 		return downloadAll(ctx, s, cmp.Or(dir, "traces"), each)
@@ -79,7 +80,7 @@ func downloadAll(ctx context.Context, s *store, dir string, each func(Result)) e
 
 // checkCollection accepts a folder that is absent, is empty or holds an earlier download.
 func checkCollection(dir string) error {
-	entries, err := os.ReadDir(dir)
+	entries, err := private.Entries(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil || len(entries) == 0 {
@@ -96,7 +97,7 @@ func checkCollection(dir string) error {
 // readChecksums returns the list that a download left in dir, or nil.
 func readChecksums(dir string) checksums {
 	var sums checksums
-	if data, err := os.ReadFile(filepath.Join(dir, checksumsName)); err != nil || json.Unmarshal(data, &sums) != nil {
+	if data, err := os.ReadFile(filepath.Join(dir, checksumsName)); err != nil || json.Unmarshal(plain.Decode(data), &sums) != nil {
 		return nil
 	}
 	return sums
@@ -216,20 +217,9 @@ func sumFile(path string) (checksum, error) {
 	return copyAndSum(io.Discard, file)
 }
 
-// writeFile makes path appear whole or not at all. The temporary name is fixed, so a second try clears up after a killed one.
 func writeFile(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
+	return whole.Replace(path, 0o600, write)
 }

@@ -12,53 +12,69 @@ import (
 	"strings"
 	"syscall"
 
-	"cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/aws/smithy-go"
-	"google.golang.org/api/googleapi"
+	"golang.org/x/oauth2"
 )
 
-// refusal finds a store's own answer in an SDK's error. The status is 0 if there was none.
-func refusal(err error) (status int, code string) {
+// refusal is a store's own answer to a request that it did not carry out.
+type refusal struct {
+	status int
+	code   string
+}
+
+// maxAnswerBytes bounds a listing's page, or the explanation of a refusal.
+const maxAnswerBytes = 16 << 20
+
+func (r *refusal) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the store answered %d %s", r.status, r.code))
+}
+
+// refusalIn gives a status of 0 if the store did not answer.
+func refusalIn(err error) (status int, code string) {
 	if e, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return e.StatusCode, e.ErrorCode
 	}
-	if e, ok := errors.AsType[*googleapi.Error](err); ok {
-		return e.Code, e.Message
-	}
-	var response interface{ HTTPStatusCode() int }
-	if e, ok := errors.AsType[smithy.APIError](err); ok && errors.As(err, &response) {
-		return response.HTTPStatusCode(), e.ErrorCode()
+	if e, ok := errors.AsType[*refusal](err); ok {
+		return e.status, e.code
 	}
 	return 0, ""
 }
 
-// absent is true only if the store said so. The drivers' NotFound also covers unknown hosts and denied access.
 func absent(err error) bool {
-	status, _ := refusal(err)
-	return status == http.StatusNotFound || errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrObjectNotExist)
+	status, _ := refusalIn(err)
+	return status == http.StatusNotFound || errors.Is(err, fs.ErrNotExist)
+}
+
+// taken is true if a write failed because the object exists. Credentials that may only create are denied instead.
+func taken(err error) bool {
+	status, code := refusalIn(err)
+	mayOnlyCreate := code == "UnauthorizedBlobOverwrite" || strings.Contains(code, "storage.objects.delete")
+	return status == http.StatusPreconditionFailed || code == "BlobAlreadyExists" || mayOnlyCreate || errors.Is(err, fs.ErrExist)
 }
 
 func denied(err error) bool {
-	status, _ := refusal(err)
+	status, _ := refusalIn(err)
 	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.Is(err, fs.ErrPermission)
 }
 
 // lasting is true for an error that trying again would only repeat.
 func lasting(err error) bool {
-	status, code := refusal(err)
+	status, code := refusalIn(err)
 	if status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == "BadDigest" {
 		return false
 	}
-	return status >= 300 && status < 500 || absent(err) || denied(err) || errors.Is(err, errMismatch) ||
-		errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)
+	if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok && e.Response != nil {
+		status = e.Response.StatusCode
+	}
+	return status == http.StatusNotImplemented || taken(err) || status >= 300 && status < 500 || absent(err) || denied(err) ||
+		errors.Is(err, errMismatch) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)
 }
 
 // describe puts an SDK's error in one line, without credentials. Every such error leaves the package through here.
 func (l Location) describe(err error) string {
 	text := err.Error()
-	if status, code := refusal(err); status != 0 {
-		text = strings.TrimSpace(fmt.Sprintf("the store answered %d %s", status, code))
+	if status, code := refusalIn(err); status != 0 {
+		text = (&refusal{status, code}).Error()
 		switch {
 		case denied(err):
 			text += ": check that the credentials are right, have not expired and allow this"

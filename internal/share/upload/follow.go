@@ -96,7 +96,6 @@ func (f *Follower) Close() {
 	f.stop()
 	select {
 	case <-f.stopped:
-		f.uploader.close()
 	case <-time.After(time.Second): // A write to a share that has gone cannot be interrupted.
 	}
 }

@@ -77,9 +77,9 @@ func newTrace(t *testing.T) *trace.Reader {
 	return must(trace.Open(dir))
 }
 
-// addLargeFile gives a trace a file that every store takes in pieces.
+// addLargeFile gives a trace a file that no buffer holds.
 func addLargeFile(r *trace.Reader) {
-	data := make([]byte, readAheadBytes+blockBytes)
+	data := make([]byte, 5*bufferedBytes)
 	must(rand.Read(data))
 	write(filepath.Join(r.Dir(), "pdbs", "large.pdb"), string(data))
 }

@@ -6,52 +6,48 @@ import (
 	"io"
 	"path"
 	"time"
-
-	"gocloud.dev/blob"
 )
 
 const (
-	// blockBytes is the least that S3 takes as one piece of an object.
-	blockBytes = 5 << 20
-	// The SDKs read up to readAheadBytes before they send any, so a slow link looks silent for that long.
-	readAheadBytes        = 16 << 20
+	// The system takes up to bufferedBytes before the store has them, so a slow link looks silent for that long.
+	bufferedBytes         = 4 << 20
 	slowestBytesPerSecond = 16 << 10
-	checksumKey           = "sha256"
 )
 
-// put stores content under name, unless the store has it already.
-func (s *store) put(ctx context.Context, name string, content *io.SectionReader) (sum checksum, sent bool, err error) {
-	fromStart := func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) }
+// outgoing is content that has been summed, and can be read again for each try.
+type outgoing struct {
+	object
+	name  string
+	bytes *io.SectionReader
+}
+
+func prepare(ctx context.Context, name string, content *io.SectionReader) (outgoing, error) {
 	transportSum := md5.New()
-	if sum, err = copyAndSum(transportSum, watchedReader{ctx, fromStart(), func() {}}); err != nil {
-		return sum, false, err
-	}
-	options := blob.WriterOptions{
-		ContentType: "application/octet-stream", BufferSize: blockBytes, MaxConcurrency: 1,
-		// With ContentMD5, a write that was cut short is dropped instead of stored.
-		ContentMD5: transportSum.Sum(nil), Metadata: map[string]string{checksumKey: sum.SHA256},
-	}
+	sum, err := copyAndSum(transportSum, watchedReader{ctx, content, func() {}})
+	o := outgoing{object{checksum: sum, contentType: "application/octet-stream", md5: transportSum.Sum(nil)}, name, content}
 	if path.Ext(name) == ".json" {
-		options.ContentType = "application/json"
+		o.contentType = "application/json"
 	}
-	if held, err := s.holds(ctx, name, sum); held || err != nil {
-		return sum, false, err
-	}
-	patience := silence + time.Duration(min(sum.Size, readAheadBytes)/slowestBytesPerSecond)*time.Second
-	err = s.retry(ctx, name, patience, func(ctx context.Context, alive func()) error {
-		return s.bucket.Upload(ctx, s.key(name), watchedReader{ctx, fromStart(), alive}, &options)
+	return o, err
+}
+
+func (s *store) write(ctx context.Context, o outgoing) error {
+	patience := silence + time.Duration(min(o.Size, bufferedBytes)/slowestBytesPerSecond)*time.Second
+	return s.retry(ctx, o.name, patience, func(ctx context.Context, alive func()) error {
+		fromStart := io.NewSectionReader(o.bytes, 0, o.Size)
+		o.content = struct {
+			io.Reader
+			io.Seeker
+		}{watchedReader{ctx, fromStart, alive}, fromStart}
+		return s.bucket.put(ctx, s.key(o.name), o.object)
 	})
-	return sum, err == nil, err
 }
 
 // holds is false where it cannot tell, as with credentials that may only write.
 func (s *store) holds(ctx context.Context, name string, want checksum) (bool, error) {
 	var have checksum
-	err := s.retry(ctx, name, silence, func(ctx context.Context, _ func()) error {
-		attributes, err := s.bucket.Attributes(ctx, s.key(name))
-		if err == nil {
-			have = checksum{attributes.Size, attributes.Metadata[checksumKey]}
-		}
+	err := s.retry(ctx, name, silence, func(ctx context.Context, _ func()) (err error) {
+		have, err = s.bucket.stat(ctx, s.key(name))
 		return err
 	})
 	if err == nil && have.Size == want.Size && have.SHA256 == "" {

@@ -3,7 +3,9 @@ package upload
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +16,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"leaktrace/internal/testkit/testenv"
 )
@@ -74,13 +75,14 @@ func startSeaweed(t *testing.T) (*server, string) {
 		s.command = append(s.command, fmt.Sprintf("-%s.port=%d", part, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", part, ports[2*i+1]))
 	}
 	url := fmt.Sprintf("s3://traces/team a?endpoint=http://127.0.0.1:%d", ports[0])
-	bucket := must(openS3(t.Context(), *must(Parse(url)).url))
-	t.Cleanup(func() { _ = bucket.Close() })
-	var client *s3.Client
-	bucket.As(&client)
+	bucket := must(openS3(t.Context(), must(Parse(url)).url))
 	s.ready = func() bool {
-		_, _ = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new("traces")})
-		return bucket.WriteAll(t.Context(), "ready", []byte("ready"), nil) == nil
+		if created, err := bucket.do(t.Context(), http.MethodPut, "", nil, http.Header{}, object{}); err == nil {
+			_ = created.Body.Close()
+		}
+		o := must(prepare(t.Context(), "", io.NewSectionReader(strings.NewReader("ready"), 0, 5)))
+		o.content = strings.NewReader("ready")
+		return bucket.put(t.Context(), "ready", o.object) == nil
 	}
 	s.start()
 	return s, url

@@ -6,16 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
 
+	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/share/redact"
 )
 
@@ -50,30 +47,19 @@ var (
 type store struct {
 	Options
 	at     Location
-	bucket *blob.Bucket
+	bucket bucket
 	prefix string
 }
 
-// open makes the folder of a Location only if create is set.
-func open(ctx context.Context, at Location, create bool, options Options) (*store, error) {
-	s := &store{Options: options, at: at}
-	var err error
-	if at.url == nil {
-		// A temporary file must lie beside its final name, since a rename cannot cross to another volume.
-		s.bucket, err = fileblob.OpenBucket(at.folder, &fileblob.Options{CreateDir: create, NoTempDir: true, Metadata: fileblob.MetadataDontWrite})
-	} else {
-		s.bucket, s.prefix, err = openCloud(ctx, at.url)
-		s.prefix = strings.Trim(s.prefix, "/")
-	}
+func open(ctx context.Context, at Location, options Options) (*store, error) {
+	b, folder, err := openBucket(ctx, at)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s", at, at.describe(err))
 	}
-	return s, nil
+	return &store{options, at, b, strings.Trim(folder, "/")}, nil
 }
 
-func (s *store) close() { _ = s.bucket.Close() }
-
-// sub is a folder of s. It shares the connection, and is not closed.
+// sub is a folder of s.
 func (s *store) sub(name string) *store {
 	return &store{s.Options, s.at.child(name), s.bucket, s.key(name)}
 }
@@ -82,8 +68,9 @@ func (s *store) key(name string) string { return path.Join(s.prefix, name) }
 
 // storeError is a failed request. It keeps none of the SDK's error, which may hold credentials.
 type storeError struct {
-	text           string
-	absent, denied bool
+	text                  string
+	status                int
+	absent, denied, taken bool
 }
 
 func (e *storeError) Error() string { return e.text }
@@ -120,7 +107,8 @@ func (s *store) retry(ctx context.Context, name string, patience time.Duration, 
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return &storeError{fmt.Sprintf("%s: %s", s.at.child(name), s.at.describe(err)), absent(err), denied(err)}
+	status, _ := refusalIn(err)
+	return &storeError{fmt.Sprintf("%s: %s", s.at.child(name), s.at.describe(err)), status, absent(err), denied(err), taken(err)}
 }
 
 func try(ctx context.Context, patience time.Duration, do request) error {
@@ -153,21 +141,13 @@ func (r watchedReader) Read(p []byte) (int, error) {
 // read passes an object to use, from its start again on each try.
 func (s *store) read(ctx context.Context, name string, use func(io.Reader) error) error {
 	return s.retry(ctx, name, silence, func(ctx context.Context, alive func()) error {
-		object, err := s.reader(ctx, name)
+		object, err := s.bucket.get(ctx, s.key(name))
 		if err != nil {
 			return err
 		}
 		defer object.Close()
 		return use(watchedReader{ctx, object, alive})
 	})
-}
-
-func (s *store) reader(ctx context.Context, name string) (io.ReadCloser, error) {
-	if s.at.url == nil {
-		// fileblob refuses every key when its folder is the root of a drive or a share.
-		return os.Open(filepath.Join(s.at.folder, name))
-	}
-	return s.bucket.NewReader(ctx, s.key(name), nil)
 }
 
 // maxJSONBytes is far above the checksums of a year's recording.
@@ -185,7 +165,7 @@ func (s *store) readJSON(ctx context.Context, name string, into any) error {
 	if len(data) > maxJSONBytes {
 		return fmt.Errorf("%s is larger than the limit of %d bytes", s.at.child(name), maxJSONBytes)
 	}
-	if err := json.Unmarshal(data, into); err != nil {
+	if err := json.Unmarshal(plain.Decode(data), into); err != nil {
 		return fmt.Errorf("%s is damaged: %w", s.at.child(name), err)
 	}
 	return nil
@@ -193,30 +173,18 @@ func (s *store) readJSON(ctx context.Context, name string, into any) error {
 
 // folders lists the folders directly in s.
 func (s *store) folders(ctx context.Context) (names []string, err error) {
-	if s.at.url == nil {
-		// fileblob's listing passes over what it cannot read.
-		entries, err := os.ReadDir(s.at.folder)
-		for _, entry := range entries {
-			if entry.IsDir() {
-				names = append(names, entry.Name())
-			}
-		}
-		return names, err
-	}
-	prefix := strings.TrimPrefix(s.prefix+"/", "/")
-	err = s.retry(ctx, "", silence, func(ctx context.Context, alive func()) error {
-		names = nil
-		for objects := s.bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"}); ; alive() {
-			object, err := objects.Next(ctx)
-			if err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
-				return nil
-			} else if err != nil {
+	for page, more := "", true; more && err == nil; more = page != "" {
+		err = s.retry(ctx, "", silence, func(ctx context.Context, _ func()) error {
+			prefixes, next, err := s.bucket.folders(ctx, strings.TrimPrefix(s.prefix+"/", "/"), page)
+			if err != nil {
 				return err
 			}
-			if object.IsDir {
-				names = append(names, strings.TrimSuffix(strings.TrimPrefix(object.Key, prefix), "/"))
+			for _, prefix := range prefixes {
+				names = append(names, path.Base(prefix))
 			}
-		}
-	})
+			page = next
+			return nil
+		})
+	}
 	return names, err
 }

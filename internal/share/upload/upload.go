@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"leaktrace/internal/safe/scratch"
 	"leaktrace/trace"
 )
 
@@ -41,9 +41,7 @@ func (r *Result) count(sum checksum, copied bool) {
 // Upload sends to URL/TRACE_ID whatever of a trace is not there yet.
 // Of a trace that is still being recorded, it sends the closed parts and no manifest.
 func Upload(ctx context.Context, r *trace.Reader, to Location, options Options) (Result, error) {
-	u := newUploader(r.Dir(), to, options)
-	defer u.close()
-	return u.finish(ctx, r)
+	return newUploader(r.Dir(), to, options).finish(ctx, r)
 }
 
 // uploader sends one trace, and remembers what it has sent.
@@ -52,6 +50,8 @@ type uploader struct {
 	to      Location
 	options Options
 	store   *store
+	// receipts is set if the store may not be read.
+	receipts *receipts
 
 	mu     sync.Mutex
 	stored map[localFile]checksum
@@ -62,12 +62,6 @@ func newUploader(dir string, to Location, options Options) *uploader {
 	return &uploader{dir: dir, to: to, options: options, stored: map[localFile]checksum{}}
 }
 
-func (u *uploader) close() {
-	if u.store != nil {
-		u.store.close()
-	}
-}
-
 // connect opens the trace's folder in the store, once.
 func (u *uploader) connect(ctx context.Context, m trace.Manifest) error {
 	if u.store != nil {
@@ -76,20 +70,11 @@ func (u *uploader) connect(ctx context.Context, m trace.Manifest) error {
 	if !safeFolderName(m.ID) {
 		return fmt.Errorf("%s is damaged: its id %q cannot name a folder", filepath.Join(u.dir, manifestName), m.ID)
 	}
-	s, err := open(ctx, u.to.child(m.ID), true, u.options)
+	s, err := open(ctx, u.to.child(m.ID), u.options)
 	if err != nil {
 		return err
 	}
-	var earlier trace.Manifest
-	err = s.readJSON(ctx, manifestName, &earlier)
-	if err == nil && earlier.Redacted != (m.Redacted || u.options.Redactor != nil) {
-		kind := map[bool]string{true: "a redacted", false: "an unredacted"}[earlier.Redacted]
-		s.close()
-		return fmt.Errorf("%s holds %s copy of this trace, which is never overwritten: choose another URL", s.at, kind)
-	}
-	// A damaged manifest is about to be replaced, and one that may not be read is no obstacle to writing.
-	if e, failed := errors.AsType[*storeError](err); failed && !e.absent && !e.denied {
-		s.close()
+	if err := u.checkKind(ctx, s, m); err != nil {
 		return err
 	}
 	u.store, u.result.Path = s, s.at.String()
@@ -107,6 +92,13 @@ func (u *uploader) finish(ctx context.Context, r *trace.Reader) (Result, error) 
 	}
 	if err := u.connect(ctx, m); err != nil {
 		return u.result, err
+	}
+	// Where the store may not be read, a refused first file is what shows another copy, and must be the only one tried.
+	parts := slices.DeleteFunc(slices.Clone(files), func(f localFile) bool { return !partName.MatchString(f.name) })
+	if u.receipts != nil {
+		if err := u.sendAll(ctx, parts, 1); err != nil {
+			return u.result, err
+		}
 	}
 	if err := u.sendAll(ctx, files, parallelFiles); err != nil || r.Recording() {
 		return u.result, err
@@ -155,13 +147,17 @@ func (u *uploader) send(ctx context.Context, name string) (sum checksum, sent bo
 		return sum, false, err
 	}
 	if u.options.Redactor == nil {
-		return u.store.put(ctx, name, io.NewSectionReader(file, 0, size))
+		return u.put(ctx, name, io.NewSectionReader(file, 0, size))
 	}
-	redacted, err := os.CreateTemp("", "leaktrace-redacted-*")
+	dir, err := scratch.Dir()
 	if err != nil {
 		return sum, false, err
 	}
-	defer os.Remove(redacted.Name())
+	defer scratch.Remove(dir)
+	redacted, err := os.Create(filepath.Join(dir, "part"))
+	if err != nil {
+		return sum, false, err
+	}
 	defer redacted.Close()
 	if err := u.options.Redactor.Part(redacted, path.Dir(name), file, size); err != nil {
 		return sum, false, fmt.Errorf("redacting %s: %w", file.Name(), err)
@@ -169,7 +165,24 @@ func (u *uploader) send(ctx context.Context, name string) (sum checksum, sent bo
 	if size, err = redacted.Seek(0, io.SeekEnd); err != nil {
 		return sum, false, err
 	}
-	return u.store.put(ctx, name, io.NewSectionReader(redacted, 0, size))
+	return u.put(ctx, name, io.NewSectionReader(redacted, 0, size))
+}
+
+// put stores content under name, unless the store has it already.
+func (u *uploader) put(ctx context.Context, name string, content *io.SectionReader) (sum checksum, sent bool, err error) {
+	o, err := prepare(ctx, name, content)
+	if err != nil {
+		return sum, false, err
+	}
+	if held, err := u.store.holds(ctx, name, o.checksum); held || err != nil {
+		return o.checksum, false, err
+	}
+	if u.receipts != nil {
+		sent, err = u.receipts.write(ctx, u.store, o)
+		return o.checksum, sent, err
+	}
+	err = u.store.write(ctx, o)
+	return o.checksum, err == nil, err
 }
 
 // seal sends the checksums and then the manifest, whose arrival declares the trace whole.
@@ -187,7 +200,7 @@ func (u *uploader) seal(ctx context.Context, m trace.Manifest, files []localFile
 		sums[file.name] = u.stored[file]
 	}
 	put := func(name string, data []byte) error {
-		sum, sent, err := u.store.put(ctx, name, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+		sum, sent, err := u.put(ctx, name, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 		if err == nil {
 			u.result.count(sum, sent)
 		}

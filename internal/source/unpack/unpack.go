@@ -1,12 +1,8 @@
-// Package unpack extracts zip files, including what can be saved of damaged ones.
+// Package unpack extracts zip, tar and gzip files, those inside them, and what can be saved of damaged ones.
 package unpack
 
 import (
-	"archive/zip"
-	"bufio"
-	"compress/flate"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -18,79 +14,107 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Limits on one zip, far above a recording's.
+// Limits on one archive with all that it holds, far above a recording's.
 const (
 	MaxBytes = 256 << 30
 	MaxFiles = 1 << 20
+	// MaxDepth counts archives inside one another. A .tar.gz is one.
+	MaxDepth = 4
 )
 
-const entrySignature = "PK\x03\x04"
+var errLimit = fmt.Errorf("past the limit of %s, %d files and %d archives inside one another", humanize.IBytes(MaxBytes), MaxFiles, MaxDepth)
 
-// IsZip reports whether a file that begins with head is a zip.
-func IsZip(head []byte) bool {
-	return strings.HasPrefix(string(head), entrySignature) || strings.HasPrefix(string(head), "PK\x05\x06")
+// HeadBytes is as much of a file as it takes to tell its kind.
+const HeadBytes = 512
+
+// IsArchive reports whether a file that begins with head is one that Extract reads.
+func IsArchive(head []byte) bool { return isZip(head) || isGzip(head) || isTar(head) }
+
+// Head reads the start of a file.
+func Head(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, HeadBytes))
 }
 
-// Contents is what came out of a zip.
+// Contents is what came out of an archive.
 type Contents struct {
-	// Files are relative to the folder that they were put in.
-	Files []string
+	Files []File
 	// Damage says what could not be read whole.
 	Damage []string
 }
 
-type extraction struct {
+// File is an extracted file. Its Name is its path in the innermost archive.
+type File struct{ Path, Name string }
+
+// budget is shared by an archive and those inside it.
+type budget struct {
 	Contents
-	ctx  context.Context
-	dir  string
-	room int64
+	ctx    context.Context
+	wanted func(head []byte) bool
+	room   int64
+	files  int
 }
 
-// Zip extracts a zip into dir. Entries whose names would lead outside dir are left out.
-func Zip(ctx context.Context, path, dir string) (Contents, error) {
-	x := &extraction{ctx: ctx, dir: dir, room: MaxBytes}
-	archive, err := zip.OpenReader(path)
-	if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = x.salvage(path)
-		return x.Contents, err
-	} else if archive == nil {
-		return x.Contents, err
+// extraction is that of one archive.
+type extraction struct {
+	*budget
+	dir     string
+	written []File
+}
+
+// Extract unpacks an archive under dir. It leaves out links, entries whose names would lead
+// outside dir, and a file that is merely compressed unless it begins with something wanted.
+func Extract(ctx context.Context, path, dir string, wanted func(head []byte) bool) (Contents, error) {
+	b := &budget{ctx: ctx, wanted: wanted, room: MaxBytes, files: MaxFiles}
+	head, err := Head(path)
+	if err == nil {
+		err = b.extract(path, head, dir, 1)
 	}
-	defer archive.Close()
-	var size uint64
-	for _, entry := range archive.File {
-		size += min(entry.UncompressedSize64, MaxBytes+1)
+	if err != nil {
+		err = fmt.Errorf("unpacking %s: %w", path, err)
 	}
-	if size > MaxBytes || len(archive.File) > MaxFiles {
-		return x.Contents, fmt.Errorf("%s unpacks to %s or more in %d files, past the limit of %s and %d",
-			path, humanize.IBytes(size), len(archive.File), humanize.IBytes(MaxBytes), MaxFiles)
+	return b.Contents, err
+}
+
+func (b *budget) extract(path string, head []byte, dir string, depth int) error {
+	if depth > MaxDepth {
+		return fmt.Errorf("it is nested %w", errLimit)
 	}
-	for _, entry := range archive.File {
-		if err := x.entry(entry); err != nil {
-			return x.Contents, fmt.Errorf("unpacking %s: %w", path, err)
+	x := &extraction{budget: b, dir: dir}
+	read := x.stream
+	if isZip(head) {
+		read = x.zip
+	}
+	if err := read(path); err != nil {
+		return err
+	}
+	for _, file := range x.written {
+		head, err := Head(file.Path)
+		switch {
+		case err != nil:
+			return err
+		case !IsArchive(head):
+			b.Files = append(b.Files, file)
+			continue
+		}
+		err = b.extract(file.Path, head, file.Path+".contents", depth+1)
+		if errors.Is(err, errUnreadable) {
+			b.Damage = append(b.Damage, fmt.Sprintf("%s was left out: %v.", file.Name, err))
+		} else if err != nil {
+			return err
 		}
 	}
-	return x.Contents, nil
+	return nil
 }
 
-func (x *extraction) entry(entry *zip.File) error {
-	const encrypted = 1
-	if entry.Flags&encrypted != 0 {
-		return errors.New("it is protected by a password: unzip it first")
-	}
-	content, err := entry.Open()
-	if errors.Is(err, zip.ErrAlgorithm) {
-		return fmt.Errorf("it uses compression method %d: unzip it first", entry.Method)
-	} else if err != nil {
-		x.damaged(entry.Name, err)
-		return nil
-	}
-	defer content.Close()
-	return x.write(entry.Name, content)
-}
+var errUnreadable = errors.New("unzip it first")
 
 func (x *extraction) damaged(name string, cause error) {
-	x.Damage = append(x.Damage, fmt.Sprintf("The zip is damaged or cut short in %s (%v).", name, cause))
+	x.Damage = append(x.Damage, fmt.Sprintf("The archive is damaged or cut short in %s (%v).", name, cause))
 }
 
 // write keeps what could be read of an entry. Only a failure to write is an error.
@@ -99,6 +123,10 @@ func (x *extraction) write(name string, content io.Reader) error {
 	if strings.HasSuffix(name, "/") || !filepath.IsLocal(name) {
 		return nil
 	}
+	if x.files--; x.files < 0 {
+		return fmt.Errorf("it unpacks %w", errLimit)
+	}
+	name = filepath.Clean(name)
 	path := filepath.Join(x.dir, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -107,7 +135,7 @@ func (x *extraction) write(name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	x.Files = append(x.Files, filepath.FromSlash(name))
+	x.written = append(x.written, File{path, name})
 	const chunk = 8 << 20
 	for err == nil && x.ctx.Err() == nil && x.room > 0 {
 		var n int64
@@ -116,7 +144,7 @@ func (x *extraction) write(name string, content io.Reader) error {
 	}
 	switch {
 	case err == nil && x.room <= 0:
-		err = fmt.Errorf("it unpacks past the limit of %s", humanize.IBytes(MaxBytes))
+		err = fmt.Errorf("it unpacks %w", errLimit)
 	case err == nil:
 		err = context.Cause(x.ctx)
 	case errors.Is(err, io.EOF):
@@ -126,47 +154,4 @@ func (x *extraction) write(name string, content io.Reader) error {
 		err = nil
 	}
 	return errors.Join(err, file.Close())
-}
-
-// salvage reads entries from the front of a zip that has lost its directory, which is at the end.
-func (x *extraction) salvage(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	x.Damage = append(x.Damage, "The zip has no directory, so it was probably cut short.")
-	for in := bufio.NewReader(file); len(x.Files) < MaxFiles; {
-		name, content := nextEntry(in)
-		if content == nil {
-			break
-		}
-		if err := x.write(name, content); err != nil {
-			return err
-		}
-		_, _ = io.Copy(io.Discard, io.LimitReader(content, x.room))
-	}
-	return nil
-}
-
-func nextEntry(in *bufio.Reader) (string, io.Reader) {
-	var header struct {
-		Signature               [4]byte
-		_, _, Method, _, _      uint16
-		_, Stored, _            uint32
-		NameLength, ExtraLength uint16
-	}
-	// A data descriptor of up to 24 bytes may follow the entry before.
-	ahead, _ := in.Peek(28)
-	if _, err := in.Discard(strings.Index(string(ahead), entrySignature)); err != nil || binary.Read(in, binary.LittleEndian, &header) != nil {
-		return "", nil
-	}
-	text := make([]byte, int(header.NameLength)+int(header.ExtraLength))
-	if _, err := io.ReadFull(in, text); err != nil {
-		return "", nil
-	}
-	if header.Method == zip.Deflate {
-		return string(text[:header.NameLength]), flate.NewReader(in)
-	}
-	return string(text[:header.NameLength]), io.LimitReader(in, int64(header.Stored))
 }

@@ -26,7 +26,7 @@ func extract(t *testing.T, headers ...*zip.FileHeader) (Contents, error) {
 	if err := errors.Join(err, archive.Close(), file.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return Zip(t.Context(), file.Name(), filepath.Join(dir, "out"))
+	return Extract(t.Context(), file.Name(), filepath.Join(dir, "out"), nil)
 }
 
 func TestNamesStayInsideTheFolder(t *testing.T) {

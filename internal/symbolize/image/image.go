@@ -7,6 +7,7 @@ import (
 	"debug/pe"
 	"fmt"
 	"io"
+	"net/url"
 
 	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/symbolize/paged"
@@ -16,7 +17,7 @@ import (
 const MaxEmbeddedPDB = 256 << 20
 
 // Kinds of entry in the debug directory.
-const debugCodeView, debugEmbeddedPDB = 2, 17
+const debugCodeView, debugEmbeddedPDB, debugChecksum = 2, 17, 19
 
 // File is an open PE file. It is not safe for concurrent use.
 type File struct {
@@ -24,6 +25,8 @@ type File struct {
 	TimeStamp, Size uint32
 	// PDBs lists the PDBs made with it. A precompiled assembly may have one for its native code and one for its IL.
 	PDBs []PDB
+	// Checksums are those of its portable PDB, each as "ALGORITHM:HEX".
+	Checksums []string
 
 	source  io.ReaderAt
 	file    *paged.File
@@ -101,7 +104,7 @@ func (f *File) directory(number int) paged.Reader {
 
 func (f *File) readDebugDirectory() {
 	// Real images have a handful of entries.
-	const entrySize, maxEntries = 28, 64
+	const entrySize, maxEntries, maxChecksum = 28, 64, 128
 	r := f.directory(pe.IMAGE_DIRECTORY_ENTRY_DEBUG)
 	for range min(r.Len()/entrySize, maxEntries) {
 		r.Skip(12) // flags, time stamp, version
@@ -114,6 +117,13 @@ func (f *File) readDebugDirectory() {
 			}
 		case debugEmbeddedPDB:
 			f.embedded.offset, f.embedded.size = offset, size
+		case debugChecksum:
+			body := f.file.Whole().At(offset).Take(min(size, maxChecksum))
+			checksum := url.QueryEscape(body.Text()) + ":" // It goes into a request's header.
+			for body.More() {
+				checksum += fmt.Sprintf("%02x", body.U8())
+			}
+			f.Checksums = append(f.Checksums, checksum)
 		}
 	}
 }

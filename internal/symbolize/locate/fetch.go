@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/schollz/progressbar/v3"
 
 	"leaktrace/internal/safe/plain"
@@ -36,40 +40,72 @@ func newFetcher(o Options) fetcher {
 	return fetcher{o.Progress, cmp.Or(o.Patience, DefaultPatience), map[string]error{}}
 }
 
+// fetch asks for each spelling in turn. A store that may not be listed answers 403 for a file that it lacks.
 func (f fetcher) fetch(ctx context.Context, p place, req Request) error {
-	for _, key := range req.Keys {
+	outcome := ErrNotFound
+	for _, e := range req.entries(p.debuginfod) {
 		if err := f.down[p.server.String()]; err != nil {
 			return err
 		}
-		if err := f.fetchKey(ctx, p, req, key); !errors.Is(err, ErrNotFound) {
+		err := f.fetchPatiently(ctx, p, req, e)
+		switch refusal, refused := errors.AsType[status](err); {
+		case refusal == http.StatusNotFound:
+		case refused:
+			outcome = err
+		default:
 			return err
 		}
 	}
-	return ErrNotFound
+	return outcome
 }
 
-func (f fetcher) fetchKey(ctx context.Context, p place, req Request, key string) error {
+// status is an answer other than the file.
+type status int
+
+func (s status) Error() string { return fmt.Sprintf("answered %d %s", int(s), http.StatusText(int(s))) }
+
+func (s status) passes() bool {
+	return slices.Contains([]status{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, s)
+}
+
+// fetchPatiently waits out a passing condition, for as long as a server may stay silent.
+func (f fetcher) fetchPatiently(ctx context.Context, p place, req Request, e entry) error {
+	const tries = 5
+	var last error
+	waits := &backoff.ExponentialBackOff{InitialInterval: f.patience / 60, Multiplier: 2, MaxInterval: f.patience}
+	_, _ = backoff.Retry(ctx, func() (struct{}, error) {
+		var retryAfter time.Duration
+		last = f.fetchEntry(ctx, p, req, e, &retryAfter)
+		switch refusal, _ := errors.AsType[status](last); {
+		case !refusal.passes():
+			return struct{}{}, nil
+		case retryAfter > 0:
+			return struct{}{}, &backoff.RetryAfterError{Duration: retryAfter}
+		}
+		return struct{}{}, last
+	}, backoff.WithBackOff(waits), backoff.WithMaxTries(tries), backoff.WithMaxElapsedTime(f.patience))
+	if refusal, _ := errors.AsType[status](last); refusal.passes() {
+		f.down[p.server.String()] = last
+	}
+	return last
+}
+
+func (f fetcher) fetchEntry(ctx context.Context, p place, req Request, e entry, retryAfter *time.Duration) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(f.patience, func() { cancel(fmt.Errorf("timed out after %v of silence", f.patience)) })
 	defer silence.Stop()
 
-	name := url.PathEscape(req.Name)
-	address := p.server.JoinPath(name, key, name)
-	if p.debuginfod {
-		address = p.server.JoinPath("buildid", key, "debuginfo")
-	}
-	response, err := get(ctx, address)
+	response, err := get(ctx, p.server.JoinPath(url.PathEscape(e.folder), e.key, url.PathEscape(e.file)), req.Checksums)
 	if err != nil {
 		f.down[p.server.String()] = err
 		return err
 	}
 	defer response.Body.Close()
 	switch {
-	case response.StatusCode == http.StatusNotFound:
-		return ErrNotFound
 	case response.StatusCode != http.StatusOK:
-		return fmt.Errorf("answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		*retryAfter, _ = time.ParseDuration(response.Header.Get("Retry-After") + "s")
+		return status(response.StatusCode)
 	case response.ContentLength > MaxDownload:
 		return fmt.Errorf("its file of %d bytes is over the limit of %d", response.ContentLength, int64(MaxDownload))
 	}
@@ -82,15 +118,27 @@ func (f fetcher) fetchKey(ctx context.Context, p place, req Request, key string)
 		defer func() { _ = bar.Finish() }()
 		watch = io.MultiWriter(watch, bar)
 	}
-	return store(io.TeeReader(io.LimitReader(response.Body, MaxDownload), watch), p.folders[0], req, key)
+	return store(io.TeeReader(io.LimitReader(response.Body, MaxDownload), watch), p.folders[0], req)
 }
 
-func get(ctx context.Context, address *url.URL) (*http.Response, error) {
+// client sends no Referer, which would show a server's token to the place that it redirects to.
+var client = &http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+	const maxRedirects = 10
+	if next.Header.Del("Referer"); len(earlier) >= maxRedirects {
+		return fmt.Errorf("it redirected %d times", maxRedirects)
+	}
+	return nil
+}}
+
+func get(ctx context.Context, address *url.URL, checksums []string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	if len(checksums) > 0 {
+		request.Header.Set("SymbolChecksum", strings.Join(checksums, ";"))
+	}
+	response, err := client.Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		return nil, withURL.Err // the URL may hold credentials
 	}
@@ -109,11 +157,12 @@ func (h heartbeat) Write(p []byte) (int, error) {
 }
 
 // store moves a download into the cache only once it is whole and accepted.
-func store(body io.Reader, cache string, req Request, key string) error {
+func store(body io.Reader, cache string, req Request) error {
 	if err := os.MkdirAll(cache, 0o777); err != nil {
 		return fmt.Errorf("the cache cannot be used: %w", err)
 	}
-	file, err := os.CreateTemp(cache, "download-*.tmp")
+	removeAbandoned(cache)
+	file, err := os.CreateTemp(cache, downloadPattern)
 	if err != nil {
 		return fmt.Errorf("the cache cannot be used: %w", err)
 	}
@@ -126,9 +175,24 @@ func store(body io.Reader, cache string, req Request, key string) error {
 		return fmt.Errorf("its file was refused: %w", err)
 	}
 	// The file has served its purpose. If it cannot be kept, as when another process has just put it there, nothing is lost.
-	folder := filepath.Join(cache, req.Name, key)
+	folder, name := filepath.Join(cache, req.Name, req.Keys[0]), req.Name
+	if isCabinet(file.Name()) {
+		name = compressedName(name)
+	}
 	if os.MkdirAll(folder, 0o777) == nil {
-		_ = os.Rename(file.Name(), filepath.Join(folder, req.Name))
+		_ = os.Rename(file.Name(), filepath.Join(folder, name))
 	}
 	return nil
+}
+
+const downloadPattern = "download-*.tmp"
+
+// removeAbandoned clears up after a process that was killed. A live download writes far more often.
+func removeAbandoned(cache string) {
+	names, _ := fs.Glob(os.DirFS(cache), downloadPattern)
+	for _, name := range names {
+		if info, err := os.Stat(filepath.Join(cache, name)); err == nil && time.Since(info.ModTime()) > 10*time.Minute {
+			_ = os.Remove(filepath.Join(cache, name))
+		}
+	}
 }

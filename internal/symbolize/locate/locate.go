@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"leaktrace/internal/safe/scratch"
 )
 
 // maxListed bounds the search of one folder's tree, in case it is a whole disk.
@@ -47,6 +49,10 @@ type Request struct {
 	Name string
 	// Keys are the names that a symbol store may give the folder of this build.
 	Keys []string
+	// LowerKeys are those of a store that files everything under Name in lower case.
+	LowerKeys []string
+	// Checksums are a PDB's, as "SHA256:HEX". NuGet's server wants them.
+	Checksums []string
 	// BuildID is set for an ELF file, for which only debuginfod servers are asked.
 	BuildID string
 	// Trees, with their subfolders, and then Folders are searched before the symbol path.
@@ -55,6 +61,26 @@ type Request struct {
 	Offline bool
 	// Use reads a candidate. An error refuses it, and the search goes on; ErrNotFound does so without a reason.
 	Use func(file io.ReaderAt, size int64) error
+}
+
+// entry is where a store may keep a file.
+type entry struct{ folder, key, file string }
+
+// entries lists the usual spellings first.
+func (r Request) entries(debuginfod bool) []entry {
+	if debuginfod {
+		return []entry{{"buildid", r.BuildID, "debuginfo"}}
+	}
+	var usual, lower, compressed []entry
+	for _, key := range r.Keys {
+		usual, compressed = append(usual, entry{r.Name, key, r.Name}), append(compressed, entry{r.Name, key, compressedName(r.Name)})
+	}
+	for _, key := range r.LowerKeys {
+		if e := (entry{strings.ToLower(r.Name), key, strings.ToLower(r.Name)}); !slices.Contains(usual, e) {
+			lower = append(lower, e)
+		}
+	}
+	return slices.Concat(usual, lower, compressed)
 }
 
 // Find offers candidates to req.Use until it takes one, and otherwise says why each was refused.
@@ -99,6 +125,16 @@ func (l *Locator) Find(ctx context.Context, req Request) error {
 }
 
 func offer(path string, req Request) error {
+	if isCabinet(path) {
+		dir, err := scratch.Dir()
+		if err != nil {
+			return err
+		}
+		defer scratch.Remove(dir)
+		if path, err = expandFile(path, dir); err != nil {
+			return err
+		}
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -117,12 +153,13 @@ func (l *Locator) candidates(req Request) iter.Seq[string] {
 		for _, p := range places {
 			for _, folder := range p.folders {
 				// Try the exact spots first, to spare listing a large store.
-				for _, key := range req.Keys {
-					if !yield(filepath.Join(folder, req.Name, key, req.Name)) {
+				for _, e := range req.entries(false) {
+					if !yield(filepath.Join(folder, e.folder, e.key, e.file)) {
 						return
 					}
 				}
-				for _, path := range l.list(folder, p.deep)[strings.ToLower(req.Name)] {
+				files, name := l.list(folder, p.deep), strings.ToLower(req.Name)
+				for _, path := range slices.Concat(files[name], files[compressedName(name)], files[strings.TrimSuffix(name, ".pdb")+".pdz"]) {
 					if !yield(path) {
 						return
 					}

@@ -27,6 +27,8 @@ type container struct {
 	*paged.File
 	pageSize int64
 	streams  []streamEntry
+	// unpacked takes the place of streams in a compressed PDB.
+	unpacked []paged.Reader
 }
 
 type streamEntry struct {
@@ -40,6 +42,9 @@ func openContainer(source io.ReaderAt, size int64) (*container, error) {
 		PageSize, FreePageMap, Pages, DirectorySize, _ uint32
 	}
 	err := binary.Read(io.NewSectionReader(source, 0, size), binary.LittleEndian, &header)
+	if string(header.Magic[:]) == compressedMagic {
+		return openCompressed(source, size)
+	}
 	if err != nil || string(header.Magic[:]) != magic {
 		return nil, errors.New("no PDB header")
 	}
@@ -91,6 +96,9 @@ func (c *container) gather(list paged.Reader, size int64) paged.Reader {
 
 // stream returns a stream, which is empty if the PDB has none of that number.
 func (c *container) stream(number uint16) paged.Reader {
+	if int(number) < len(c.unpacked) && number != noStream {
+		return c.unpacked[number]
+	}
 	if number == noStream || int(number) >= len(c.streams) {
 		return c.Scattered(nil, 0)
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"leaktrace/internal/record/perfcapture"
+	"leaktrace/internal/safe/scratch"
 	"leaktrace/internal/source/linux"
 )
 
@@ -42,12 +43,12 @@ func checkRecording(ctx context.Context, c *checklist) {
 	}
 	c.check("privileges", nil, "this user may record system calls")
 	self, selfErr := os.Executable()
-	dir, dirErr := os.MkdirTemp("", "leaktrace-doctor-")
+	dir, dirErr := scratch.Dir()
 	if err := errors.Join(selfErr, dirErr); err != nil {
 		c.check("session", err, "")
 		return
 	}
-	defer os.RemoveAll(dir)
+	defer scratch.Remove(dir)
 	recorded, err := record(ctx, c, self, dir)
 	if c.check("session", err, "started, delivered events and stopped"); err == nil {
 		checkFindings(ctx, c, recorded, self)

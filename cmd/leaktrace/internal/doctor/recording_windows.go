@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/record/etwcapture"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/safe/scratch"
+	"leaktrace/internal/safe/whole"
 	"leaktrace/internal/share/query"
 	"leaktrace/internal/source/windows/bundle"
 	"leaktrace/internal/source/windows/evntrace"
@@ -25,12 +28,12 @@ import (
 
 func checkRecording(ctx context.Context, c *checklist) {
 	self, selfErr := os.Executable()
-	dir, dirErr := os.MkdirTemp("", "leaktrace-doctor-")
+	dir, dirErr := scratch.Dir()
 	if err := errors.Join(selfErr, dirErr); err != nil {
 		c.check("session", err, "")
 		return
 	}
-	defer os.RemoveAll(dir)
+	defer scratch.Remove(dir)
 	// Whether a token may trace the kernel is a matter of access lists, so the test of it is to try.
 	raw := new(bundle.Bundle)
 	recorded, err := record(bundle.With(ctx, raw), c, self, filepath.Join(dir, "launch"))
@@ -73,7 +76,10 @@ func saveBundle(path string, raw *bundle.Bundle, recorded *trace.Reader) error {
 	if err = errors.Join(err, raw.Save(&saved, uint32(child))); err != nil {
 		return err
 	}
-	return os.WriteFile(path, saved.Bytes(), 0o600)
+	return whole.Replace(path, 0o600, func(w io.Writer) error {
+		_, err := saved.WriteTo(w)
+		return err
+	})
 }
 
 // rowsOf counts a table's rows that pass a test. A table that cannot be read has none.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,11 +38,26 @@ type caller struct {
 
 // PortVariable is the environment entry that sends runtimes to address, as well as to any port already set.
 func PortVariable(address string) string {
-	const name = "DOTNET_DiagnosticPorts"
-	if others := os.Getenv(name); others != "" {
+	if others := os.Getenv(portsVariable); others != "" {
 		address += ";" + others
 	}
-	return name + "=" + address
+	return portsVariable + "=" + address
+}
+
+const portsVariable = "DOTNET_DiagnosticPorts"
+
+// OtherSuspenders lists the inherited settings under which a runtime also waits for another tool to resume it.
+func OtherSuspenders() (settings []string) {
+	for port := range strings.SplitSeq(os.Getenv(portsVariable), ";") {
+		options := strings.Split(strings.ToLower(port), ",")
+		if options[0] != "" && !slices.Contains(options[1:], "nosuspend") && !slices.Contains(options[1:], "listen") {
+			settings = append(settings, portsVariable+"="+port)
+		}
+	}
+	if os.Getenv("DOTNET_DefaultDiagnosticPortSuspend") == "1" {
+		settings = append(settings, "DOTNET_DefaultDiagnosticPortSuspend=1")
+	}
+	return settings
 }
 
 // Listen calls arrived, on a goroutine of its own, for each runtime that connects to an address from NewAddress.
@@ -80,7 +97,7 @@ func (p *Port) greet(conn net.Conn) {
 		return
 	}
 	id := cookie(b[len(greeting):])
-	pid := event.PID(le.Uint64(b[len(greeting)+len(id):]))
+	pid := callerOf(conn, event.PID(le.Uint64(b[len(greeting)+len(id):])))
 	c := p.callerFor(id, pid)
 	select {
 	case c.conns <- conn:

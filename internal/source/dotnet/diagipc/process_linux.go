@@ -2,11 +2,15 @@ package diagipc
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 
 	"leaktrace/event"
 )
@@ -40,10 +44,8 @@ func socketPaths(pid event.PID) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	environment, err := os.ReadFile(proc + "/environ")
-	if err != nil {
-		return nil, err
-	}
+	// Reading this takes the right to debug the process, and connecting does not.
+	environment, hidden := os.ReadFile(proc + "/environ")
 	status, err := os.ReadFile(proc + "/status")
 	if err != nil {
 		return nil, err
@@ -53,9 +55,30 @@ func socketPaths(pid event.PID) ([]string, error) {
 		ownPID = string(m[1])
 	}
 	path := socketPath(environment, ownPID, startTime)
+	if hidden != nil {
+		guesses := []string{path, filepath.Join(os.TempDir(), filepath.Base(path))}
+		if !slices.ContainsFunc(guesses, func(guess string) bool { _, err := os.Stat(guess); return err == nil }) {
+			return nil, hidden
+		}
+		return guesses, nil
+	}
 	if !filepath.IsAbs(path) {
 		return []string{proc + "/cwd/" + path}, nil
 	}
 	// The plain path comes first, since the other may be too long for a socket.
 	return []string{path, proc + "/root" + path}, nil
+}
+
+// callerOf asks the kernel, since a runtime announces its pid in its own namespace.
+func callerOf(conn net.Conn, announced event.PID) (pid event.PID) {
+	if socket, ok := conn.(*net.UnixConn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+					pid = event.PID(peer.Pid)
+				}
+			})
+		}
+	}
+	return cmp.Or(pid, announced)
 }

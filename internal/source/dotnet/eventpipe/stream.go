@@ -29,7 +29,9 @@ type Stream struct {
 	header       traceHeader
 	nanosPerTick float64
 	records      atomic.Int64
-	os           atomic.Pointer[string]
+	// latest is now, once the stream has ended.
+	latest atomic.Int64
+	os     atomic.Pointer[string]
 
 	kinds     kindTable
 	stacks    stackTable
@@ -65,7 +67,7 @@ func NewStream(r io.Reader) (*Stream, error) {
 
 // Info implements event.Source.
 func (s *Stream) Info() event.Info {
-	info := event.Info{Start: s.header.start, Format: "eventpipe", Records: s.records.Load()}
+	info := event.Info{Start: s.header.start, Format: "eventpipe", Records: s.records.Load(), Latest: event.Time(s.latest.Load())}
 	if os := s.os.Load(); os != nil {
 		info.OS = *os
 	}
@@ -101,6 +103,7 @@ func (s *Stream) Read(ctx context.Context, sink event.Sink) error {
 
 func (s *Stream) finish(cause error) {
 	s.flush()
+	s.latest.Store(int64(s.now))
 	if s.damageReports > maxDamageReports {
 		s.furtherDamage.Detail = fmt.Sprintf("The trace is damaged in %d more places.", s.damageReports-maxDamageReports)
 		s.reportLoss(event.Damaged, s.furtherDamage)

@@ -132,6 +132,7 @@ func (r *Recording) Read(ctx context.Context, sink event.Sink) error {
 	})
 	pass.losses = decoder
 	var total, records int64
+	latest := r.clock.Origin
 	for _, f := range r.files {
 		total += f.size
 		f.reportKnownLosses(sink)
@@ -144,9 +145,11 @@ func (r *Recording) Read(ctx context.Context, sink event.Sink) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.decoder, r.info.Records, r.info.Progress = decoder, records, min(1, float64(bytes)/float64(total))
+		r.info.Latest = r.clock.Time(latest)
 	}
 	for record := range pass.records() {
 		decoder.Decode(record)
+		latest = max(latest, record.Ticks)
 		if records++; records%(1<<12) == 0 {
 			publish(pass.bytes)
 		}
