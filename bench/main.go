@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/etlscript"
@@ -22,6 +23,7 @@ var (
 	work   = flag.String("work", filepath.Join(os.TempDir(), "leaktrace-bench"), "`folder` for the inputs, which are kept for the next run (25 GB)")
 	only   = flag.String("only", "", "run the cases whose names match this `regexp`")
 	runs   = flag.Int("runs", 5, "runs of each case, of which the median is shown")
+	beside = flag.String("beside", "", "another leaktrace `executable`, such as a release, whose runs alternate with this one's")
 	dotnet = flag.String("dotnet", "dotnet", "the .NET SDK's `program`")
 )
 
@@ -39,21 +41,25 @@ func recording(record func(ctx context.Context, dotnet, path string, n int) erro
 	return func(path string) error { return record(context.Background(), *dotnet, path, n) }
 }
 
-// A case imports its input. With report set it measures a report on the result instead.
+var wide = machine(etlscript.Machine{OpenAtOnce: 1e6, DistinctStacks: 1e5})
+
+// A case imports its input. With a command it measures that instead, and TRACE stands for the result.
 var cases = []struct {
-	name   string
-	input  input
-	report bool
+	name    string
+	input   input
+	command []string
 }{
 	{name: "etl", input: machine(etlscript.Machine{})},
 	{name: "etl-x10", input: machine(etlscript.Machine{Records: 100e6})},
 	{name: "etl-compressed", input: machine(etlscript.Machine{Options: etlscript.Options{Compressed: true}})},
-	{name: "etl-wide", input: machine(etlscript.Machine{OpenAtOnce: 1e6, DistinctStacks: 1e5})},
+	{name: "etl-wide", input: wide},
 	{name: "nettrace", input: recording(dotnettest.RecordMixed, 2e6)},
 	{name: "nettrace-x10", input: recording(dotnettest.RecordMixed, 20e6)},
 	{name: "heap", input: recording(dotnettest.RecordHeap, 2e6)},
 	{name: "heap-x10", input: recording(dotnettest.RecordHeap, 20e6)},
-	{name: "report", input: machine(etlscript.Machine{Records: 22.6e6}), report: true},
+	{name: "report", input: machine(etlscript.Machine{Records: 22.6e6}), command: []string{"report", "TRACE"}},
+	{name: "wide-report", input: wide, command: []string{"report", "TRACE"}},
+	{name: "wide-diff", input: wide, command: []string{"diff", "TRACE", "TRACE"}},
 }
 
 func main() {
@@ -73,16 +79,19 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("| Case | Input | Records | Time | Records a second | Peak memory | sha256sum | First finding |\n|---|---|---|---|---|---|---|---|")
+	fmt.Println("| Case | Input | Records | Time | Records a second | Peak memory | Beside: time, memory | sha256sum | First finding |\n|---|---|---|---|---|---|---|---|---|")
 	for _, c := range cases {
 		if !wanted.MatchString(c.name) {
 			continue
 		}
 		path := filepath.Join(*work, c.name+".input")
+		if strings.HasPrefix(c.name, "wide-") {
+			path = filepath.Join(*work, "etl-wide.input")
+		}
 		if err := ensure(path, c.input); err != nil {
 			return fmt.Errorf("making the input of %s: %w", c.name, err)
 		}
-		row, err := measure(executable, path, c.report)
+		row, err := measure(executable, path, c.command)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}

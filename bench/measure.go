@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -38,10 +39,39 @@ func timed(program string, args ...string) (cost, []byte, error) {
 	return cost{time.Since(began), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10}, out, nil
 }
 
+// series is the runs of one executable on one input.
+type series struct {
+	executable, dir string
+	times           []time.Duration
+	peakMiB         int64
+}
+
+func (s *series) run(input string, command []string) (err error) {
+	var c cost
+	if len(s.times) == 0 || command == nil {
+		_ = os.RemoveAll(s.dir)
+		c, _, err = timed(s.executable, "import", input, "-o", s.dir)
+	}
+	if command != nil && err == nil {
+		args := slices.Clone(command)
+		for i := range args {
+			args[i] = strings.Replace(args[i], "TRACE", s.dir, 1)
+		}
+		c, _, err = timed(s.executable, args...)
+	}
+	s.times, s.peakMiB = append(s.times, c.wall), max(s.peakMiB, c.peakMiB)
+	return err
+}
+
+func (s *series) median() float64 {
+	return slices.Sorted(slices.Values(s.times))[len(s.times)/2].Seconds()
+}
+
 // measure returns the median time and the highest peak of several runs, as cells of a table.
-func measure(executable, input string, report bool) (string, error) {
-	dir := input + ".trace"
-	defer os.RemoveAll(dir)
+func measure(executable, input string, command []string) (string, error) {
+	own, other := &series{executable: executable, dir: input + ".trace"}, &series{executable: *beside, dir: input + ".beside"}
+	defer os.RemoveAll(own.dir)
+	defer os.RemoveAll(other.dir)
 	// Hashing scales the figures to another machine, and puts the file in the page cache.
 	var hashing cost
 	var err error
@@ -50,31 +80,24 @@ func measure(executable, input string, report bool) (string, error) {
 			return "", err
 		}
 	}
-	var times []time.Duration
-	var peak int64
-	for i := range *runs {
-		var c cost
-		if i == 0 || !report {
-			_ = os.RemoveAll(dir)
-			c, _, err = timed(executable, "import", input, "-o", dir)
-		}
-		if report && err == nil {
-			c, _, err = timed(executable, "report", dir)
+	compared := ""
+	for range *runs {
+		if err = own.run(input, command); err == nil && *beside != "" {
+			err = other.run(input, command)
+			compared = fmt.Sprintf("%.2f s, %d MiB", other.median(), other.peakMiB)
 		}
 		if err != nil {
 			return "", err
 		}
-		times, peak = append(times, c.wall), max(peak, c.peakMiB)
 	}
-	slices.Sort(times)
-	median := times[len(times)/2].Seconds()
+	median := own.median()
 	info, err := os.Stat(input)
 	if err != nil {
 		return "", err
 	}
-	records, first, _, err := outcome(executable, dir)
-	return fmt.Sprintf("%s | %s | %.2f s | %s | %d MiB | %.2f s | %s", humanize.Bytes(uint64(info.Size())),
-		humanize.Comma(records), median, humanize.Comma(int64(float64(records)/median)), peak, hashing.wall.Seconds(), first), err
+	records, first, _, err := outcome(executable, own.dir)
+	return fmt.Sprintf("%s | %s | %.2f s | %s | %d MiB | %s | %.2f s | %s", humanize.Bytes(uint64(info.Size())),
+		humanize.Comma(records), median, humanize.Comma(int64(float64(records)/median)), own.peakMiB, compared, hashing.wall.Seconds(), first), err
 }
 
 // outcome shows that the work was done, and done right.
