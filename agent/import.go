@@ -39,6 +39,7 @@ func (in *inputs) importWith(ctx context.Context, options Options) error {
 		return fmt.Errorf("%s holds a stored trace, which needs no import: use `leaktrace report`", strings.TrimSuffix(archive, ": "))
 	}
 	s := newStore(options, trace.Manifest{})
+	s.fromFiles = true
 	err := s.importAll(ctx, in)
 	if s.writer != nil {
 		err = cmp.Or(err, in.keepSymbols(options.Dir))

@@ -26,6 +26,8 @@ type store struct {
 	options Options
 	// tally, if set, sees every row.
 	tally *tally
+	// fromFiles is true if no source ever waits for its next event.
+	fromFiles bool
 
 	// mu guards all below, and the correlators.
 	mu       sync.Mutex
@@ -61,6 +63,11 @@ func (s *store) Consume(ctx context.Context, from event.Source, scope correlate.
 		return err
 	}
 	offset := event.Time(info.Start.Sub(s.manifest.Start))
+	// Locking for each event would take a twentieth of an import.
+	eventsPerLock, held := 1, 0
+	if s.fromFiles {
+		eventsPerLock = 4096
+	}
 	err = from.Read(ctx, func(e event.Event) {
 		h := e.Head()
 		at := h.Time
@@ -70,14 +77,19 @@ func (s *store) Consume(ctx context.Context, from event.Source, scope correlate.
 		} else if _, loss := e.(*event.Loss); !loss {
 			h.Time = offset
 		}
-		s.mu.Lock()
+		if held++; held == 1 {
+			s.mu.Lock()
+		}
 		s.manifest.DurationNanos = max(s.manifest.DurationNanos, int64(h.Time))
 		st.correlator.Consume(e)
-		s.mu.Unlock()
-		h.Time = at
+		if h.Time = at; held == eventsPerLock {
+			held = 0
+			s.mu.Unlock()
+		}
 	})
-	info = from.Info()
-	s.mu.Lock()
+	if info = from.Info(); held == 0 {
+		s.mu.Lock()
+	}
 	defer s.mu.Unlock()
 	if info.HandleTracing {
 		st.correlator.Consume(&source.Sight{Everywhere: []string{resource.Handle.Name}})

@@ -136,6 +136,7 @@ func TestTheSecondDumpOfOneRequestIsFolded(t *testing.T) {
 		".NET 8, two requests":        {[][]any{on("8.0.15"), dump(1), larger, dump(3), dump(4)}, []int64{17e6, 16e6}},
 		".NET 8, far apart":           {[][]any{on("8.0.15"), dump(1), {2 * time.Second}, dump(2)}, []int64{8e6, 8e6}},
 		".NET 8, the first damaged":   {[][]any{on("8.0.15"), fullGC(1, threeObjects()[1:]...), dump(2)}, []int64{7e6, 8e6}},
+		".NET 9":                      {[][]any{on("9.0.4"), dump(1), dump(2)}, []int64{16e6}},
 		".NET 10":                     {[][]any{on("10.0.12"), dump(1), dump(2)}, []int64{8e6, 8e6}},
 		".NET Framework":              {[][]any{on("4.0.30319"), dump(1), dump(2)}, []int64{8e6, 8e6}},
 		"unknown runtime, a copy":     {[][]any{dump(1), dump(2)}, []int64{16e6}},

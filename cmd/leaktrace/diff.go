@@ -68,7 +68,7 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	return d.gate(&finding.Report{Trace: after.Trace, Findings: result.New()})
 }
 
-// diagnose asks for every detail, since the stacks of balanced sites are the proof of a fix.
+// diagnose asks for every route, since those of balanced sites are the proof of a fix.
 // Before is nil for the first trace.
 func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.Report) (*finding.Report, error) {
 	opened, err := openTraceWith(cmd, []string{path}, agent.Options{Derive: func(*trace.Reader) error { return nil }})
@@ -76,7 +76,7 @@ func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.
 		return nil, err
 	}
 	defer opened.Close()
-	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Everything})
+	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Routes})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -46,7 +46,7 @@ func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error)
 	if result.Report, err = facts.Diagnose(); err != nil || options.Symbols == nil {
 		return result, err
 	}
-	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail == explain.Everything))
+	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail >= explain.Everything))
 	if err == nil && changed {
 		result.Report, err = facts.Diagnose()
 	}

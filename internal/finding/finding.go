@@ -172,6 +172,8 @@ const (
 type Path struct {
 	Stack  table.StackID
 	Frames []Frame
+	// Route stands in for Frames where a comparison needs no more of them.
+	Route uint64
 	// Ordinal counts the earlier lines of the site's method that open the same type.
 	Ordinal                        int
 	Opened, Outstanding, Finalized int64

@@ -11,8 +11,12 @@ import (
 	"leaktrace/internal/finding"
 )
 
-// describe fills in the stack and the paths, and with whole set their frames and the curve.
-func (it *item) describe(whole bool) {
+// describe fills in the stack and the paths, with as much detail as the finding's rank earns.
+func (it *item) describe(detail Detail, rank int) {
+	whole := detail == Everything || it.Verdict != finding.Balanced && (detail == Listed || rank < briefFindings)
+	if detail == Routes {
+		whole = it.Verdict.NeedsAttention()
+	}
 	if it.main == nil {
 		it.Stack = append([]finding.Frame{}, it.Stack...)
 		return
@@ -27,11 +31,13 @@ func (it *item) describe(whole bool) {
 		}
 		if whole {
 			path.Frames = copyFrames(g.Path)
+		} else if detail == Routes {
+			path.Route = finding.RouteOf(g.Path)
 		}
 		it.Paths = append(it.Paths, path)
 	}
 	if whole {
-		if it.Stack = copyFrames(lead); it.Curve == nil {
+		if it.Stack = copyFrames(lead); it.Curve == nil && detail != Routes {
 			it.Curve = it.points()
 		}
 	}

@@ -23,6 +23,7 @@ const (
 	Listed     Detail = iota // every finding that is not balanced
 	Brief                    // only the first findings, which is all that a short text shows
 	Everything               // all
+	Routes                   // the stacks of those that need attention, the route of every path, and no curves
 )
 
 const briefFindings, topAllocations = 100, 20
@@ -104,8 +105,7 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 	slices.SortStableFunc(items, worseFirst)
 	report.Findings = make([]finding.Finding, len(items))
 	for rank, it := range items {
-		listed := it.Verdict != finding.Balanced && (f.options.Detail == Listed || rank < briefFindings)
-		it.describe(listed || f.options.Detail == Everything)
+		it.describe(f.options.Detail, rank)
 		report.Findings[rank] = it.Finding
 	}
 	slices.SortStableFunc(report.Older, func(a, b finding.Older) int { return cmp.Compare(b.Count, a.Count) })

@@ -31,8 +31,16 @@ func (h *History) weigh() Ruling {
 
 // workEnd is the number of spans up to the one in which the work all but ended.
 func (h *History) workEnd() int {
-	work := accumulate(h.Spans, func(int) float64 { return 0 })
-	return slices.IndexFunc(work.at, func(share float64) bool { return share >= 1-shutdownShare }) + 1
+	var all, done float64
+	for i := range h.Spans {
+		all += h.Spans[i].Work
+	}
+	for i := range h.Spans {
+		if done += h.Spans[i].Work; done/all >= 1-shutdownShare {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 // beforeShutdown winds the history back to before a release at the end of the work, which closes leaks and all.
@@ -63,14 +71,14 @@ type lives struct {
 }
 
 func livesIn(spans []Span) lives {
-	var l lives
+	l := lives{spans: spans}
 	var area, ifAllLongest, kept float64
 	for i, s := range spans {
 		if kept += float64(s.Kept); i+1 < len(spans) {
 			area += (float64(s.Open) - kept) * float64(spans[i+1].End-s.End)
 		}
 		if s.Closed > 0 {
-			l.spans, l.closed, l.lastClose = append(l.spans, s), l.closed+float64(s.Closed), s.End
+			l.closed, l.lastClose = l.closed+float64(s.Closed), s.End
 			ifAllLongest += float64(s.Closed) * float64(s.Longest)
 		}
 	}
@@ -80,10 +88,12 @@ func livesIn(spans []Span) lives {
 
 // over is about how many lived for at least an age before they were closed.
 func (l lives) over(age float64) (n float64) {
-	for _, s := range l.spans {
-		if longest := float64(s.Longest); age <= 0 {
-			n += float64(s.Closed)
-		} else if longest >= age {
+	if age <= 0 {
+		return l.closed
+	}
+	for i := range l.spans {
+		s := &l.spans[i]
+		if longest := float64(s.Longest); s.Closed > 0 && longest >= age {
 			n += 1 + float64(s.Closed-1)*(1-math.Pow(age/longest, 1/l.skew))
 		}
 	}

@@ -2,31 +2,30 @@ package diff
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"leaktrace/internal/finding"
 )
 
 // route identifies a way to open a resource, across runs and rebuilds: the program's own functions on the stack.
 // A site is split by caller only where callers differ, so a fix can change a finding's id; its routes stay.
-type route string
+type route struct {
+	// kind is the resource and the type, or for a path with no frames the finding's id.
+	kind      [2]string
+	functions uint64
+	ordinal   int
+}
 
 func routeOf(f *finding.Finding, path finding.Path) route {
-	var own, all []string
-	for _, frame := range path.Frames {
-		all = append(all, frame.String())
-		if frame.Own {
-			own = append(own, frame.String())
+	if path.Route == 0 {
+		frames := make([]*finding.Frame, len(path.Frames))
+		for i := range frames {
+			frames[i] = &path.Frames[i]
+		}
+		if path.Route = finding.RouteOf(frames); path.Route == 0 {
+			return route{kind: [2]string{f.ID}}
 		}
 	}
-	switch {
-	case len(all) == 0:
-		return route(f.ID)
-	case len(own) == 0:
-		own = all
-	}
-	return route(f.Resource + "\x00" + f.Type + "\x00" + strings.Join(slices.Compact(own), "\x00") + "\x00" + strconv.Itoa(path.Ordinal))
+	return route{[2]string{f.Resource, f.Type}, path.Route, path.Ordinal}
 }
 
 // usage is what went through a route. What only the finalizer released counts as left.

@@ -105,7 +105,7 @@ func addEstimate(result *analyze.Result, h *heap.Heap, was *finding.Finding, gro
 	}
 	// With no stacks to tell them apart, it stands for every route of the old finding.
 	for _, path := range was.Shares() {
-		f.Paths = append(f.Paths, finding.Path{Frames: path.Frames, Opened: f.Opened * path.Outstanding / was.Outstanding, Outstanding: grown * path.Outstanding / was.Outstanding})
+		f.Paths = append(f.Paths, finding.Path{Frames: path.Frames, Route: path.Route, Opened: f.Opened * path.Outstanding / was.Outstanding, Outstanding: grown * path.Outstanding / was.Outstanding})
 	}
 	result.Report.Findings = append(result.Report.Findings, f)
 }

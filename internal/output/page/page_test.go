@@ -76,11 +76,11 @@ const flameLabels = `all("#flame-graph button").map(box => box.textContent).join
 func TestThePageDrawsAndResponds(t *testing.T) {
 	b := open(t, render(t, sample(asIs)))
 	b.expect(`all("h1")[0].textContent`, "1 leak in app.exe")
-	b.expect(`all("#process")[0].value + all("#charts canvas").length`, "app.exe (7)4")
+	b.expect(`all("#process :checked")[0].text + all("#charts canvas").length`, "app.exe (7): leak4")
 	for _, color := range []string{"count", "gc", "mark"} {
 		b.expect(painted("#charts", color), "true")
 	}
-	b.expect(painted("#finding-0", "leak"), "true")
+	b.expect(painted("#finding-a1", "leak"), "true")
 
 	b.press("#charts .chart", kb.Home+kb.ArrowRight+kb.ArrowRight)
 	b.expect(`all("#charts output").map(o => o.textContent)`, "2 s: 20,2 s: 20,2 s: 20,2 s: 20")
@@ -89,12 +89,12 @@ func TestThePageDrawsAndResponds(t *testing.T) {
 	b.expect(ranges, "true,true,true,true")
 	b.press("#charts .chart", kb.Escape)
 	b.expect(ranges, "false,false,false,false")
-	b.press("#process", kb.ArrowUp)
+	b.press("#process", kb.ArrowDown)
 	b.expect(`all("#charts .caption b").map(title => title.textContent)`, "Threads")
 
-	b.expect(painted("#finding-1", "plateau"), "false")
-	b.press("#finding-1 summary", kb.Enter)
-	b.expect(painted("#finding-1", "plateau"), "true")
+	b.expect(painted("#finding-b2", "plateau"), "false")
+	b.press("#finding-b2 summary", kb.Enter)
+	b.expect(painted("#finding-b2", "plateau"), "true")
 
 	b.expect(flameLabels, "all|app.exe (7)|serve|retry|open|open|File × 30|File × 10")
 	b.press("#flame-graph button", kb.ArrowDown+kb.ArrowDown+kb.ArrowRight+kb.Enter)
@@ -108,7 +108,7 @@ func TestThePageDrawsAndResponds(t *testing.T) {
 	b.expect(background, "rgb(245, 246, 248)")
 	b.press("#theme", kb.Enter)
 	b.expect(background, "rgb(15, 18, 24)")
-	b.expect(painted("#finding-0", "leak"), "true")
+	b.expect(painted("#finding-a1", "leak"), "true")
 }
 
 func TestHostileNamesStayText(t *testing.T) {

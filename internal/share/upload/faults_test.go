@@ -31,11 +31,11 @@ import (
 type fakeGoogle struct {
 	fault   func(http.ResponseWriter, *http.Request) (answered bool)
 	mu      sync.Mutex
-	objects map[string]*googleObject
+	objects map[string]*fakeObject
 	written []string
 }
 
-type googleObject struct {
+type fakeObject struct {
 	Name     string            `json:"name"`
 	Size     int               `json:"size,string"`
 	Metadata map[string]string `json:"metadata"`
@@ -43,7 +43,7 @@ type googleObject struct {
 }
 
 func startGoogle(t *testing.T, fault func(http.ResponseWriter, *http.Request) bool) (*fakeGoogle, Location) {
-	g := &fakeGoogle{fault: fault, objects: map[string]*googleObject{}}
+	g := &fakeGoogle{fault: fault, objects: map[string]*fakeObject{}}
 	s := httptest.NewServer(g)
 	t.Cleanup(s.Close)
 	t.Setenv("STORAGE_EMULATOR_HOST", s.Listener.Addr().String())
@@ -59,6 +59,8 @@ func (g *fakeGoogle) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, described := strings.CutPrefix(r.URL.Path, "/storage/v1/b/traces/o/")
 	object := g.objects[strings.TrimPrefix(name, "/traces/")]
 	switch {
+	case r.URL.Query().Get("ifGenerationMatch") == "0" && g.objects[r.URL.Query().Get("name")] != nil:
+		w.WriteHeader(http.StatusPreconditionFailed)
 	case r.Method == http.MethodPost:
 		if object, err := readUpload(r); err == nil {
 			g.objects[object.Name], g.written = object, append(g.written, object.Name)
@@ -83,7 +85,7 @@ func (g *fakeGoogle) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func readUpload(r *http.Request) (*googleObject, error) {
+func readUpload(r *http.Request) (*fakeObject, error) {
 	_, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	parts := multipart.NewReader(r.Body, parameters["boundary"])
 	var bodies [2][]byte
@@ -96,7 +98,7 @@ func readUpload(r *http.Request) (*googleObject, error) {
 			return nil, err
 		}
 	}
-	object := &googleObject{Size: len(bodies[1]), data: bodies[1]}
+	object := &fakeObject{Size: len(bodies[1]), data: bodies[1]}
 	return object, json.Unmarshal(bodies[0], object)
 }
 

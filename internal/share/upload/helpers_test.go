@@ -37,7 +37,9 @@ func TestMain(m *testing.M) {
 			_ = os.Unsetenv(name)
 		}
 	}
+	cache := must(os.MkdirTemp("", "cache"))
 	for name, value := range map[string]string{
+		"XDG_CACHE_HOME": cache, "LocalAppData": cache,
 		"HTTP_PROXY": trap.URL, "HTTPS_PROXY": trap.URL, "NO_PROXY": "127.0.0.1",
 		"GCE_METADATA_HOST": trap.Listener.Addr().String(), "STORAGE_EMULATOR_HOST": trap.Listener.Addr().String(),
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
@@ -48,6 +50,7 @@ func TestMain(m *testing.M) {
 	firstWait, lookEvery, restAfterFailure = 10*time.Millisecond, 10*time.Millisecond, 10*time.Millisecond
 	status := m.Run()
 	trap.Close()
+	check(os.RemoveAll(cache))
 	os.Exit(max(status, min(1, int(strays.Load()))))
 }
 

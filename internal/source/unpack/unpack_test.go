@@ -1,13 +1,16 @@
 package unpack
 
 import (
+	"archive/tar"
 	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 // extract unpacks a zip of empty entries with the given headers.
@@ -31,7 +34,7 @@ func extract(t *testing.T, headers ...*zip.FileHeader) (Contents, error) {
 
 func TestNamesStayInsideTheFolder(t *testing.T) {
 	contents, err := extract(t, &zip.FileHeader{Name: `..\up`}, &zip.FileHeader{Name: "/absolute"}, &zip.FileHeader{Name: `in\side`})
-	if err != nil || !slices.Equal(contents.Files, []string{filepath.Join("in", "side")}) {
+	if err != nil || len(contents.Files) != 1 || contents.Files[0].Name != filepath.Join("in", "side") {
 		t.Errorf("got %+v, %v", contents, err)
 	}
 }
@@ -46,4 +49,30 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("got %+v, %v, want %q", contents, err, want)
 		}
 	}
+}
+
+func FuzzExtract(f *testing.F) {
+	var tarred, packed, zipped bytes.Buffer
+	t, g, z := tar.NewWriter(&tarred), gzip.NewWriter(&packed), zip.NewWriter(&zipped)
+	err := errors.Join(t.AddFS(fstest.MapFS{"a/b.etl": {Data: []byte("content")}}), t.Close())
+	_, failure := g.Write(tarred.Bytes())
+	if err = errors.Join(err, failure, g.Close(), z.AddFS(fstest.MapFS{"a.tgz": {Data: packed.Bytes()}}), z.Close()); err != nil {
+		f.Fatal(err)
+	}
+	for _, seed := range [][]byte{tarred.Bytes(), packed.Bytes(), zipped.Bytes(), zipped.Bytes()[:zipped.Len()-30]} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		path, out := filepath.Join(t.TempDir(), "archive"), t.TempDir()
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		b := &budget{ctx: t.Context(), wanted: func([]byte) bool { return true }, room: 1 << 20, files: 100}
+		_ = b.extract(path, data, out, 1)
+		for _, file := range b.Files {
+			if !strings.HasPrefix(file.Path, out+string(filepath.Separator)) {
+				t.Errorf("%s is outside the folder", file.Path)
+			}
+		}
+	})
 }

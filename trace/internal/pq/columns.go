@@ -24,10 +24,12 @@ func NewEncoder[T any](w io.Writer) Encoder[T] {
 	schema, e := parquet.SchemaOf(new(T)), new(columnEncoder[T])
 	root := group{schema, slices.Clone(schema.Fields())}
 	for i, f := range root.fields {
-		c := columnSource{offset: rowFields[i].Offset, kind: f.Type().Kind(), optional: f.Optional()}
-		if c.kind == parquet.ByteArray && f.Encoding() == &parquet.RLEDictionary {
-			c.labels = new(labels)
-			root.fields[i] = labelField{f, c.labels}
+		c := &columnSource{offset: rowFields[i].Offset, kind: f.Type().Kind(), optional: f.Optional()}
+		if c.kind != parquet.Boolean && f.Encoding() == &parquet.RLEDictionary {
+			c.dictionary = new(dictionary)
+		}
+		if c.staged() {
+			root.fields[i] = stagedField{f, c}
 		}
 		e.columns = append(e.columns, c)
 	}
@@ -49,7 +51,7 @@ func (g group) Fields() []parquet.Field { return g.fields }
 
 type columnEncoder[T any] struct {
 	writer    *parquet.GenericWriter[any]
-	columns   []columnSource
+	columns   []*columnSource
 	groupRows int
 	values    [256]parquet.Value
 }
@@ -68,14 +70,14 @@ func (e *columnEncoder[T]) Write(all []T) error {
 		}
 	}
 	e.groupRows += len(all)
-	if e.groupRows < rowGroupRows && !slices.ContainsFunc(e.columns, columnSource.full) {
+	if e.groupRows < rowGroupRows && !slices.ContainsFunc(e.columns, (*columnSource).full) {
 		return nil
 	}
 	// A new row group starts new dictionaries.
 	e.groupRows = 0
 	for _, c := range e.columns {
-		if c.labels != nil {
-			clear(c.labels.recent[:])
+		if c.dictionary != nil {
+			clear(c.dictionary.recent[:])
 		}
 	}
 	return e.writer.Flush()

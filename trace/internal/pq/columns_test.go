@@ -23,6 +23,8 @@ type sample struct {
 	Maybe  string `parquet:"maybe,dict,optional"`
 	Text   string `parquet:"text,optional"`
 	Number int64  `parquet:"number,delta,optional"`
+	Stack  int64  `parquet:"stack,dict,optional"`
+	Plain  int64  `parquet:"plain,plain"`
 	Line   int32  `parquet:"line,optional"`
 	Flag   bool   `parquet:"flag"`
 }
@@ -34,7 +36,8 @@ func samples(n int, label func(*rand.Rand) string) []sample {
 	for i := range rows {
 		rows[i] = sample{
 			Label: label(random), Inner: Inner{random.Int32N(5) - 2}, Maybe: words[random.IntN(len(words))], Text: words[random.IntN(len(words))],
-			Number: (random.Int64N(3) - 1) << 40, Line: random.Int32N(3) - 1, Flag: random.IntN(2) == 0,
+			Number: (random.Int64N(3) - 1) << 40, Stack: random.Int64N(600) - 3, Plain: random.Int64(),
+			Line: random.Int32N(3) - 1, Flag: random.IntN(2) == 0,
 		}
 	}
 	return rows

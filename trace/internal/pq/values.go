@@ -1,86 +1,85 @@
 package pq
 
 import (
-	"reflect"
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
 )
 
-// columnSource is one field of a row.
+// columnSource is one field of a row. Building a parquet.Value takes longer than encoding its number,
+// so numbers are staged here, and the column's buffer takes them as one slice.
 type columnSource struct {
 	offset   uintptr
 	kind     parquet.Kind
 	optional bool
-	labels   *labels
+	// dictionary is set if the rows are written as indexes, which are staged as int32s.
+	dictionary *dictionary
+	int64s     []int64
+	int32s     []int32
 }
 
-func (c columnSource) full() bool {
-	return c.labels != nil && c.labels.dictionary.Size() > dictionaryBytes
+func (c *columnSource) full() bool {
+	return c.dictionary != nil && c.dictionary.entries.Size() > dictionaryBytes
 }
 
-// numberOffset is where a Value keeps a number. Go builds a Value a field at a time and then copies it whole,
-// which stalls the processor for longer than the encoding takes. So a ready one is copied, and its number replaced.
-var numberOffset = func() uintptr {
-	number, _ := reflect.TypeFor[parquet.Value]().FieldByName("u64")
-	if number.Type != reflect.TypeFor[uint64]() {
-		panic("this version of parquet-go lays out its Value in another way")
-	}
-	return number.Offset
-}()
+// staged is false for the columns that go through the library's Values.
+func (c *columnSource) staged() bool {
+	return c.dictionary != nil || c.kind == parquet.Int64 || c.kind == parquet.Int32
+}
+
+// present stands for a staged number in an optional column.
+var present = parquet.Int32Value(0).Level(0, 1, 0)
 
 // fill takes the field of each row. An optional one is null where it is zero.
 func (c *columnSource) fill(values []parquet.Value, rows unsafe.Pointer, rowSize uintptr) {
-	field, level := unsafe.Add(rows, c.offset), 0
-	at := func(i int) unsafe.Pointer { return unsafe.Add(field, uintptr(i)*rowSize) }
-	if c.optional {
-		level = 1
-	}
-	var null, model parquet.Value
-	set := func(i int, zero bool, number uint64) {
-		if zero && c.optional {
-			values[i] = null
-		} else {
-			values[i] = model
-			*(*uint64)(unsafe.Add(unsafe.Pointer(&values[i]), numberOffset)) = number
-		}
-	}
-	switch {
+	field := unsafe.Add(rows, c.offset)
+	switch d := c.dictionary; {
 	case c.kind == parquet.Int64:
-		model = parquet.Int64Value(0).Level(0, level, 0)
-		for i := range values {
-			n := *(*uint64)(at(i))
-			set(i, n == 0, n)
+		if c.int64s = gather(c.int64s, values, field, rowSize, c.optional); d != nil {
+			c.int32s, c.int64s = numberIndexes(d, c.int32s, c.int64s, parquet.Int64Value), c.int64s[:0]
 		}
 	case c.kind == parquet.Int32:
-		model = parquet.Int32Value(0).Level(0, level, 0)
-		for i := range values {
-			n := *(*int32)(at(i))
-			set(i, n == 0, uint64(n))
+		if c.int32s = gather(c.int32s, values, field, rowSize, c.optional); d != nil {
+			c.int32s = numberIndexes(d, c.int32s, c.int32s, parquet.Int32Value)
 		}
+	case d != nil:
+		d.texts = gather(d.texts, values, field, rowSize, c.optional)
+		c.int32s = d.textIndexes(c.int32s)
 	case c.kind == parquet.Boolean:
-		model = parquet.BooleanValue(false).Level(0, level, 0)
-		for i := range values {
-			n := *(*uint8)(at(i))
-			set(i, n == 0, uint64(n))
-		}
-	case c.labels != nil:
-		model = parquet.Int32Value(0).Level(0, level, 0)
-		for i := range values {
-			// A null must not enter the dictionary.
-			if text := *(*string)(at(i)); text == "" && c.optional {
-				values[i] = null
-			} else {
-				set(i, false, uint64(c.labels.index(text)))
-			}
-		}
+		convert(values, field, rowSize, c.optional, parquet.BooleanValue)
 	default:
-		for i := range values {
-			if text := *(*string)(at(i)); text == "" && c.optional {
-				values[i] = null
-			} else {
-				values[i] = textValue(text).Level(0, level, 0)
-			}
+		convert(values, field, rowSize, c.optional, textValue)
+	}
+}
+
+// gather lists the fields that are not null, and marks in values which those are.
+func gather[T comparable](to []T, values []parquet.Value, field unsafe.Pointer, rowSize uintptr, optional bool) []T {
+	var zero T
+	to = to[:0]
+	for i := range values {
+		value := *(*T)(unsafe.Add(field, uintptr(i)*rowSize))
+		switch {
+		case !optional:
+			to = append(to, value)
+		case value == zero:
+			values[i] = parquet.Value{}
+		default:
+			to, values[i] = append(to, value), present
+		}
+	}
+	return to
+}
+
+func convert[T comparable](values []parquet.Value, field unsafe.Pointer, rowSize uintptr, optional bool, valueOf func(T) parquet.Value) {
+	var zero T
+	for i := range values {
+		switch value := *(*T)(unsafe.Add(field, uintptr(i)*rowSize)); {
+		case !optional:
+			values[i] = valueOf(value).Level(0, 0, 0)
+		case value == zero:
+			values[i] = parquet.Value{}
+		default:
+			values[i] = valueOf(value).Level(0, 1, 0)
 		}
 	}
 }

@@ -3,9 +3,7 @@
 SELECT trace_id, stack_id, c.process_key, c.pid, c.resource, c.type, c.attribution, s.site, s.file, s.line, s.caller,
        c.interval_no, c.ts, c.t_ns,
        c.opened, c.closed_code, c.closed_finalizer, c.closed_other_process, c.closed_lost, c.closed_exit,
-       c.open - lag(c.open, 1, 0) OVER (
-         PARTITION BY trace_id, c.process_key, c.resource, c.type, stack_id, c.attribution, c.target_type
-         ORDER BY c.interval_no) AS change
+       c.opened - c.closed_code - c.closed_finalizer - c.closed_other_process - c.closed_lost AS change
 FROM stack_counts c
 LEFT JOIN stack_sites s USING (trace_id, stack_id)
 WHERE c.attribution NOT IN ('older', 'left_in_child') AND c.resource <> 'timer'

@@ -1,7 +1,13 @@
 package symbols_test
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -63,4 +69,42 @@ func TestEmbeddedPDB(t *testing.T) {
 	if len(r.Findings[0].Stack) == 0 || r.Findings[0].Stack[0].Position() != "app.cs:2" {
 		t.Errorf("finding %+v, missing %+v", r.Findings[0], r.MissingSymbols)
 	}
+}
+
+func TestPortablePDBFromACaseSensitiveBucket(t *testing.T) {
+	pdb, key := testenv.Shared(t, "traces/dotnet/programs/load.pdb"), regexp.MustCompile(`^/load\.pdb/[0-9a-f]{32}FFFFFFFF/load\.pdb$`)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if key.MatchString(r.URL.Path) {
+			http.ServeFile(w, r, pdb)
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer server.Close()
+	r := report(t, testenv.Shared(t, "traces/dotnet/inlined.nettrace"), "--symbols", "srv*"+t.TempDir()+"*"+server.URL)
+	wantText(t, site(r.Findings[0]), "load.cs:10")
+}
+
+func TestAServerIsToldTheChecksumOfAPackagesPDB(t *testing.T) {
+	command, dir := dotnettest.Example(t, "dotnet10", "gchandle").Command("3"), t.TempDir()
+	built := filepath.Dir(command[1])
+	// The assembly also names the place where the compiler wrote its PDB, so both get another name.
+	assembly := bytes.ReplaceAll(symtest.Read(t, command[1]), []byte("gchandle.pdb"), []byte("packaged.pdb"))
+	copyFile(t, filepath.Join(built, "gchandle.runtimeconfig.json"), dir, "gchandle.runtimeconfig.json")
+	command[1] = filepath.Join(dir, "gchandle.dll")
+	symtest.Write(t, command[1], assembly)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sum, err := hex.DecodeString(strings.TrimPrefix(r.Header.Get("SymbolChecksum"), "SHA256:"))
+		if err == nil && len(sum) == sha256.Size && bytes.Contains(assembly, sum) {
+			http.ServeFile(w, r, filepath.Join(built, "gchandle.pdb"))
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer server.Close()
+	trace := record(t, command...)
+	if got := site(report(t, trace).Findings[0]); strings.Contains(got, "Program.cs") {
+		t.Fatalf("the PDB was found without the server: %s", got)
+	}
+	wantText(t, site(report(t, trace, "--symbols", "srv*"+t.TempDir()+"*"+server.URL).Findings[0]), "Program.cs:")
 }
