@@ -189,7 +189,7 @@ func TestAnIncompleteSnapshotIsNotedAndNotUsed(t *testing.T) {
 	a.rounds(19, func() { a.leakHandle(a.New("App.Download", 100)) })
 	a.Snapshot().Complete = false
 	report := a.expect(t, explain.Options{}, "leak 19 gchandle  @")
-	if notes := strings.Join(report.Notes, " "); !strings.Contains(notes, "lost pieces, and are not used: 1 of 1") {
+	if notes := strings.Join(report.Notes, " "); !strings.Contains(notes, "lost pieces, and are not compared: 1 of 1") {
 		t.Error(notes)
 	}
 }

@@ -118,7 +118,7 @@ func (b *tab) drag(selector string, from, to float64) {
 	at := func(kind input.DispatchMouseEventType, share float64) chromedp.Action[chromedp.Void] {
 		return chromedp.MouseEvent(kind, box.Left+share*box.Width, box.Top+20, chromedp.ButtonLeft)
 	}
-	b.do(at("mouseMoved", from), at("mousePressed", from), at("mouseMoved", to), at("mouseReleased", to))
+	b.do(at("mouseMoved", from), at("mousePressed", from), at("mouseMoved", to), at("mouseReleased", to), chromedp.MouseEvent("mouseMoved", 0, 0))
 }
 
 // expect waits until a JavaScript expression, as a string, is want. In it, all(selector) is an array of elements.

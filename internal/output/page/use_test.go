@@ -101,7 +101,7 @@ func TestTheBlamedCallerLeads(t *testing.T) {
 
 func TestAWindowIsStatedAndBoundsTheCurves(t *testing.T) {
 	b := openShared(t, "handles/server.etl.zip", explain.Options{From: "60s", To: "120s"})
-	b.expect(`all("h1")[0].textContent.endsWith("60s to 120s") || all("h1")[0].textContent`, "true")
+	b.expectText("h1", "between 60s and 120s")
 	b.expect(`plots.size > 1 && [...plots.values()].every(plot => plot.data[0][0] >= 60 && plot.data[0].at(-1) <= 120)`, "true")
 }
 

@@ -67,25 +67,29 @@ func openCompressed(source io.ReaderAt, size int64) (*container, error) {
 	if err != nil {
 		return nil, err
 	}
-	ends, err := j.readDirectory(directory, int(header.Streams), chunks, size)
+	spans, err := j.readDirectory(directory, int(header.Streams), chunks, size)
 	if err != nil {
 		return nil, err
 	}
 	c := &container{File: paged.NewFile(j, j.size, 12)}
-	var start int64
-	for _, end := range ends {
-		c.unpacked, start = append(c.unpacked, c.Whole().At(start).Take(end-start)), end
+	for _, s := range spans {
+		c.unpacked = append(c.unpacked, c.Whole().At(s.start).Take(s.size))
 	}
 	return c, c.Err()
 }
 
-// readDirectory returns where each stream ends.
-func (j *joinedStreams) readDirectory(directory []byte, streams int, chunks []chunk, fileSize int64) (ends []int64, err error) {
+// span is where a stream lies among the joined ones.
+type span struct{ start, size int64 }
+
+func (j *joinedStreams) readDirectory(directory []byte, streams int, chunks []chunk, fileSize int64) (spans []span, err error) {
 	le := binary.LittleEndian
-	for len(ends) < streams {
+	for start := int64(0); len(spans) < streams; {
 		switch {
 		case len(directory) >= 4 && (le.Uint32(directory) == 0 || le.Uint32(directory) == deletedStream):
-			ends, directory = append(ends, j.size), directory[4:]
+			spans, directory = append(spans, span{start, j.size - start}), directory[4:]
+			// Records are aligned within their stream, so the next one must begin aligned. Any bytes will do as filler.
+			j.addFragment(-j.size&3, 0, nil)
+			start = j.size
 		case len(directory) < 12 || !j.addFragment(int64(le.Uint32(directory)), int64(le.Uint64(directory[4:])), chunks):
 			return nil, errors.New("its list of streams is damaged")
 		case j.size > maxGrowth*fileSize || int64(len(j.pieces)) > fileSize:
@@ -94,7 +98,7 @@ func (j *joinedStreams) readDirectory(directory []byte, streams int, chunks []ch
 			directory = directory[12:]
 		}
 	}
-	return ends, nil
+	return spans, nil
 }
 
 // addFragment takes a location whose top bit says that it names a chunk and a place in that. A fragment may run on into the next chunks.
