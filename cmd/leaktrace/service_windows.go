@@ -6,17 +6,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/eventlog"
 
+	"leaktrace/internal/monitor/counters"
 	"leaktrace/internal/record"
 )
 
 // asService answers the service manager if that started the process. The log then goes to the Application event log.
 func asService(ctx context.Context, run func(ctx context.Context, log io.Writer) error) error {
-	if is, _ := svc.IsWindowsService(); !is {
+	if !startedByServiceManager() {
 		return run(ctx, os.Stderr)
 	}
 	log, err := eventlog.Open("leaktrace")
@@ -26,6 +28,13 @@ func asService(ctx context.Context, run func(ctx context.Context, log io.Writer)
 	defer log.Close()
 	// ctx is not passed on, since it also ends when a user logs off.
 	return svc.Run("leaktrace", service{run, eventWriter{log}})
+}
+
+// startedByServiceManager leaves out svc.IsWindowsService's demand for session 0, which Wine does not have.
+func startedByServiceManager() bool {
+	all, _ := new(counters.Reader).Read()
+	parent := int32(os.Getppid())
+	return slices.ContainsFunc(all, func(p counters.Process) bool { return p.PID == parent && p.Is("services") })
 }
 
 type service struct {

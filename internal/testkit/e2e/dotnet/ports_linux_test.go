@@ -29,7 +29,7 @@ func needWrapper(t *testing.T, name string, args ...string) []string {
 
 func TestAttachWithoutTheRightToReadTheEnvironment(t *testing.T) {
 	t.Parallel()
-	wrapper := needWrapper(t, "setpriv", "--bounding-set=-sys_ptrace")
+	wrapper := needWrapper(t, "setpriv", "--bounding-set=-all")
 	_, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600"))
 	if exec.Command(wrapper[0], wrapper[1], "cat", "/proc/"+pid+"/environ").Run() == nil {
 		t.Fatal("the environment can still be read")

@@ -10,18 +10,22 @@ import (
 	"testing"
 )
 
-// leakSlowly leaks for about a minute.
-func leakSlowly() []string { return slices.Repeat([]string{"work", "9", "sleep", "100"}, 600) }
+// slowly repeats a step of leaky's for about a minute.
+func slowly(step ...string) []string { return slices.Repeat(append(step, "sleep", "200"), 300) }
 
+// Wine gives the size of a handle table for its count, which only ever doubles. Threads it counts.
 func TestTopRanksAGrowingProcessFirst(t *testing.T) {
 	m := newMachine(t)
-	m.start("leaky", leakSlowly()...)
-	m.start("leaktrace", "top", "--duration", "8s").wait(0).await(`USER.*\n *\d+ leaky\S* +handles growing`)
+	m.start("leaky", slowly("idle", "60000")...)
+	first := strings.Split(m.start("leaktrace", "top", "--duration", "8s").wait(0).output(), "\n")[1]
+	if !strings.Contains(first, "leaky.exe") || !strings.Contains(first, " growing") {
+		t.Errorf("the first row is %q", first)
+	}
 }
 
 func TestWatchRecordsAtAThreshold(t *testing.T) {
 	m := newMachine(t)
-	m.start("leaky", leakSlowly()...)
+	m.start("leaky", slowly("work", "18")...)
 	watch := m.start("leaktrace", "watch", "--name", "leaky", "-o", "traces", "--threshold", "handles=100", "--interval", "500ms", "--duration", "6s", "--symbols", dosPath(root))
 	watch.await("msg=reported")
 	m.pressCtrlC()
@@ -41,8 +45,11 @@ func TestWatchRunsAsAService(t *testing.T) {
 		}
 	}
 	running := func() bool {
-		output, _ := inPrefix("wine", "tasklist").Output()
-		return strings.Contains(string(output), "leaktrace")
+		commands, _ := filepath.Glob("/proc/*/cmdline")
+		return slices.ContainsFunc(commands, func(path string) bool {
+			command, _ := os.ReadFile(path)
+			return strings.Contains(string(command), dosPath(config))
+		})
 	}
 	control("create", "leaktrace", "binPath=", dosPath(program("leaktrace"))+" watch --config "+dosPath(config))
 	defer control("delete", "leaktrace")

@@ -9,6 +9,7 @@
  *   await FILE        waits for a file to appear
  *   traced SECS       waits up to this long for handle tracing to begin
  *   sleep MILLIS
+ *   idle MILLIS       starts a thread that sleeps
  *   logger NAME       starts a kernel logger and leaves it running
  *   stop NAME         stops a session, and says whether there was one
  *   signal EVENT      gives leaktrace.exe a console event, as a console does: 0 is Ctrl-C, 2 is close
@@ -104,6 +105,7 @@ int main(int count, char **words) {
         else if (!strcmp(verb, "await")) await_file(argument);
         else if (!strcmp(verb, "traced")) await_tracing(atoi(argument));
         else if (!strcmp(verb, "sleep")) Sleep(atoi(argument));
+        else if (!strcmp(verb, "idle")) CreateThread(NULL, 0, (void *)Sleep, (void *)(INT_PTR)atoi(argument), 0, NULL);
         else if (!strcmp(verb, "signal")) signal_leaktrace(atoi(argument));
         else if (!strcmp(verb, "exit")) return atoi(argument);
         else control(verb, argument);
