@@ -3,7 +3,10 @@ package explain
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/site"
@@ -82,9 +85,10 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 	report := &finding.Report{Trace: f.summary(), Marks: f.Marks, Coverage: []finding.Coverage{}}
 	var items []*item
 	busiestFirst := slices.SortedStableFunc(slices.Values(f.Processes), func(a, b *load.Process) int { return cmp.Compare(b.Events, a.Events) })
-	for _, loaded := range busiestFirst {
-		p := site.Place(loaded, f.Stacks)
-		found, err := f.diagnoseProcess(p)
+	placed, clusters := f.judgeSites(busiestFirst)
+	for i, loaded := range busiestFirst {
+		p := placed[i]
+		found, err := f.diagnoseProcess(p, clusters[i])
 		if err != nil {
 			return nil, err
 		}
@@ -115,9 +119,27 @@ func (f *Facts) Diagnose() (*finding.Report, error) {
 	return report, nil
 }
 
-func (f *Facts) diagnoseProcess(p *site.Process) ([]*item, error) {
+// judgeSites places one process at a time, since they share stacks, and judges them side by side.
+func (f *Facts) judgeSites(processes []*load.Process) (placed []*site.Process, clusters [][]*site.Cluster) {
+	for _, loaded := range processes {
+		placed = append(placed, site.Place(loaded, f.Stacks))
+	}
+	clusters = make([][]*site.Cluster, len(placed))
+	var judges errgroup.Group
+	judges.SetLimit(runtime.GOMAXPROCS(0))
+	for i, p := range placed {
+		judges.Go(func() error {
+			clusters[i] = p.Clusters()
+			return nil
+		})
+	}
+	_ = judges.Wait()
+	return placed, clusters
+}
+
+func (f *Facts) diagnoseProcess(p *site.Process, clusters []*site.Cluster) ([]*item, error) {
 	var items []*item
-	for _, c := range p.Clusters() {
+	for _, c := range clusters {
 		items = append(items, f.conclude(p, c))
 	}
 	unlisted := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.Verdict.NeedsAttention() })

@@ -22,7 +22,7 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 		return r.because(Once)
 	}
 	// Where there is next to no other work, a few last opens are not the program working on.
-	work := accumulate(spans, func(i int) float64 { return spans[i].Work })
+	work := h.accumulate(spans, func(i int) float64 { return spans[i].Work })
 	aloneToTheEnd := work.by(1)-work.by(first) < r.Excess*aloneShare && 1-ended < restShare
 	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause && !aloneToTheEnd {
 		lasted := last > startShare && last-first > lastingShare && rises > 1
@@ -54,7 +54,7 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 
 // askTheClock gives a second opinion where the work is a poor measure.
 func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
-	clock, work := excess.byClock(spans), accumulate(spans, func(i int) float64 { return spans[i].Work }).byClock(spans)
+	clock, work := excess.byClock(spans), h.accumulate(spans, func(i int) float64 { return spans[i].Work }).byClock(spans)
 	first, last, _, _ := clock.extent()
 	// With next to no other work, an excess is bound to keep pace, unless a stray open or two pass for a rush.
 	alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare

@@ -4,32 +4,55 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"sync"
 )
 
 // curve is a running total along an axis that ends at 1. Point i is the end of span i.
-type curve struct{ at, total []float64 }
+type curve struct {
+	at, total []float64
+	memory    *memory
+}
+
+// memory is reused from one ruling to the next. Collecting the curves of 100,000 sites would take as long as judging them.
+type memory struct {
+	numbers []float64
+	spans   []Span
+}
+
+var memories = sync.Pool{New: func() any { return new(memory) }}
+
+// take returns n numbers of any value.
+func (m *memory) take(n int) []float64 {
+	if m == nil {
+		return make([]float64, n)
+	}
+	used := len(m.numbers)
+	m.numbers = slices.Grow(m.numbers, n)[:used+n]
+	return m.numbers[used:]
+}
 
 // accumulate sums a measure of each span along the process's work, so that idle time is no evidence.
-func accumulate(spans []Span, measure func(i int) float64) curve {
-	c := curve{make([]float64, len(spans)), make([]float64, len(spans))}
+func (h *History) accumulate(spans []Span, measure func(i int) float64) curve {
+	c := curve{h.memory.take(len(spans)), h.memory.take(len(spans)), h.memory}
 	var work, total float64
 	for i := range spans {
 		work, total = work+spans[i].Work, total+measure(i)
 		c.at[i], c.total[i] = work, total
 	}
+	work = max(work, math.SmallestNonzeroFloat64)
 	for i := range c.at {
-		c.at[i] /= max(work, math.SmallestNonzeroFloat64)
+		c.at[i] /= work
 	}
 	return c
 }
 
 // byClock is the same total along time, from the end of the first span to the end of the last.
 func (c curve) byClock(spans []Span) curve {
-	at := make([]float64, len(c.at))
+	at := c.memory.take(len(c.at))
 	for i := range at {
 		at[i] = float64(spans[i].End-spans[0].End+1) / float64(spans[len(at)-1].End-spans[0].End+1)
 	}
-	return curve{at, c.total}
+	return curve{at, c.total, c.memory}
 }
 
 func before(values []float64, i int) float64 {

@@ -21,7 +21,7 @@ func (h *History) weigh() Ruling {
 	}
 	other := h.byCount(working, lives.closed)
 	if other.Verdict().NeedsAttention() {
-		other.Reason = explainRise(working, other.Reason, horizon, released)
+		other.Reason = h.explainRise(working, other.Reason, horizon, released)
 	}
 	if other.worseThan(r) && (other.Reason > Turnover || !released) {
 		return other
@@ -55,7 +55,8 @@ func (h *History) beforeShutdown() (spans []Span, released bool) {
 	if h.Finalized > 0 || fall < max(h.Least, min(float64(peak)*nearly, noiseMargin*float64(usual))) {
 		return h.Spans, false
 	}
-	spans = slices.Clone(h.Spans[:end])
+	spans = append(h.memory.spans[:0], h.Spans[:end]...)
+	h.memory.spans = spans
 	last := &spans[end-1]
 	last.Closed, last.Floor, last.Open = 0, last.Peak, last.Peak
 	return spans, true
@@ -86,28 +87,29 @@ func livesIn(spans []Span) lives {
 	return l
 }
 
-// over is about how many lived for at least an age before they were closed.
-func (l lives) over(age float64) (n float64) {
+// fewOver is true if no more than about so many lived for at least an age before they were closed.
+func (l lives) fewOver(age, most float64) bool {
 	if age <= 0 {
-		return l.closed
+		return l.closed <= most
 	}
-	for i := range l.spans {
+	var n float64
+	for i := len(l.spans) - 1; i >= 0 && n <= most; i-- {
 		s := &l.spans[i]
 		if longest := float64(s.Longest); s.Closed > 0 && longest >= age {
 			n += 1 + float64(s.Closed-1)*(1-math.Pow(age/longest, 1/l.skew))
 		}
 	}
-	return n
+	return n <= most
 }
 
 // byAge judges the survivors that outlived nearly all that the site closed. The horizon is the share of the work that they come from.
 func (h *History) byAge(spans []Span, l lives) (_ Ruling, horizon float64) {
-	kept := accumulate(spans, func(i int) float64 { return float64(spans[i].Kept) })
+	kept := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Kept) })
 	last := len(spans) - 1
 	// Age is counted up to the site's last close, since a site that waits for more work closes nothing.
 	for ; last >= 0; last-- {
 		age := float64(l.lastClose - h.Lag - spans[last].End)
-		if l.over(age/lifeMargin) <= min(mostStrays, kept.total[last]/survivorsPerStray) {
+		if l.fewOver(age/lifeMargin, min(mostStrays, kept.total[last]/survivorsPerStray)) {
 			break
 		}
 	}
@@ -115,7 +117,7 @@ func (h *History) byAge(spans []Span, l lives) (_ Ruling, horizon float64) {
 		return Ruling{}, 0
 	}
 	horizon = kept.at[last]
-	r := h.classify(spans[:last+1], accumulate(spans[:last+1], func(i int) float64 { return float64(spans[i].Kept) }))
+	r := h.classify(spans[:last+1], h.accumulate(spans[:last+1], func(i int) float64 { return float64(spans[i].Kept) }))
 	r.Overdue, r.Until = true, r.Until*horizon
 	// A leak goes on past the horizon, where it is only not yet overdue.
 	ahead := (1 - horizon) / 2
@@ -131,7 +133,7 @@ func (h *History) byAge(spans []Span, l lives) (_ Ruling, horizon float64) {
 
 // byCount judges the floor of the count: the level below which it never fell again. Bursts do not move that.
 func (h *History) byCount(spans []Span, closed float64) Ruling {
-	floor := accumulate(spans, func(int) float64 { return 0 })
+	floor := h.accumulate(spans, func(int) float64 { return 0 })
 	lowest := spans[len(spans)-1].Open
 	for i, s := range slices.Backward(spans) {
 		floor.total[i], lowest = float64(min(lowest, s.Open)), min(lowest, s.Floor)
@@ -163,9 +165,9 @@ func (h *History) outrunsNoise(spans []Span, floor curve) bool {
 }
 
 // explainRise revises the reason for a rising count in the light of what the site closes.
-func explainRise(spans []Span, reason Reason, horizon float64, released bool) Reason {
+func (h *History) explainRise(spans []Span, reason Reason, horizon float64, released bool) Reason {
 	thirds := func(measure func(s Span, width float64) float64) []float64 {
-		return accumulate(spans, func(i int) float64 { return measure(spans[i], float64(spans[i].End-spans[max(0, i-1)].End)) }).bins(0, 1, 3)
+		return h.accumulate(spans, func(i int) float64 { return measure(spans[i], float64(spans[i].End-spans[max(0, i-1)].End)) }).bins(0, 1, 3)
 	}
 	opened := thirds(func(s Span, _ float64) float64 { return float64(s.Opened) })
 	closed := thirds(func(s Span, _ float64) float64 { return float64(s.Closed) })
@@ -174,7 +176,7 @@ func explainRise(spans []Span, reason Reason, horizon float64, released bool) Re
 	// By Little's law, the area under a count divided by the number opened is the mean life, whatever the load.
 	lengthens := area[2]*opened[1] > slowerBy*area[1]*opened[2]
 	switch inUse := closed[2] > opened[2]*nearly; {
-	case inUse && !lengthens && !beyondAnyLife(spans), inUse && reason == Stopped:
+	case inUse && !lengthens && !h.beyondAnyLife(spans), inUse && reason == Stopped:
 		return Turnover
 	case reason != Steady:
 		return reason
@@ -189,13 +191,13 @@ func explainRise(spans []Span, reason Reason, horizon float64, released bool) Re
 }
 
 // beyondAnyLife is true if most of what is open at the end cannot have been opened within the longest life that was seen.
-func beyondAnyLife(spans []Span) bool {
+func (h *History) beyondAnyLife(spans []Span) bool {
 	var longest int64
 	for _, s := range spans {
 		longest = max(longest, s.Longest*min(1, s.Closed))
 	}
 	last := spans[len(spans)-1]
-	opened := accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+	opened := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
 	recent := opened.by(1) - opened.by(max(0, 1-lifeMargin*float64(longest)/float64(last.End-spans[0].End+1)))
 	return recent < float64(last.Open)*nearly
 }

@@ -28,6 +28,8 @@ type History struct {
 	Joined, Until int64
 	// Lag is how long a close takes to become known.
 	Lag int64
+
+	memory *memory
 }
 
 // Span is one stretch of a History. A first span with no Work stands for all that came before the history.
@@ -155,6 +157,9 @@ func (r Ruling) worseThan(other Ruling) bool {
 
 // Judge is a pure function of h.
 func Judge(h History) Ruling {
+	h.memory = memories.Get().(*memory)
+	defer memories.Put(h.memory)
+	h.memory.numbers = h.memory.numbers[:0]
 	r := h.weigh()
 	if r.Growing = r.Verdict() == Leak; r.Growing {
 		r.Reason = h.doubt(r)
@@ -219,7 +224,7 @@ func (h History) Between(from, to int64) History {
 	lives := livesIn(h.Spans)
 	lives.lastClose = max(lives.lastClose, h.Spans[max(0, h.workEnd()-1)].End)
 	_, horizon := h.byAge(h.Spans, lives)
-	spans, work := h.Spans, accumulate(h.Spans, func(int) float64 { return 0 })
+	spans, work := h.Spans, h.accumulate(h.Spans, func(int) float64 { return 0 })
 	h.Born = slices.DeleteFunc(slices.Sorted(slices.Values(h.Born)), func(t int64) bool { return t < from || t > to })
 	h.Spans, h.Unseen = nil, 0
 	var open int64
@@ -241,8 +246,8 @@ func (h History) Between(from, to int64) History {
 // renewsOlder recognises a cache that was full before the history began: its new entries pile up while the old ones go.
 func (h *History) renewsOlder() bool {
 	working := h.Spans[:h.workEnd()]
-	gone := accumulate(working, func(i int) float64 { return float64(working[i].Replaced) }).bins(0, 1, 3)
-	come := accumulate(working, func(i int) float64 { return float64(working[i].Kept) }).bins(0, 1, 3)
+	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) }).bins(0, 1, 3)
+	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Kept) }).bins(0, 1, 3)
 	// The first third also holds what was merely in flight at the start.
 	return gone[1] > 0 && gone[2] > 0 && !exceeds(come[1]+come[2], gone[1]+gone[2])
 }

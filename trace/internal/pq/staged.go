@@ -71,7 +71,7 @@ func (b *indexBuffer) Page() parquet.Page {
 func (p indexPage) Bounds() (low, high parquet.Value, ok bool) {
 	data, dictionary := p.Data(), p.Dictionary()
 	seen := make([]bool, dictionary.Len())
-	var distinct []int32
+	distinct := make([]int32, 0, min(len(seen), len(data.Int32())))
 	for _, index := range data.Int32() {
 		if !seen[index] {
 			seen[index], distinct = true, append(distinct, index)
