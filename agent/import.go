@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -65,7 +66,7 @@ func (s *store) importAll(ctx context.Context, in *inputs) error {
 		return err
 	}
 	s.mu.Lock()
-	s.manifest.Inputs, s.manifest.Warnings, s.cut = in.given, append(in.damage, in.notes...), len(in.damage) > 0
+	s.manifest.Inputs, s.manifest.Warnings, s.cut = in.given, slices.Concat(in.damage, in.notes), len(in.damage) > 0
 	s.mu.Unlock()
 	// Checkpoints close parts and notice a full disk. They cost time, so they are rarer than when recording.
 	helpers.Go(func() { stop(s.keepSafe(ctx, 5*time.Second, func() {})) })

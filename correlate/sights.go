@@ -71,11 +71,12 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 		} else if e.opens && !e.stacks || s.descriptors == source.Listings {
 			row.Stacks = table.NoStacks
 		}
-		if kind == resource.Handle.Name {
+		switch {
+		case kind == resource.Handle.Name:
 			row.Method, row.Types = c.handleSight(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
-		} else if !slices.Contains(seen, kind) {
+		case !slices.Contains(seen, kind):
 			row.Method, row.Reason = table.NotSeen, s.missed[kind]
-		} else if s.dumps {
+		case s.dumps:
 			row.Method = table.SeenInDumps
 		}
 		add(&row)

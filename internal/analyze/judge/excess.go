@@ -55,8 +55,8 @@ func (h *History) beforeShutdown() (spans []Span, released bool) {
 	if h.Finalized > 0 || fall < max(h.Least, min(float64(peak)*nearly, noiseMargin*float64(usual))) {
 		return h.Spans, false
 	}
-	spans = append(h.memory.spans[:0], h.Spans[:end]...)
-	h.memory.spans = spans
+	h.memory.spans = append(h.memory.spans[:0], h.Spans[:end]...)
+	spans = h.memory.spans
 	last := &spans[end-1]
 	last.Closed, last.Floor, last.Open = 0, last.Peak, last.Peak
 	return spans, true
