@@ -97,10 +97,13 @@ func (f *Facts) snapshotFlag(p *load.Process) string {
 }
 
 var (
-	argument = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
-	// inertText means nothing to any shell once it is quoted.
-	inertText = regexp.MustCompile(`^[\pL\pN _./\\:+=,@"-]{1,300}$`)
+	argument  = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
+	inertText = regexp.MustCompile(`^[\pL\pN _./\\:+=,@"-]+$`)
 )
+
+// inert is true of a short text that means nothing to any shell once it is quoted.
+// With the length in it, the pattern would take 11 MiB.
+func inert(text string) bool { return len(text) <= 300 && inertText.MatchString(text) }
 
 // command records a process again: launched if it ran within the recording, and otherwise found by its pid or name.
 func (f *Facts) command(p *load.Process, flags string) string {
@@ -109,13 +112,13 @@ func (f *Facts) command(p *load.Process, flags string) string {
 	switch {
 	case p.PID < 0:
 		target = "--pid PID"
-	case relaunch && !m.Redacted && inertText.MatchString(p.CommandLine):
+	case relaunch && !m.Redacted && inert(p.CommandLine):
 		target = "--"
 		for _, word := range argument.FindAllString(p.CommandLine, -1) {
 			target += " " + plain.Quote(strings.ReplaceAll(word, `"`, ""))
 		}
 	case m.Settings["pid"] != "" && !p.Exited:
-	case inertText.MatchString(p.Name):
+	case inert(p.Name):
 		target = "--name " + plain.Quote(strings.ReplaceAll(p.Name, `"`, ""))
 	}
 	return "leaktrace record " + flags + target

@@ -95,6 +95,15 @@ func TestRecordingsWithoutHandleEventsSaySo(t *testing.T) {
 	}
 }
 
+// The duration runs to the last record, even one of a provider that leaktrace does not decode.
+func TestDurationsOfRealRecordings(t *testing.T) {
+	for file, want := range map[string]int64{"powershell.etl": 137_421_398_200, "diskio.etl": 26_280_341_700} {
+		if got := reportOf(t, testenv.Shared(t, "traces/windows/"+file)).Trace.DurationNanos; got != want {
+			t.Errorf("%s lasts %d ns, want %d", file, got, want)
+		}
+	}
+}
+
 func TestRealFrameworkRecording(t *testing.T) {
 	r := imported(t, testenv.Shared(t, "traces/windows/net.4.5.2.x64.etl.zip"))
 	var gcs, started, ticks, objects, finalized int64
