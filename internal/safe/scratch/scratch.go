@@ -2,6 +2,8 @@
 package scratch
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,30 +18,39 @@ const (
 	filesName = "files"
 )
 
-// locks maps this process's folders to their *flock.Flock.
-var locks sync.Map
+var (
+	// busy is held while a folder is made or removed, so that the process does not exit halfway.
+	busy sync.Mutex
+	// locks are those of this process's folders.
+	locks = map[string]*flock.Flock{}
+)
 
 // Dir makes an empty folder that only this user can read.
 func Dir() (string, error) {
+	busy.Lock()
+	defer busy.Unlock()
 	wrapper, err := os.MkdirTemp("", pattern)
 	if err != nil {
 		return "", err
 	}
 	dir, lock := filepath.Join(wrapper, filesName), flock.New(filepath.Join(wrapper, lockName))
-	locks.Store(dir, lock)
 	// Where files cannot be locked, Sweep cannot lock them either.
 	_, _ = lock.TryLock()
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		Remove(dir)
+		remove(lock)
 		return "", err
 	}
+	locks[dir] = lock
 	return dir, nil
 }
 
 // Remove removes a folder that Dir made, and ignores any other.
 func Remove(dir string) {
-	if lock, ok := locks.LoadAndDelete(dir); ok {
-		remove(lock.(*flock.Flock))
+	busy.Lock()
+	defer busy.Unlock()
+	if lock, ok := locks[dir]; ok {
+		delete(locks, dir)
+		remove(lock)
 	}
 }
 
@@ -50,14 +61,15 @@ func remove(lock *flock.Flock) {
 	_ = os.RemoveAll(wrapper)
 }
 
-// RemoveAll is for a process that is about to exit without unwinding.
+// RemoveAll is for a process that is about to exit without unwinding. Dir and Remove never return after it.
 func RemoveAll() {
-	for dir := range locks.Range {
-		Remove(dir.(string))
+	busy.Lock()
+	for _, lock := range locks {
+		remove(lock)
 	}
 }
 
-// Sweep removes the folders of processes that were killed.
+// Sweep removes the folders of processes that were killed, or that exited while they still wrote there.
 func Sweep() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
@@ -70,7 +82,7 @@ func Sweep() {
 			continue
 		}
 		lock := flock.New(filepath.Join(wrapper, lockName), flock.SetFlag(os.O_RDWR))
-		if free, _ := lock.TryLock(); free {
+		if free, err := lock.TryLock(); free || errors.Is(err, fs.ErrNotExist) {
 			remove(lock)
 		}
 	}
