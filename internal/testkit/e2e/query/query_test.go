@@ -114,7 +114,7 @@ func TestViewsWithoutAPathReadTheFolderTraces(t *testing.T) {
 	if got := succeed(t, duckdb, "-init", "views.sql", "-csv", "-noheader", "-c", "SELECT traces, outstanding FROM leaking_sites"); strings.TrimSpace(got) != "2,120" {
 		t.Errorf("got %q", got)
 	}
-	if got := succeed(t, leaktrace, "query", "s3a://bucket/leaks/", "--print-views", "spark"); !strings.Contains(got, "'s3a://bucket/leaks/*/gcs/part-*.parquet'") {
+	if got := succeed(t, leaktrace, "query", "s3a://bucket/leaks/", "--print-views", "spark"); !strings.Contains(got, "'s3a://bucket/leaks/*/gcs/part-[0-9][0-9][0-9][0-9][0-9][0-9].parquet'") {
 		t.Errorf("the views of a URL are:\n%s", got)
 	}
 }
