@@ -56,6 +56,9 @@ func numberIndexes[T int32 | int64](d *dictionary, to []int32, numbers []T, valu
 			d.missed, d.places = append(d.missed, valueOf(n)), append(d.places, int32(i))
 		}
 	}
+	if len(d.missed) == 0 {
+		return to // The library takes the address of the first value.
+	}
 	d.found = slices.Grow(d.found[:0], len(d.missed))[:len(d.missed)]
 	d.entries.Insert(d.found, d.missed)
 	for i, index := range d.found {
