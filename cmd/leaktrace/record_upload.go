@@ -65,7 +65,8 @@ func (u *recordUpload) finish(cmd *cobra.Command) error {
 	}
 	defer u.follower.Close()
 	defer u.line.clear()
-	// The Ctrl-C that ended the recording must not end the upload. The next one does.
+	// The Ctrl-C that ended the recording must not end the upload. The next one does, but not the process.
+	signal.Reset(os.Interrupt)
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

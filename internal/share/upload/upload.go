@@ -70,6 +70,12 @@ func (u *uploader) connect(ctx context.Context, m trace.Manifest) error {
 	if !safeFolderName(m.ID) {
 		return fmt.Errorf("%s is damaged: its id %q cannot name a folder", filepath.Join(u.dir, manifestName), m.ID)
 	}
+	// Made now, so that a recording hears of a folder that cannot be written before its first part closes.
+	if u.to.url == nil {
+		if err := os.MkdirAll(u.to.folder, 0o777); err != nil {
+			return fmt.Errorf("%s: %s", u.to, u.to.describe(err))
+		}
+	}
 	s, err := open(ctx, u.to.child(m.ID), u.options)
 	if err != nil {
 		return err

@@ -16,7 +16,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -198,8 +197,8 @@ func TestRecordSurvivesARefusingStore(t *testing.T) {
 	u.wantSameFindings("trace", u.path("upload", "trace", "store"))
 }
 
-// interrupt presses Ctrl-C once ready is closed.
-func (u user) interrupt(ready <-chan struct{}, args ...string) testenv.Result {
+// interrupt presses Ctrl-C for each value that presses brings.
+func (u user) interrupt(presses <-chan struct{}, args ...string) testenv.Result {
 	u.Helper()
 	if runtime.GOOS == "windows" {
 		u.Skip("Windows cannot send Ctrl-C to one process")
@@ -211,39 +210,59 @@ func (u user) interrupt(ready <-chan struct{}, args ...string) testenv.Result {
 		u.Fatal(err)
 	}
 	go func() {
-		select {
-		case <-ready:
-			_ = cmd.Process.Signal(os.Interrupt)
-		case <-u.Context().Done():
+		for {
+			select {
+			case <-presses:
+				_ = cmd.Process.Signal(os.Interrupt)
+			case <-u.Context().Done():
+				return
+			}
 		}
 	}()
 	_ = cmd.Wait()
 	return testenv.Result{Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}
 }
 
+// hungStore answers no request, and tells of each.
+func hungStore(t *testing.T) (url string, asked <-chan struct{}) {
+	requests := make(chan struct{})
+	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case requests <- struct{}{}:
+		case <-r.Context().Done():
+		}
+		<-r.Context().Done()
+	}))
+	t.Cleanup(store.Close)
+	return store.URL + "/acct/traces?sig=x", requests
+}
+
 func TestCtrlCEndsATransferToAHungStore(t *testing.T) {
 	for _, args := range [][]string{{"upload", example}, {"download"}} {
-		asked := make(chan struct{})
-		tell := sync.OnceFunc(func() { close(asked) })
-		store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			tell()
-			<-r.Context().Done()
-		}))
-		t.Cleanup(store.Close)
-		result := newUser(t).interrupt(asked, append(args, store.URL+"/acct/traces?sig=x")...)
+		url, asked := hungStore(t)
+		result := newUser(t).interrupt(asked, append(args, url)...)
 		if result.Status != 1 || !strings.HasSuffix(result.Stderr, "leaktrace: interrupted\n") {
 			t.Errorf("%v gave %+v", args, result)
 		}
 	}
 }
 
+func TestASecondCtrlCEndsTheUploadAndSaysHowToResume(t *testing.T) {
+	// The store is asked once as the recording starts, and again when it has ended.
+	url, asked := hungStore(t)
+	result := newUser(t).interrupt(asked, recordArguments(t, "60", "--upload", url)...)
+	if result.Status != 1 || !strings.Contains(result.Stderr, "leaktrace upload trace URL") {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestCtrlCEndsTheRecordingButNotItsUpload(t *testing.T) {
 	u := newUser(t)
-	connected := make(chan struct{})
+	connected := make(chan struct{}, 1)
 	go func() {
 		for ; t.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
 			if _, err := os.Stat(filepath.Join(u.dir, "store")); err == nil {
-				close(connected)
+				connected <- struct{}{}
 				return
 			}
 		}
