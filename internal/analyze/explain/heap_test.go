@@ -53,6 +53,14 @@ func (a *managedApp) site(typeName, method string) table.StackID {
 	return table.StackID(a.nextID)
 }
 
+// calledFrom joins two of site's stacks.
+func (a *managedApp) calledFrom(callee, caller table.StackID) table.StackID {
+	a.nextID++
+	addresses := []int64{0x1000*int64(callee) + 8, 0x1000*int64(caller) + 8}
+	a.rows = append(a.rows, &table.RawStack{At: a.now(), Owner: heaptest.Owner, Stack: table.StackID(a.nextID), Addresses: addresses})
+	return table.StackID(a.nextID)
+}
+
 func (a *managedApp) opened(kind, typ string, stack table.StackID) table.Group {
 	g := table.Group{Owner: heaptest.Owner, Resource: kind, Type: typ, Stack: stack, Attribution: table.FromEvent}
 	a.nextID++

@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"testing"
+	"time"
 
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/resource"
@@ -52,6 +53,45 @@ func TestWhatWaitsForACollectionIsNotALeak(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sawtooth(c.collections, c.held).expect(t, explain.Options{}, c.want+" handle  @App.Poller.Poll")
+		})
+	}
+}
+
+// A watcher's finalizer only wakes the thread that closes its handle, which may happen well before the pass ends.
+func TestHandlesThatAFinalizerHasAnotherThreadClose(t *testing.T) {
+	const watcher = "System.IO.FileSystemWatcher"
+	for name, c := range map[string]struct {
+		// Each is in rounds, after the collection or the open.
+		passTakes, disposedAfter int32
+		want                     []string
+	}{
+		"a quick pass":                    {want: []string{"undisposed 10 handle  @App.Jobs.Watch"}},
+		"a pass that outlasts the closes": {passTakes: 2, want: []string{"undisposed 10 handle  @App.Jobs.Watch"}},
+		"another site's were finalized":   {passTakes: 2, disposedAfter: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newManagedApp()
+			site := a.calledFrom(a.site(watcher, "StartRaisingEvents"), a.site("App.Jobs", "Watch"))
+			var g table.Group
+			for a.round = range 130 {
+				g = a.opened(resource.Handle.Name, "Inotify", site)
+				counts := a.rows[len(a.rows)-1].(*table.StackCount)
+				if c.disposedAfter > 0 {
+					counts.ClosedCode = max(0, a.open[g]-int64(c.disposedAfter))
+				}
+				if a.round%40 == 39 {
+					counts.ClosedCode = a.open[g]
+					ended := table.At{Nanos: a.now().Nanos + int64(c.passTakes)*int64(50*time.Millisecond)}
+					a.rows = append(a.rows, &table.GC{At: a.now(), Owner: heaptest.Owner, Number: a.round, Generation: 2},
+						&table.Finalization{At: ended, Owner: heaptest.Owner, Type: watcher, GC: a.round, Count: 40})
+				}
+				a.open[g] -= counts.ClosedCode
+				counts.Floor, counts.Open = min(counts.Floor, a.open[g]), a.open[g]
+			}
+			for range a.open[g] {
+				a.rows = append(a.rows, &table.Unclosed{At: a.now(), Group: g})
+			}
+			a.expect(t, explain.Options{}, c.want...)
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -52,9 +53,19 @@ func (p *Process) waitedFor(groups []*Group, rows []table.Finalization, finalize
 			direct += g.Finalized
 		}
 	}
+	collected := map[int32]int64{}
+	for _, gc := range p.GCs {
+		collected[gc.Number] = gc.Nanos
+	}
 	spans := p.Spans(groups)
 	for _, row := range rows {
-		waiting += min(row.Count, spans[p.IntervalAt(row.Nanos)].Peak)
+		// A row has the time of its pass's last finalizer, and the closes may come any time after the collection.
+		began := min(row.Nanos, cmp.Or(collected[row.GC], row.Nanos))
+		var open int64
+		for _, span := range spans[p.IntervalAt(began) : p.IntervalAt(row.Nanos)+1] {
+			open = max(open, span.Peak)
+		}
+		waiting += min(row.Count, open)
 	}
 	return 2*direct < finalized && 2*waiting >= finalized
 }
