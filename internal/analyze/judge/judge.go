@@ -206,9 +206,11 @@ func (h *History) isTailOfEarlierWork() bool {
 	if h.Until == 0 || len(h.Born) == 0 {
 		return false
 	}
-	first, last := slices.Min(h.Born)-h.Joined, slices.Max(h.Born)-h.Joined
+	// A busy process may be slow to answer, but what was seen was being watched.
+	joined := min(h.Joined, slices.Min(h.Born))
+	first, last := slices.Min(h.Born)-joined, slices.Max(h.Born)-joined
 	gap := (last - first) / int64(len(h.Born))
-	return first <= pauseContrast*gap && float64(last) < startShare*float64(h.Until-h.Joined)
+	return first <= pauseContrast*gap && float64(last) < startShare*float64(h.Until-joined)
 }
 
 func (h *History) mostlyUnseen() bool {

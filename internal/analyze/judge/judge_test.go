@@ -49,6 +49,10 @@ func TestEachReason(t *testing.T) {
 			end := h.Spans[47].End
 			h.Born, h.Until = []int64{0, end / 2, end}, 10*end
 		}), judge.Brief},
+		"seen long before the watch is known to have begun": {with(piling(repeat(8, 48)...), func(h *judge.History) {
+			end := h.Spans[47].End
+			h.Born, h.Joined, h.Until = []int64{0, end / 2, end}, end, end+end/8
+		}), judge.Steady},
 		"alone but for a few last opens": {with(piling(repeat(8, 48)...), func(h *judge.History) {
 			for i := range h.Spans {
 				h.Spans[i].Work = 0.5
