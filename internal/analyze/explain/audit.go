@@ -154,14 +154,27 @@ func auditQuota(p *site.Process, kind *resource.Kind, listed []*item) *item {
 func (it *item) unseenHandles() (n int64) {
 	if it.main != nil && it.main.Objects {
 		// They are the sawtooth's last tooth.
-		return max(it.Peak, (it.Opened-it.Finalized)*it.Finalized/it.Opened)
+		return max(it.byTheEnd(it.Peak), (it.Opened-it.Finalized)*it.Finalized/it.Opened)
 	}
 	for _, part := range append([]finding.Part{it.asPart()}, it.Parts...) {
 		if part.Resource == resource.Object.Name && load.HandleWrapper.MatchString(part.Type) {
 			n += part.Count
 		}
 	}
-	return n
+	return it.byTheEnd(n)
+}
+
+// byTheEnd carries a count from the last snapshot on to the process's end, at the pace that the snapshots show.
+func (it *item) byTheEnd(n int64) int64 {
+	if len(it.Curve) == 0 {
+		return n
+	}
+	first, last := it.Curve[0], it.Curve[len(it.Curve)-1]
+	if last.Basis != finding.Snapshot || last.Value <= first.Value {
+		return n
+	}
+	later := float64(max(0, it.process.End-last.Nanos)) / float64(max(1, last.Nanos-first.Nanos))
+	return n + int64(later*float64(n)*float64(last.Value-first.Value)/float64(last.Value))
 }
 
 // auditHeap follows the heap's size after collections: the full ones if there are enough, since the rest leave old garbage.

@@ -49,6 +49,24 @@ func TestASawtoothAccountsForOneToothOnly(t *testing.T) {
 	}
 }
 
+func TestALeakAccountsForWhatItOpenedAfterTheLastSnapshot(t *testing.T) {
+	const handle = "Microsoft.Win32.SafeHandles.SafeFileHandle"
+	for others, want := range map[int32]int{0: 1, 1: 2} {
+		a := newManagedApp()
+		list, kept := a.List(handle)
+		a.Static("Streams", list)
+		for a.round = range 115 {
+			kept.Add(a.New(handle, 64), a.New(handle, 64))
+			if a.sampled(100 + 2*(1+others)*a.round); a.round%20 == 19 && a.round < 80 {
+				a.Snapshot()
+			}
+		}
+		if got := summary(a.diagnose(t, explain.Options{})); len(strings.Split(got, "; ")) != want || !strings.Contains(got, "SafeFileHandle") {
+			t.Errorf("with %d others for each, got %q", others, got)
+		}
+	}
+}
+
 func TestAHeapThatGrowsWithNoSnapshotIsUnclear(t *testing.T) {
 	for perCollection, want := range map[int64]string{0: "", 1 << 20: "unclear managed heap 0/0"} {
 		a := newManagedApp()
