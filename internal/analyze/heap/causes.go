@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
@@ -210,11 +211,28 @@ func (y *history) harmless(c cause) bool {
 		return true
 	case y.typeOf(g.id).own, c.shape == Timer && g.growth() >= judge.Some:
 		return false
-	case runtime || !anyOwn && y.fillsFixedArray(g) || g.growth() < leastFramework:
+	case runtime || g.growth() < leastFramework, !anyOwn && (y.fillsFixedArray(g) || y.followsThreads(c)):
 		return true
 	}
 	ended := g.Verdict() == finding.Plateau || g.Reason == judge.Late || g.Reason == judge.Stopped
 	return !anyOwn && ended || y.warmsUp(c) && (g.Reason != judge.Steady || g.growth() < judge.Many)
+}
+
+// followsThreads is true of what System.Threading keeps for each thread. The threads have their own finding.
+func (y *history) followsThreads(c cause) bool {
+	threading := slices.ContainsFunc(c.members, func(g *growing) bool { return strings.HasPrefix(y.typeOf(g.id).name, "System.Threading.") })
+	// The runtime may name a nested type without its namespace.
+	if t := y.typeOf(c.subject.id); !threading && (!t.helper || t.array) {
+		return false
+	}
+	for id, class := range y.all {
+		if y.latest(int32(id)).count > 0 && y.typeOf(int32(id)).name == "System.Threading.Thread" {
+			typ := int32(class.typ)
+			started := y.censuses[len(y.censuses)-1].byType[typ].count - figuresAt(y.censuses[0].byType, typ).count
+			return c.subject.growth() <= started+leastOwn
+		}
+	}
+	return false
 }
 
 // warmsUp is true of growth wholly inside the framework that was watched too briefly to tell from the warming of its own caches.

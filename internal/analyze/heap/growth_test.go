@@ -280,3 +280,23 @@ func TestWhereEverythingGrowsOnlySubscriptionsAreALeak(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatThreadingKeepsForEachThreadFollowsTheThreads(t *testing.T) {
+	for perThread, want := range map[int]int{1: 0, 3: 1} {
+		p := heaptest.New()
+		const queue = "System.Threading.ThreadPoolWorkQueue+WorkStealingQueue"
+		queues := staticList(p, "s_queues", queue)
+		for range 4 {
+			for range 20 {
+				p.Root(table.RootStrong, p.New("System.Threading.Thread", 72))
+				for range perThread {
+					queues.Add(p.New(queue, 40))
+				}
+			}
+			p.Snapshot()
+		}
+		if found := growths(t, p); len(found) != want {
+			t.Errorf("with %d for each thread, got %q", perThread, found)
+		}
+	}
+}
