@@ -158,3 +158,26 @@ func TestAStackThatLostItsOwnFramesKeepsItsSite(t *testing.T) {
 	})
 	a.expect(t, explain.Options{}, "leak 100 thread  @App.Exporter.Start")
 }
+
+func TestAStackThatFitsTwoLinesBlamesNeither(t *testing.T) {
+	a := newManagedApp()
+	cutShort := a.site("System.IO.FileStream", ".ctor")
+	careless, careful := a.calledFrom(cutShort, a.site("App.Poller", "Poll")), a.calledFrom(cutShort, a.site("App.Settings", "Reload"))
+	a.nextID++
+	later := table.StackID(a.nextID)
+	a.rows = append(a.rows, &table.RawStack{Owner: heaptest.Owner, Stack: later, Addresses: a.rows[1].(*table.RawStack).Addresses})
+	a.rounds(80, func() {
+		if a.round >= 60 {
+			careless, careful = later, later
+		}
+		a.rows = append(a.rows, &table.Unclosed{At: a.now(), Group: a.opened(resource.Handle.Name, "File", careless)})
+		a.open[a.opened(resource.Handle.Name, "File", careful)]--
+		counts := a.rows[len(a.rows)-1].(*table.StackCount)
+		counts.ClosedCode, counts.Open = 1, counts.Open-1
+	})
+	for _, f := range a.diagnose(t, explain.Options{}).Findings {
+		if strings.Contains(f.Site, "Reload") && f.Outstanding > 0 {
+			t.Errorf("%s %s: %s", f.Verdict, f.Site, f.Evidence)
+		}
+	}
+}

@@ -107,11 +107,17 @@ func restoreTailCalls(groups []*Group) {
 			continue
 		}
 		methods := g.methods()
+		var fitting []*Group
 		for _, whole := range jitted {
 			alike := whole.Resource == g.Resource && whole.Label == g.Label && whole.Stack < g.Stack
 			if alike && methods != nil && whole.fellSilentFor(g) && isSubsequence(methods, whole.methods()) {
-				g.Path, g.inside, g.at, g.Address, g.Author = whole.Path, whole.inside, whole.at, whole.Address, ByProgram
+				fitting = append(fitting, whole)
 			}
+		}
+		// Where several lines fit, the stack may hold the opens of them all.
+		if len(partition(fitting, (*Group).Line)) == 1 {
+			whole := fitting[len(fitting)-1]
+			g.Path, g.inside, g.at, g.Address, g.Author = whole.Path, whole.inside, whole.at, whole.Address, ByProgram
 		}
 	}
 }
