@@ -71,8 +71,6 @@ func TestStories(t *testing.T) {
 					checkWhole(t, r)
 					run.launched.check(t, r)
 				})
-			})
-			group.Go(func() {
 				t.Run(name+"/attach", func(t *testing.T) {
 					_, pid := startExample(t, example.Command(strings.Fields("600 "+run.fixed)...))
 					r := record(t, append([]string{"--pid", pid, "--duration", seconds + "s"}, run.attachFlags...)...)

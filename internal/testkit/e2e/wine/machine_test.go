@@ -124,7 +124,7 @@ func (p *process) wait(status int) *process {
 		p.Fatalf("%v did not end", p.cmd)
 	}
 	if got := p.cmd.ProcessState.ExitCode(); got != status {
-		p.Fatalf("%v ended with status %d, want %d", p.cmd, got, status)
+		p.Fatalf("%v ended with %v, want status %d", p.cmd, p.cmd.ProcessState, status)
 	}
 	return p
 }
