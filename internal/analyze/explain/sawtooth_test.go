@@ -95,3 +95,20 @@ func TestHandlesThatAFinalizerHasAnotherThreadClose(t *testing.T) {
 		})
 	}
 }
+
+func TestTwoAllocationSummariesInQuickSuccessionAreNoLull(t *testing.T) {
+	a := newManagedApp()
+	site, other := a.site("App.Job", "Start"), a.site("App.Log", "Write")
+	for a.round = range 300 {
+		a.rows = append(a.rows, &table.Unclosed{At: a.now(), Group: a.opened(resource.Thread.Name, "Thread", site)})
+		if a.round%5 == 0 {
+			file := table.Group{Owner: heaptest.Owner, Resource: resource.Handle.Name, Type: "File", Stack: other, Attribution: table.FromEvent}
+			a.rows = append(a.rows, &table.StackCount{At: a.now(), Group: file, Interval: a.round, Opened: 1, ClosedCode: 1, Peak: 1})
+			a.rows = append(a.rows, &table.Allocation{At: a.now(), Owner: heaptest.Owner, Type: "System.Byte[]", Stack: site, Count: 1, Bytes: 8 << 10})
+		}
+		if a.round == 280 {
+			a.rows = append(a.rows, &table.Allocation{At: table.At{Nanos: a.now().Nanos + 1}, Owner: heaptest.Owner, Type: "System.Byte[]", Stack: site, Count: 1, Bytes: 240 << 10})
+		}
+	}
+	a.expect(t, explain.Options{}, "leak 300 thread  @App.Job.Start")
+}

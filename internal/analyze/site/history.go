@@ -61,7 +61,7 @@ func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64
 	quiet, alongside, from := make([]float64, len(work)), 0.0, 0
 	for _, end := range ends {
 		to, _ := slices.BinarySearch(p.Intervals, end+1)
-		if sum(work[from:to]) > 0 {
+		if sum(work[from:to]) > 0 || work[to] > 0 && p.briefBeside(to, ends) {
 			alongside += allocated[end]
 		} else {
 			quiet[to] += allocated[end]
@@ -74,6 +74,11 @@ func (p *Process) addQuietWork(work []float64, ends []int64, allocated map[int64
 		work[interval] += quiet[interval]
 	}
 	return quiet
+}
+
+// briefBeside is true of an interval that is shorter than the usual time between two sums of allocations, and so holds no lull that they could show.
+func (p *Process) briefBeside(interval int, ends []int64) bool {
+	return interval > 0 && (p.Intervals[interval]-p.Intervals[interval-1])*int64(len(ends)-1) < ends[len(ends)-1]-ends[0]
 }
 
 // weighWork sets each span's work as one site sees it.
