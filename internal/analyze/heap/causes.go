@@ -225,11 +225,9 @@ func (y *history) followsThreads(c cause) bool {
 	if t := y.typeOf(c.subject.id); !threading && (!t.helper || t.array) {
 		return false
 	}
-	for id, class := range y.all {
+	for id := range y.all {
 		if y.latest(int32(id)).count > 0 && y.typeOf(int32(id)).name == "System.Threading.Thread" {
-			typ := int32(class.typ)
-			started := y.censuses[len(y.censuses)-1].byType[typ].count - figuresAt(y.censuses[0].byType, typ).count
-			return c.subject.growth() <= started+leastOwn
+			return c.subject.growth() <= y.typeGrowth(int32(id))+leastOwn
 		}
 	}
 	return false

@@ -182,6 +182,11 @@ func (y *history) judge(s series, least float64) judge.Ruling {
 
 // moved is true if a class's type did not grow with it, so that its objects only came from elsewhere.
 func (y *history) moved(id int32, growth int64) bool {
+	return 2*y.typeGrowth(id) < growth
+}
+
+// typeGrowth is how many objects of a class's type the whole heap gained.
+func (y *history) typeGrowth(id int32) int64 {
 	typ := int32(y.all[id].typ)
-	return 2*(y.censuses[len(y.censuses)-1].byType[typ].count-figuresAt(y.censuses[0].byType, typ).count) < growth
+	return y.censuses[len(y.censuses)-1].byType[typ].count - figuresAt(y.censuses[0].byType, typ).count
 }
