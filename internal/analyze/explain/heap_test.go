@@ -53,10 +53,13 @@ func (a *managedApp) site(typeName, method string) table.StackID {
 	return table.StackID(a.nextID)
 }
 
-// calledFrom joins two of site's stacks.
-func (a *managedApp) calledFrom(callee, caller table.StackID) table.StackID {
+// calledFrom joins site's stacks, innermost first.
+func (a *managedApp) calledFrom(frames ...table.StackID) table.StackID {
 	a.nextID++
-	addresses := []int64{0x1000*int64(callee) + 8, 0x1000*int64(caller) + 8}
+	var addresses []int64
+	for _, frame := range frames {
+		addresses = append(addresses, 0x1000*int64(frame)+8)
+	}
 	a.rows = append(a.rows, &table.RawStack{At: a.now(), Owner: heaptest.Owner, Stack: table.StackID(a.nextID), Addresses: addresses})
 	return table.StackID(a.nextID)
 }

@@ -210,10 +210,10 @@ func (g *Group) openingIntervals() (first, last int32) {
 	return first, last
 }
 
-// inlinedAs reports whether a growing cluster's stack is c's with some callers inlined away.
+// inlinedAs reports whether c only seems to have stopped: a cluster that goes on has its stack, with some callers inlined away.
 // Only the program's frames are compared, since the framework's are recompiled too.
 func (c *Cluster) inlinedAs(other *Cluster) bool {
-	if !other.Growing || !c.Groups[0].jitted() {
+	if other.faults() == 0 || other.stopped() || !c.Groups[0].jitted() {
 		return false
 	}
 	whole := c.Groups[0].ownFrames()
