@@ -88,7 +88,7 @@ type pace struct {
 func (h *History) paceOf(excess curve, from, to float64) pace {
 	bins := excess.bins(from, to, binCount)
 	spread, warmUp := burstiness(bins), warmUpBins(bins)
-	later, steady := bins[warmUp:], keepsRate(bins, spread)
+	later, steady := bins[warmUp:], keepsRate(bins, spread) && !h.continuesFillingCache(bins)
 	p := pace{Steady, sum(later)}
 	n := sum(bins)
 	if !steady && warmUp > 0 {
@@ -105,15 +105,18 @@ func (h *History) paceOf(excess curve, from, to float64) pace {
 	return p
 }
 
-// burstiness is the bins' variance over their mean: 1 if things arrive one by one, and more if in bursts.
+// burstiness is how many times more than single random arrivals chance can move the bins.
+func burstiness(bins []float64) float64 { return max(1, dispersion(bins)) }
+
+// dispersion is the bins' variance over their mean: 0 if things arrive evenly, 1 if one by one at random, and more if in bursts.
 // It is taken between neighbours and after any warm-up, so that a trend does not add to it.
-func burstiness(bins []float64) float64 {
+func dispersion(bins []float64) float64 {
 	bins = bins[binCount/4:]
 	var squares float64
 	for i := 1; i < len(bins); i++ {
 		squares += (bins[i] - bins[i-1]) * (bins[i] - bins[i-1]) / 2
 	}
-	return max(1, squares/max(1, sum(bins)))
+	return squares / max(1, sum(bins))
 }
 
 // drift is how far before the middle the arrivals' centre lies, as a share of the whole, and what chance adds to that.
@@ -151,6 +154,25 @@ func fitsFillingCache(bins []float64, warmUp int, spread float64) bool {
 	expected, _ := drift(cache, spread)
 	early, deviation := drift(bins[warmUp:], spread)
 	return early > expected-chance*nearly*deviation
+}
+
+// continuesFillingCache is for a history that began when much was already open. That may be the steep part of a cache's curve,
+// and the rest slows too little to stand out from chance. So the two explanations are weighed against each other.
+func (h *History) continuesFillingCache(bins []float64) bool {
+	// A cache misses at random, and never in step with the work.
+	older := float64(h.Older)
+	if older < h.Least || dispersion(bins) < evenDispersion {
+		return false
+	}
+	began := math.Pow(older/(older+sum(bins)), 1/slowestCache)
+	var cache []float64
+	for i := range binCount {
+		cache = append(cache, math.Pow(began+(1-began)*(float64(i)+0.5)/binCount, slowestCache-1))
+	}
+	expected, _ := drift(cache, 1)
+	early, deviation := drift(bins, burstiness(bins))
+	// This is the logarithm of the ratio of their likelihoods.
+	return expected*(early-expected/2)/(deviation*deviation) > math.Log(cacheOdds)
 }
 
 // outsideTwoBursts is what is left without the two fullest stretches. Twice is not yet again and again.

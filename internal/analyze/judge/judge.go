@@ -13,6 +13,8 @@ type History struct {
 	LevelsOnly bool
 	// Born holds when each survivor was opened, in any order, if that is known.
 	Born []int64
+	// Older counts the things of the same kind that were open before the history began, and still are.
+	Older int64
 	// Least is the smallest excess that can be a leak: Few, Some or Many.
 	Least float64
 	// Finalized counts those that were released only after they had been abandoned.
@@ -227,7 +229,9 @@ func (h History) Between(from, to int64) History {
 	lives.lastClose = max(lives.lastClose, h.Spans[max(0, h.workEnd()-1)].End)
 	_, horizon := h.byAge(h.Spans, lives)
 	spans, work := h.Spans, h.accumulate(h.Spans, func(int) float64 { return 0 })
-	h.Born = slices.DeleteFunc(slices.Sorted(slices.Values(h.Born)), func(t int64) bool { return t < from || t > to })
+	h.Born = slices.Sorted(slices.Values(h.Born))
+	earlier, _ := slices.BinarySearch(h.Born, from)
+	h.Born, h.Older = slices.DeleteFunc(h.Born[earlier:], func(t int64) bool { return t > to }), h.Older+int64(earlier)
 	h.Spans, h.Unseen = nil, 0
 	var open int64
 	for i, s := range spans {

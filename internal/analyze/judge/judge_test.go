@@ -29,6 +29,7 @@ func with(h judge.History, change func(*judge.History)) judge.History {
 
 func TestEachReason(t *testing.T) {
 	steady := piling(repeat(2, 48)...)
+	easing := piling(16, 11, 15, 10, 9, 11, 8, 11, 9, 9, 11, 5, 7, 16, 8, 8, 8, 9, 8, 5, 13, 10, 7, 5)
 	for name, c := range map[string]struct {
 		history judge.History
 		want    judge.Reason
@@ -65,26 +66,30 @@ func TestEachReason(t *testing.T) {
 			}
 			h.Spans[47].Work = 9
 		}), judge.Steady},
-		"a handful for half the run":   {piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), judge.Stopped},
-		"up to a short last rest":      {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
-		"once, midway":                 {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},
-		"once, late":                   {piling(slices.Concat(repeat(0, 39), repeat(40, 1), repeat(0, 8))...), judge.Late},
-		"in the last tenth":            {piling(slices.Concat(repeat(0, 44), repeat(10, 4))...), judge.Late},
-		"in the last fifth":            {piling(slices.Concat(repeat(0, 38), repeat(10, 10))...), judge.Steady},
-		"after a warm-up":              {piling(slices.Concat(repeat(100, 4), repeat(1, 44))...), judge.Steady},
-		"ever more slowly":             {piling(slices.Concat(repeat(8, 12), repeat(5, 12), repeat(3, 12), repeat(2, 12))...), judge.Slowing},
-		"a little loss":                {with(steady, func(h *judge.History) { h.Doubtful = 40 }), judge.Steady},
-		"much loss":                    {with(steady, func(h *judge.History) { h.Doubtful = 60 }), judge.MaybeLost},
-		"a third were collected":       {with(steady, func(h *judge.History) { h.Unproven = 64 }), judge.Steady},
-		"a sixth were collected":       {with(steady, func(h *judge.History) { h.Unproven = 80 }), judge.MaybeDropped},
-		"a leak beside finalized ones": {with(steady, func(h *judge.History) { h.Finalized = 500 }), judge.Steady},
-		"finalized":                    {judge.History{Least: judge.Some, Finalized: 8}, judge.Finalized},
-		"some finalized":               {judge.History{Least: judge.Some, Finalized: 4}, judge.OftenDropped},
-		"a few finalized":              {judge.History{Least: judge.Some, Finalized: 3}, judge.SeldomDropped},
-		"closes vanished":              {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen = 20 }), judge.Unaccounted},
-		"closes were lost":             {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen, h.Lost = 20, 20 }), judge.NoExcess},
-		"only counted":                 {with(steady, func(h *judge.History) { h.LevelsOnly = true }), judge.Steady},
-		"only counted, twice":          {with(piling(50, 50), func(h *judge.History) { h.LevelsOnly = true }), judge.Unfollowed},
+		"a handful for half the run":         {piling(slices.Concat(repeat(1, 5), repeat(0, 5))...), judge.Stopped},
+		"up to a short last rest":            {piling(slices.Concat(repeat(1, 42), repeat(0, 6))...), judge.Steady},
+		"once, midway":                       {piling(slices.Concat(repeat(0, 30), repeat(40, 1), repeat(0, 17))...), judge.Once},
+		"once, late":                         {piling(slices.Concat(repeat(0, 39), repeat(40, 1), repeat(0, 8))...), judge.Late},
+		"in the last tenth":                  {piling(slices.Concat(repeat(0, 44), repeat(10, 4))...), judge.Late},
+		"in the last fifth":                  {piling(slices.Concat(repeat(0, 38), repeat(10, 10))...), judge.Steady},
+		"after a warm-up":                    {piling(slices.Concat(repeat(100, 4), repeat(1, 44))...), judge.Steady},
+		"ever more slowly":                   {piling(slices.Concat(repeat(8, 12), repeat(5, 12), repeat(3, 12), repeat(2, 12))...), judge.Slowing},
+		"a little loss":                      {with(steady, func(h *judge.History) { h.Doubtful = 40 }), judge.Steady},
+		"much loss":                          {with(steady, func(h *judge.History) { h.Doubtful = 60 }), judge.MaybeLost},
+		"a third were collected":             {with(steady, func(h *judge.History) { h.Unproven = 64 }), judge.Steady},
+		"a sixth were collected":             {with(steady, func(h *judge.History) { h.Unproven = 80 }), judge.MaybeDropped},
+		"a leak beside finalized ones":       {with(steady, func(h *judge.History) { h.Finalized = 500 }), judge.Steady},
+		"finalized":                          {judge.History{Least: judge.Some, Finalized: 8}, judge.Finalized},
+		"some finalized":                     {judge.History{Least: judge.Some, Finalized: 4}, judge.OftenDropped},
+		"a few finalized":                    {judge.History{Least: judge.Some, Finalized: 3}, judge.SeldomDropped},
+		"closes vanished":                    {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen = 20 }), judge.Unaccounted},
+		"closes were lost":                   {with(piling(repeat(0, 4)...), func(h *judge.History) { h.Unseen, h.Lost = 20, 20 }), judge.NoExcess},
+		"only counted":                       {with(steady, func(h *judge.History) { h.LevelsOnly = true }), judge.Steady},
+		"only counted, twice":                {with(piling(50, 50), func(h *judge.History) { h.LevelsOnly = true }), judge.Unfollowed},
+		"easing within chance":               {easing, judge.Steady},
+		"easing, after some older ones":      {with(easing, func(h *judge.History) { h.Older = 100 }), judge.Slowing},
+		"easing, after very many older ones": {with(easing, func(h *judge.History) { h.Older = 10_000 }), judge.Steady},
+		"evenly, after some older ones":      {with(piling(slices.Concat(repeat(19, 1), repeat(7, 23))...), func(h *judge.History) { h.Older = 50 }), judge.Steady},
 		"replacing older ones": {with(steady, func(h *judge.History) {
 			for i := range h.Spans {
 				h.Spans[i].Replaced = 2

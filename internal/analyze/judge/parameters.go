@@ -52,6 +52,12 @@ const (
 	warmUpRate = 2.5
 	// mostDrift is how far the arrivals' centre may lie before the middle at a steady rate. At 0.05 the rate nearly halves.
 	mostDrift = 0.045
+	// slowestCache is the highest power of the work that a filling cache is taken to grow by.
+	slowestCache = 0.7
+	// cacheOdds is how many times likelier than a steady leak such a cache must be to leave a doubt.
+	cacheOdds = 1.5
+	// evenDispersion is the dispersion below which arrivals are too even to be random.
+	evenDispersion = 0.25
 	// pauseContrast is how many times longer the pauses between steps are than the gaps within them.
 	pauseContrast = 5
 )

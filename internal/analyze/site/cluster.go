@@ -24,6 +24,8 @@ type Process struct {
 	quiet [ByNoise][]float64
 	// drained counts, by type and interval, the closes at stacks that have stopped opening.
 	drained map[[2]string][]int64
+	// older counts, by type, the survivors that are older than the trace.
+	older map[[2]string]int64
 	// spans is reused from one history to the next.
 	spans []judge.Span
 }
@@ -59,6 +61,7 @@ func Place(loaded *load.Process, set *stacks.Set) *Process {
 	p.creditOwners(set)
 	p.measureWork(set)
 	p.measureDrain()
+	p.countOlder()
 	return p
 }
 

@@ -114,6 +114,16 @@ func (p *Process) measureDrain() {
 	}
 }
 
+// countOlder finds what any site may have piled up before the trace.
+func (p *Process) countOlder() {
+	p.older = map[[2]string]int64{}
+	for _, g := range p.Groups {
+		if g.Attribution == table.FromBefore {
+			p.older[g.kind()] += g.Outstanding
+		}
+	}
+}
+
 func (g *Group) kind() [2]string { return [2]string{g.Resource, g.Type} }
 
 // drain visits the closes that followed a group's last open, if they went on for a while. A short life that ends an interval later is no drain.
@@ -169,7 +179,7 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	if c.Groups[0].Objects || len(p.Intervals) == 0 {
 		return judge.Judge(h)
 	}
-	h.Spans = p.Spans(c.Groups)
+	h.Spans, h.Older = p.Spans(c.Groups), p.older[c.Groups[0].kind()]
 	for _, g := range c.Groups {
 		h.Born, h.Lag = append(h.Born, g.Born...), max(h.Lag, g.Lag)
 	}

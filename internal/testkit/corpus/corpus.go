@@ -33,6 +33,8 @@ type Case struct {
 	lives    []life
 	// neighbours are handles of the site's type that another site opened.
 	neighbours []life
+	// listed is true if the recording is sure to end with the system's list of open handles, which shows those that are older than it.
+	listed bool
 }
 
 // life is one handle of the site. One that is older than the history opens before 0.

@@ -62,7 +62,7 @@ func (c *Case) Play(pid event.PID, sink event.Sink) {
 		sink(&events[i])
 	}
 	// Half the recordings end with the system's list of open handles.
-	if c.chance(0.5) {
+	if c.listed || c.chance(0.5) {
 		for _, h := range open {
 			h.Phase = event.Seen
 			sink(&h)

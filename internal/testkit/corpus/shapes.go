@@ -1,6 +1,9 @@
 package corpus
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Shape is one way for a site to behave.
 type Shape struct {
@@ -130,4 +133,19 @@ var Shapes = []Shape{
 	}},
 	{"lives as long as the run", Unsettled, func(c *Case) { c.serve(c.exponential(c.scale(0.3, 3))) }},
 	{"cache that has just begun to expire", Unsettled, func(c *Case) { lifetime := c.between(0.5, 0.9); c.serve(func() float64 { return lifetime }) }},
+
+	{"cache that was filling before", Unsettled, func(c *Case) {
+		key := c.zipf(c.between(1.3, 1.6), 1e6)
+		for range int(c.between(0.05, 0.25) * float64(len(c.requests))) {
+			c.requests = slices.Insert(c.requests, 0, -1)
+		}
+		c.cache(key, -1, nil)
+		c.requests, c.listed = slices.DeleteFunc(c.requests, func(t float64) bool { return t < 0 }), true
+	}},
+	{"leak that began before", Leak, func(c *Case) {
+		n := c.scale(25, 300)
+		c.leak(n, 0, 1)
+		c.burst(-1, 0, int(n*c.scale(0.1, 10)), never)
+		c.listed = true
+	}},
 }
