@@ -79,6 +79,7 @@ func (t *Trace) readCounts(from, to string) error {
 		t.applySights(p)
 		p.countTimers()
 		p.countWrappers()
+		p.findRuntimeSince()
 	}
 	return err
 }

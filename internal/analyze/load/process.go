@@ -96,6 +96,19 @@ type Change struct {
 
 func (p *Process) String() string { return finding.ProcessName(p.Name, p.PID) }
 
+// findRuntimeSince takes the runtime's first event of any kind, since its modules may be listed only when the recording ends.
+func (p *Process) findRuntimeSince() {
+	for _, gc := range p.GCs {
+		p.RuntimeSince = min(p.RuntimeSince, gc.Nanos)
+	}
+	for _, a := range p.Allocations {
+		p.RuntimeSince = min(p.RuntimeSince, a.Nanos)
+	}
+	for _, timer := range p.Timers {
+		p.RuntimeSince = min(p.RuntimeSince, timer.Nanos)
+	}
+}
+
 // Group finds or adds a group.
 func (p *Process) Group(key table.Group) *Group {
 	// Nearly every stack has one group, and its id is much quicker to hash.

@@ -21,6 +21,10 @@ func (p *Process) creditOwners(set *stacks.Set) {
 			byType[row.Type] = append(byType[row.Type], row)
 		}
 	}
+	collected := map[int32]int64{}
+	for _, gc := range p.GCs {
+		collected[gc.Number] = gc.Nanos
+	}
 	for owner, rows := range byType {
 		var finalized int64
 		functions := map[string]bool{}
@@ -38,7 +42,7 @@ func (p *Process) creditOwners(set *stacks.Set) {
 			return !kernel || !slices.ContainsFunc(g.Beneath(), func(function string) bool { return strings.HasPrefix(function, owner+".") })
 		})
 		for _, site := range partition(opened, func(g *Group) [2]string { return [2]string{g.Line().Function, g.Type} }) {
-			if madeHere := len(functions) == 0 || functions[site.Groups[0].Line().Function]; madeHere && p.waitedFor(site.Groups, rows, finalized) {
+			if madeHere := len(functions) == 0 || functions[site.Groups[0].Line().Function]; madeHere && p.waitedFor(site.Groups, rows, finalized, collected) {
 				credit(site.Groups, rows, finalized)
 			}
 		}
@@ -46,16 +50,13 @@ func (p *Process) creditOwners(set *stacks.Set) {
 }
 
 // waitedFor is true if some groups had about as many open as each collection finalized, and no finalizer is seen to close their type itself.
-func (p *Process) waitedFor(groups []*Group, rows []table.Finalization, finalized int64) bool {
+// Collected holds the time of each collection, by its number.
+func (p *Process) waitedFor(groups []*Group, rows []table.Finalization, finalized int64, collected map[int32]int64) bool {
 	var direct, waiting int64
 	for _, g := range p.Groups {
 		if g.Type == groups[0].Type {
 			direct += g.Finalized
 		}
-	}
-	collected := map[int32]int64{}
-	for _, gc := range p.GCs {
-		collected[gc.Number] = gc.Nanos
 	}
 	spans := p.Spans(groups)
 	for _, row := range rows {
