@@ -86,7 +86,7 @@ func (f *Facts) auditHandles(p *site.Process, all, listed []*item) *item {
 	rise := keepsRising(samples, p.Window)
 	left := rise
 	for _, it := range listed {
-		if held := it.unseenHandles(); held > 0 && rise > 0 {
+		if held := it.byTheEnd(it.unseenHandles()); held > 0 && rise > 0 {
 			if left -= held; it.main == nil {
 				it.Evidence, it.Advice = it.Evidence+"; the system's count of handles rose by "+count(rise), it.Advice+" Dispose each as well."
 			}
@@ -150,18 +150,18 @@ func auditQuota(p *site.Process, kind *resource.Kind, listed []*item) *item {
 	return it
 }
 
-// unseenHandles is how many of the system's handles a finding can hold with no event for them.
+// unseenHandles is how many of the system's handles a finding can hold with no event for them, as of the last snapshot.
 func (it *item) unseenHandles() (n int64) {
 	if it.main != nil && it.main.Objects {
 		// They are the sawtooth's last tooth.
-		return max(it.byTheEnd(it.Peak), (it.Opened-it.Finalized)*it.Finalized/it.Opened)
+		return max(it.Peak, (it.Opened-it.Finalized)*it.Finalized/it.Opened)
 	}
 	for _, part := range append([]finding.Part{it.asPart()}, it.Parts...) {
 		if part.Resource == resource.Object.Name && load.HandleWrapper.MatchString(part.Type) {
 			n += part.Count
 		}
 	}
-	return it.byTheEnd(n)
+	return n
 }
 
 // byTheEnd carries a count from the last snapshot on to the process's end, at the pace that the snapshots show.

@@ -54,7 +54,7 @@ func (f *Facts) blameFinalizer(p *site.Process, items []*item) []*item {
 		it.Outstanding, *it.RetainedBytes = it.Outstanding+g.Count, *it.RetainedBytes+g.RetainedBytes
 		it.Parts = slices.Concat(it.Parts, []finding.Part{{Resource: it.Resource, Type: g.Type, Count: g.Count}}, g.Parts)
 	}
-	wrappers := it.unseenHandles()
+	wrappers := it.byTheEnd(it.unseenHandles())
 	items = slices.DeleteFunc(items, func(other *item) bool {
 		waits := other.suspects(other.Resource) && resource.Named(other.Resource).Finalizable && other.main.Managed && other.RootPath == nil && (queued == nil || 2*wrappers >= other.Outstanding)
 		if waits {

@@ -245,3 +245,20 @@ func TestSnapshotsThatLostPiecesRuleNothingOut(t *testing.T) {
 		}
 	}
 }
+
+// After an attach the objects have no allocation stacks, so only their number ties them to the handles.
+func TestKeptStreamsAndTheirHandlesAreOneFindingLongAfterTheLastSnapshot(t *testing.T) {
+	const handle = "Microsoft.Win32.SafeHandles.SafeFileHandle"
+	a := newManagedApp()
+	site := a.site("App.Spool", "StreamFor")
+	list, kept := a.List(handle)
+	a.Static("Streams", list)
+	for a.round = range 115 {
+		a.keep(site)
+		if kept.Add(a.New(handle, 64)); a.round%20 == 19 && a.round < 80 {
+			a.Snapshot()
+		}
+	}
+	a.rows = append(a.rows, &table.Process{At: a.now(), Owner: heaptest.Owner, Op: table.OpEnd}, &table.GC{At: a.now(), Owner: heaptest.Owner, Generation: 2})
+	a.expect(t, explain.Options{}, "leak 115 handle  @App.Spool.StreamFor 5120 B of SafeFileHandle")
+}
