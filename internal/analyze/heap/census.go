@@ -80,7 +80,8 @@ func (h *Heap) activity(compared []Snapshot) []int64 {
 				own += a.Bytes
 			}
 		}
-		bytes[i] = max(bytes[i], own)
+		// The program's own allocations only measure what tracing drowns. Busy types are reported in batches, long after the work.
+		bytes[i] = max(bytes[i], min(own, tracingBytes))
 	}
 	return bytes
 }

@@ -300,3 +300,21 @@ func TestWhatThreadingKeepsForEachThreadFollowsTheThreads(t *testing.T) {
 		}
 	}
 }
+
+// The runtime reports a busy type's allocations in batches, each at the time of its last.
+func TestABatchOfAllocationsIsNoRushOfWork(t *testing.T) {
+	p := heaptest.New()
+	items := staticList(p, "Kept", "App.Entry")
+	var batches []table.Allocation
+	for _, batch := range []int64{0, 0, 0, 0, 600_000} {
+		for range 60 {
+			items.Add(p.New("App.Entry", 24))
+		}
+		s := p.Snapshot()
+		s.Allocated, batches = 150_000, append(batches, table.Allocation{At: s.At, Bytes: batch})
+	}
+	all, _, err := open(t, p).Growths(func(int64) bool { return true }, batches)
+	if err != nil || len(all) != 1 || all[0].Verdict() != "leak" {
+		t.Errorf("got %+v, %v", all, err)
+	}
+}
