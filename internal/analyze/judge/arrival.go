@@ -87,13 +87,16 @@ type pace struct {
 
 func (h *History) paceOf(excess curve, from, to float64) pace {
 	bins := excess.bins(from, to, binCount)
-	spread, warmUp := burstiness(bins), warmUpBins(bins)
-	later, steady := bins[warmUp:], keepsRate(bins, spread) && !h.continuesFillingCache(bins)
+	// Arrivals in step with the work owe nothing to chance, and are no cache's misses. A few spans look even only for being shared out.
+	even := len(excess.at) >= binCount && dispersion(bins) < evenDispersion
+	spread, warmUp := burstiness(bins), warmUpBins(bins, even)
+	later, steady := bins[warmUp:], keepsRate(bins, spread)
 	p := pace{Steady, sum(later)}
 	n := sum(bins)
 	if !steady && warmUp > 0 {
 		n, steady = p.later, keepsRate(later, spread) && !fitsFillingCache(bins, warmUp, spread)
 	}
+	steady = steady && (even || !h.continuesFillingCache(sum(bins[:warmUp]), later, spread))
 	switch n = math.Round(n); {
 	case !steady && sum(bins[binCount/3:]) >= min(h.Least, max(h.Least*nearly, sum(bins)*recurringShare)):
 		p.Reason = Slowing
@@ -134,9 +137,10 @@ func keepsRate(bins []float64, spread float64) bool {
 }
 
 // warmUpBins counts the first bins, in which the rate was far above that of the rest.
-func warmUpBins(bins []float64) (n int) {
+func warmUpBins(bins []float64, even bool) (n int) {
 	for i := range int(math.Round(startShare * binCount)) {
-		if rest := bins[i+1:]; exceeds(bins[i], warmUpRate*sum(rest)/float64(len(rest))) {
+		rest := bins[i+1:]
+		if bar := warmUpRate * sum(rest) / float64(len(rest)); exceeds(bins[i], bar) || even && bins[i] > bar {
 			n = i + 1
 		}
 	}
@@ -158,19 +162,18 @@ func fitsFillingCache(bins []float64, warmUp int, spread float64) bool {
 
 // continuesFillingCache is for a history that began when much was already open. That may be the steep part of a cache's curve,
 // and the rest slows too little to stand out from chance. So the two explanations are weighed against each other.
-func (h *History) continuesFillingCache(bins []float64) bool {
-	// A cache misses at random, and never in step with the work.
-	older := float64(h.Older)
-	if older < h.Least || dispersion(bins) < evenDispersion {
+func (h *History) continuesFillingCache(warmUp float64, bins []float64, spread float64) bool {
+	if float64(h.Older) < h.Least {
 		return false
 	}
-	began := math.Pow(older/(older+sum(bins)), 1/slowestCache)
+	earlier := float64(h.Older) + warmUp
+	began := math.Pow(earlier/(earlier+sum(bins)), 1/slowestCache)
 	var cache []float64
-	for i := range binCount {
-		cache = append(cache, math.Pow(began+(1-began)*(float64(i)+0.5)/binCount, slowestCache-1))
+	for i := range bins {
+		cache = append(cache, math.Pow(began+(1-began)*(float64(i)+0.5)/float64(len(bins)), slowestCache-1))
 	}
 	expected, _ := drift(cache, 1)
-	early, deviation := drift(bins, burstiness(bins))
+	early, deviation := drift(bins, spread)
 	// This is the logarithm of the ratio of their likelihoods.
 	return expected*(early-expected/2)/(deviation*deviation) > math.Log(cacheOdds)
 }
