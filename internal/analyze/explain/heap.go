@@ -119,6 +119,9 @@ func (it *item) confirm(g heap.Growth, objects *item) {
 		it.Caveats = append(it.Caveats, fmt.Sprintf("They are also kept in a %s held by %s: take each out of that too.", g.Through, g.Owner))
 	}
 	if g.Verdict().Severity() > it.Verdict.Severity() && it.eventsFallShort(g) {
+		if it.Verdict == finding.Undisposed {
+			it.countFinalizedAsOpen()
+		}
 		it.Verdict, it.Evidence, it.words = g.Verdict(), growthEvidence(g), words{next: growthDoubt(g)}
 		if it.Outstanding < g.Growth() {
 			it.Outstanding, it.Peak, it.Curve = min(it.Opened, g.Count), objects.Peak, objects.Curve
@@ -130,13 +133,30 @@ func (it *item) confirm(g heap.Growth, objects *item) {
 // eventsFallShort is true where the heap knows more than the events, whose history is otherwise the finer.
 func (it *item) eventsFallShort(g heap.Growth) bool {
 	switch {
-	case it.bounded || it.Verdict == finding.Undisposed:
+	case it.bounded:
 		return false
+	case it.Verdict == finding.Undisposed:
+		// A program that kept them all while it worked may let go of their holder on its way out.
+		return !it.finalizedBefore(g.Snapshots[len(g.Snapshots)-1].Nanos)
 	case it.Resource == resource.Timer.Name:
 		seen := it.survivorsBetween(g)
 		return it.cluster.Reason == judge.LongLives || seen < g.Growth() && !similar(seen, g.Growth())
 	}
 	return it.main.Objects || it.cluster.Reason == judge.MaybeDropped || it.Resource == resource.GCHandle.Name && it.main.Calls == nil
+}
+
+func (it *item) finalizedBefore(nanos int64) bool {
+	return slices.ContainsFunc(it.cluster.Groups, func(g *site.Group) bool {
+		return slices.ContainsFunc(g.Passes, func(pass load.Change) bool { return pass.Nanos < nanos })
+	})
+}
+
+func (it *item) countFinalizedAsOpen() {
+	it.Outstanding, it.Finalized = it.Outstanding+it.Finalized, 0
+	for i := range it.Paths {
+		path := &it.Paths[i]
+		path.Outstanding, path.Finalized = path.Outstanding+path.Finalized, 0
+	}
 }
 
 // madeBy finds the finding whose resources some growing objects own or serve: by the line that made both, or failing that by their number.

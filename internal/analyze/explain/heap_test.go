@@ -262,3 +262,21 @@ func TestKeptStreamsAndTheirHandlesAreOneFindingLongAfterTheLastSnapshot(t *test
 	a.rows = append(a.rows, &table.Process{At: a.now(), Owner: heaptest.Owner, Op: table.OpEnd}, &table.GC{At: a.now(), Owner: heaptest.Owner, Generation: 2})
 	a.expect(t, explain.Options{}, "leak 115 handle  @App.Spool.StreamFor 5120 B of SafeFileHandle")
 }
+
+func TestWhatWasKeptInEverySnapshotLeaksThoughFinalizedAtTheEnd(t *testing.T) {
+	const handle = "Microsoft.Win32.SafeHandles.SafeFileHandle"
+	a := newManagedApp()
+	site := a.site("App.Spool", "StreamFor")
+	list, kept := a.List(handle)
+	a.Static("Streams", list)
+	var g table.Group
+	a.rounds(80, func() {
+		wrapper := a.New(handle, 64)
+		g, wrapper.Stack = a.opened(resource.Handle.Name, "File", site), site
+		kept.Add(wrapper)
+	})
+	a.rows = append(a.rows, &table.StackCount{At: a.now(), Group: g, Interval: a.round, ClosedFinalizer: 80, Peak: 80, LongestMillis: 4000})
+	if f := a.expect(t, explain.Options{}, "leak 80 handle  @App.Spool.StreamFor 5120 B of SafeFileHandle").Findings[0]; f.Finalized != 0 {
+		t.Errorf("%d are counted a second time as finalized", f.Finalized)
+	}
+}
