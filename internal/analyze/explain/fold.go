@@ -148,6 +148,10 @@ func foldByLine(items []*item) []*item {
 	for _, it := range suspects {
 		key := cause{it.line(), it.Caller}
 		whole := byLine[key]
+		// One resource may be told apart by its callers where another is not.
+		if forAll := byLine[cause{Line: it.line()}]; whole == nil && forAll != nil && forAll.Resource != it.Resource {
+			whole = forAll
+		}
 		if whole == nil {
 			byLine[key], byLine[cause{it.main.Line(), it.Caller}] = it, it
 			continue

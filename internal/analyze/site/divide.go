@@ -89,6 +89,11 @@ func (c *Cluster) faults() float64 { return c.Excess + float64(c.Finalized) }
 
 func (c *Cluster) stopped() bool { return c.Reason == judge.Once || c.Reason == judge.Stopped }
 
+func (c *Cluster) undisposed() bool { return c.Reason == judge.Finalized }
+
+// awaitsFinalizer is true of growth that may be no more than a sawtooth's last tooth.
+func (c *Cluster) awaitsFinalizer() bool { return c.undisposed() || c.Reason == judge.MaybeDropped }
+
 // These say when callers differ.
 const (
 	// falseSplits is the chance of splitting a site whose callers are all alike.
@@ -123,6 +128,8 @@ func (p *Process) sortByConduct(pieces []*Cluster) (sorted [conducts][]*Cluster)
 			if faults > 0 && math.Pow(1-faults/chances, float64(c.Opened)) < unlikely {
 				kind = closesAll
 			}
+		case c.Growing && c.awaitsFinalizer() && slices.ContainsFunc(pieces, (*Cluster).undisposed):
+			kind = finalizes
 		case c.Growing:
 			kind = keepsGrowing
 		case c.Finalized == 0 && float64(c.Opened)*leaked > strayRatio*float64(c.Outstanding+1)*leakChances:
