@@ -76,7 +76,7 @@ func checkSite(leak finding.Finding, executable string) error {
 	case len(leak.Stack) == 0:
 		return errors.New("the handle events came without stacks, so no call site can be named")
 	case leak.Verdict != finding.Leak || leak.Outstanding != leaked || !strings.EqualFold(leak.Stack[0].Module, executable):
-		return fmt.Errorf("expected a leak of %d in %s, but the verdict is %s for %d at %s", leaked, executable, leak.Verdict, leak.Outstanding, leak.Site)
+		return fmt.Errorf("expected a leak of %d in %s, but the verdict is %s for %d at %s: %s", leaked, executable, leak.Verdict, leak.Outstanding, leak.Site, leak.Evidence)
 	}
 	return nil
 }
