@@ -31,7 +31,7 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 		}
 	} else {
 		p := h.paceOf(excess, first, 1)
-		if p.Reason == Steady && 1-first < lastingShare {
+		if p.Reason == Steady && 1-first < lastingShare && !h.stoppedClosing(spans, began) {
 			p.Reason = Late
 		}
 		p = h.askTheClock(spans, excess, p)
@@ -77,6 +77,16 @@ func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
 		byWork.Reason = Slowing
 	}
 	return byWork
+}
+
+// stoppedClosing is true of a site that has, from a moment on the clock, gone on opening as before and closed next to nothing.
+// What it piles up is then its ordinary work, though it is weighed as little.
+func (h *History) stoppedClosing(spans []Span, moment float64) bool {
+	opened := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+	closed := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Closed) }).byClock(spans)
+	since, earlier := opened.by(1)-opened.by(moment), closed.by(moment)-closed.by(max(0, moment-(1-moment)))
+	lasting := 1-moment > lastingShare && since > opened.by(1)*lastingShare
+	return lasting && since < slowerBy*earlier && closed.by(1)-closed.by(moment) < since*lastingShare
 }
 
 // pace is how the rate of arrivals behaved, and how many came after any warm-up.

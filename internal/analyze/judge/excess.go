@@ -182,12 +182,19 @@ func (h *History) explainRise(spans []Span, reason Reason, horizon float64, rele
 		return reason
 	case released:
 		return AtShutdown
+	case closesNoMore(spans):
 	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
 		return Outpaced
 	case horizon < 1-startShare && closed[2] > mostStrays:
 		return LongLives
 	}
 	return reason
+}
+
+// closesNoMore is true if nothing was closed after the span of the first survivor.
+func closesNoMore(spans []Span) bool {
+	first := slices.IndexFunc(spans, func(s Span) bool { return s.Kept > 0 })
+	return !slices.ContainsFunc(spans[first+1:], func(s Span) bool { return s.Closed > 0 })
 }
 
 // beyondAnyLife is true if most of what is open at the end cannot have been opened within the longest life that was seen.

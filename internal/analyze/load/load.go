@@ -144,8 +144,7 @@ func (t *Trace) addCount(row *table.StackCount) {
 	}
 	g.Steps = append(g.Steps, Step{
 		int32(len(p.Intervals) - 1), int32(row.Floor), int32(row.Peak), int32(row.Open), int32(row.Opened), int32(closed),
-		// Lives are stored rounded up, which matters in a repro of a few milliseconds.
-		max(0, float32(row.LongestMillis)-0.5) * float32(time.Millisecond),
+		float32(max(0, time.Duration(row.LongestMillis)*time.Millisecond-LifeRounding)),
 	})
 }
 

@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
@@ -87,6 +88,9 @@ type Step struct {
 	Interval, Floor, Peak, Open, Opened, Closed int32
 	Longest                                     float32
 }
+
+// LifeRounding is how far a Step's Longest may be out, either way. Lives are stored rounded up to a millisecond.
+const LifeRounding = time.Millisecond / 2
 
 // Change moves a count at a moment.
 type Change struct {

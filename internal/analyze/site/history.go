@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
@@ -186,6 +187,7 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 	for _, born := range h.Born {
 		h.Spans[p.IntervalAt(born)].Kept++
 	}
+	sharpenLives(h.Spans)
 	for _, end := range p.OlderEnds(c.Groups[0].Group) {
 		h.Spans[p.IntervalAt(end.Nanos)].Replaced += int64(end.By)
 	}
@@ -220,6 +222,22 @@ func (p *Process) rule(c *Cluster) judge.Ruling {
 		h = h.Between(p.Window.From, p.Window.To)
 	}
 	return judge.Judge(h)
+}
+
+// sharpenLives takes back the rounding of lives where the counts allow, since a tight loop is over within a millisecond.
+// No life reaches back past a moment at which only survivors were open.
+func sharpenLives(spans []judge.Span) {
+	var kept, drained int64
+	for i := range spans {
+		s := &spans[i]
+		s.Longest = min(s.Longest, max(s.End-drained, s.Longest-int64(load.LifeRounding)))
+		if s.Open <= kept+s.Kept {
+			drained = s.End
+		} else if i > 0 && s.Floor <= kept {
+			drained = spans[i-1].End
+		}
+		kept += s.Kept
+	}
 }
 
 // unproven counts the survivors that no collection has had the chance to release through their owners.

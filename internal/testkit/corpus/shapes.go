@@ -3,6 +3,7 @@ package corpus
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // Shape is one way for a site to behave.
@@ -147,5 +148,14 @@ var Shapes = []Shape{
 		c.leak(n, 0, 1)
 		c.burst(-1, 0, int(n*c.scale(0.1, 10)), never)
 		c.listed = true
+	}},
+	{"error path in a tight loop", Leak, func(c *Case) {
+		c.Duration = time.Duration(c.scale(2e5, 3e6))
+		c.serve(c.exponential(0.1 / float64(len(c.requests))))
+		c.leak(c.scale(20, 150), 0, 1)
+	}},
+	{"sessions in a tight loop", Healthy, func(c *Case) {
+		c.Duration = time.Duration(c.scale(2e5, 3e6))
+		c.serve(c.exponential(c.scale(0.001, 0.12)))
 	}},
 }
