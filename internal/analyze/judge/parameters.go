@@ -26,7 +26,7 @@ const (
 	mostStrays, survivorsPerStray = 4, 8
 	// noiseMargin is how many times its own deepest fall a count must rise.
 	noiseMargin = 3
-	// slowerBy is how much lives must lengthen before a rising count is more than rising load.
+	// slowerBy is how much lives must lengthen, or opens outrun closes, before a rising count is more than rising load.
 	slowerBy = 1.25
 
 	// shutdownShare is the last share of the work, in which a release is taken for the shutdown.
