@@ -16,7 +16,8 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 	} else if r.Excess-baseline < h.Least*nearly {
 		return r.because(Once)
 	}
-	began, ended, _, _ := excess.byClock(spans).extent()
+	clock := excess.byClock(spans)
+	began, ended, _, _ := clock.extent()
 	// A handful within a moment is one event, however much of the work that moment held.
 	if r.Excess < h.Least && ended-began < lastingShare && ended < 1-endShare {
 		return r.because(Once)
@@ -34,7 +35,7 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 		if p.Reason == Steady && 1-first < lastingShare && !h.stoppedClosing(spans, began) {
 			p.Reason = Late
 		}
-		p = h.askTheClock(spans, excess, p)
+		p = h.askTheClock(clock, work.byClock(spans), p)
 		r.Reason, r.later = p.Reason, p.later
 	}
 	// Fewer rises are enough only where there were no more spans to rise in.
@@ -52,9 +53,8 @@ func (h *History) classify(spans []Span, excess curve) Ruling {
 	return r
 }
 
-// askTheClock gives a second opinion where the work is a poor measure.
-func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
-	clock, work := excess.byClock(spans), h.accumulate(spans, func(i int) float64 { return spans[i].Work }).byClock(spans)
+// askTheClock gives a second opinion where the work is a poor measure. It takes the excess and the work along time.
+func (h *History) askTheClock(clock, work curve, byWork pace) pace {
 	first, last, _, _ := clock.extent()
 	// With next to no other work, an excess is bound to keep pace, unless a stray open or two pass for a rush.
 	alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare
@@ -82,7 +82,7 @@ func (h *History) askTheClock(spans []Span, excess curve, byWork pace) pace {
 // stoppedClosing is true of a site that has, from a moment on the clock, gone on opening as before and closed next to nothing.
 // What it piles up is then its ordinary work, though it is weighed as little.
 func (h *History) stoppedClosing(spans []Span, moment float64) bool {
-	opened := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+	opened := h.openedByClock(spans)
 	closed := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Closed) }).byClock(spans)
 	since, earlier := opened.by(1)-opened.by(moment), closed.by(moment)-closed.by(max(0, moment-(1-moment)))
 	lasting := 1-moment > lastingShare && since > opened.by(1)*lastingShare

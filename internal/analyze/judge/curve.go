@@ -55,6 +55,11 @@ func (c curve) byClock(spans []Span) curve {
 	return curve{at, c.total, c.memory}
 }
 
+// openedByClock is how many the site had opened by each moment.
+func (h *History) openedByClock(spans []Span) curve {
+	return h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+}
+
 func before(values []float64, i int) float64 {
 	if i == 0 {
 		return 0

@@ -183,6 +183,7 @@ func (h *History) explainRise(spans []Span, reason Reason, horizon float64, rele
 	case released:
 		return AtShutdown
 	case closesNoMore(spans):
+		return Steady
 	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
 		return Outpaced
 	case horizon < 1-startShare && closed[2] > mostStrays:
@@ -204,7 +205,7 @@ func (h *History) beyondAnyLife(spans []Span) bool {
 		longest = max(longest, s.Longest*min(1, s.Closed))
 	}
 	last := spans[len(spans)-1]
-	opened := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
+	opened := h.openedByClock(spans)
 	recent := opened.by(1) - opened.by(max(0, 1-lifeMargin*float64(longest)/float64(last.End-spans[0].End+1)))
 	return recent < float64(last.Open)*nearly
 }
