@@ -176,14 +176,29 @@ func TestKindsOfBugOverETW(t *testing.T) {
 			return nil
 		})
 	})
-	expect(t, "slow timers, with no snapshot", "unclear  at App.Gateway.Watch: Record again with `leaktrace record --snapshot-every", func(r *runtime) {
+	armSlowTimer := func(r *runtime) {
+		id++
+		r.Main.Log(etlscript.Record{
+			Provider: etlscript.Framework, ID: 150, Stack: r.in("App.Gateway.Watch"),
+			Payload: payload(id, uint32(1), "", uint32(1), uint32(60_000), uint32(60_000)),
+		})
+	}
+	const untold = "unclear  at App.Gateway.Watch: Record again with `leaktrace record --snapshot-every"
+	expect(t, "slow timers, with no snapshot", untold, func(r *runtime) {
 		r.rounds(func() func() {
-			id++
-			r.Main.Log(etlscript.Record{
-				Provider: etlscript.Framework, ID: 150, Stack: r.in("App.Gateway.Watch"),
-				Payload: payload(id, uint32(1), "", uint32(1), uint32(60_000), uint32(60_000)),
-			})
+			armSlowTimer(r)
 			return nil
 		})
+	})
+	expect(t, "slow timers during half of the work", untold, func(r *runtime) {
+		for _, arming := range []bool{true, false} {
+			r.rounds(func() func() {
+				if arming {
+					armSlowTimer(r)
+				}
+				r.Main.Close(r.Main.Open("File", r.in("App.Program.Save")))
+				return nil
+			})
+		}
 	})
 }

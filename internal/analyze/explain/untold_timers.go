@@ -40,7 +40,12 @@ func (f *Facts) doubtUntoldTimers(p *site.Process, items []*item) {
 		if armed == nil || it.Verdict.NeedsAttention() || f.comparedHeap(p.Process) {
 			continue
 		}
-		if it.ReleaseUnseen = true; 2*int64(len(armed)) > it.Opened && p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(it.main, armed)}}).Growing {
+		it.ReleaseUnseen = true
+		if 2*int64(len(armed)) <= it.Opened {
+			continue
+		}
+		// Whatever would be listed if they were all still armed is not ruled out.
+		if p.Judge(&site.Cluster{Groups: []*site.Group{p.Survivors(it.main, armed)}}).Verdict().NeedsAttention() {
 			it.Verdict, it.Outstanding = finding.Unclear, int64(len(armed))
 			it.Evidence = fmt.Sprintf("%s of %s fired too seldom to show whether they were disposed: they are slow, or the thread pool is starved", count(it.Outstanding), count(it.Opened))
 			it.words.next = "Record again with `" + f.command(p.Process, f.snapshotFlag(p.Process)) + "`: the heap shows which timers are still armed."
