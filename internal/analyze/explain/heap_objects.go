@@ -42,6 +42,8 @@ func (f *Facts) objectFinding(p *site.Process, g heap.Growth) *item {
 	f.placeKeeper(it, g)
 	if it.Site == "" && g.Verdict().NeedsAttention() {
 		it.Caveats = append(it.Caveats, "Their allocation was not recorded: a launch, `leaktrace record -- COMMAND`, names the site.")
+	} else if keeperUnlogged(g) && g.Verdict().NeedsAttention() {
+		it.Caveats = append(it.Caveats, "The line that keeps them was not recorded: `leaktrace record --allocations exact -- COMMAND` logs every allocation.")
 	}
 	if g.Verdict() == finding.Leak && len(g.Snapshots) == 2 && g.Shape != heap.Event {
 		it.Caveats = append(it.Caveats, "There are only two snapshots, between which a cache that is still filling looks the same.")
@@ -72,6 +74,11 @@ func (f *Facts) placeAllocations(it *item, stacks map[table.StackID]int64) bool 
 
 func (it *item) leadWith(g *site.Group) {
 	it.lead, it.Site, it.Stack, it.made = g, g.Site(), copyFrames(g.Path), append(it.made, g.Line())
+}
+
+// keeperUnlogged is true if the runtime's sampling passed over every node and array that holds the objects.
+func keeperUnlogged(g heap.Growth) bool {
+	return len(g.Keepers) > 0 && !slices.ContainsFunc(g.Keepers, func(stacks map[table.StackID]int64) bool { return len(stacks) > 0 })
 }
 
 // placeKeeper leads with the line that keeps the objects, such as the += or the Add, if that was recorded.

@@ -166,6 +166,27 @@ func TestTimersAreMatchedWithTheHeapAndNotRepeated(t *testing.T) {
 		"leak 60 timer App.Poller @App.Poller.Start 18000 B of Poller")
 }
 
+func TestSiteThatOnlyMadeTheObjectsSaysSo(t *testing.T) {
+	for want, growthLogged := range map[string]bool{"App.Cache.Add": true, "App.Entry.Create": false} {
+		a := newManagedApp()
+		list, items := a.List("App.Entry")
+		a.Static("kept", list)
+		maker := a.site("App.Entry", "Create")
+		if growthLogged {
+			items.Stack = a.site("App.Cache", "Add")
+		}
+		a.rounds(60, func() {
+			entry := a.New("App.Entry", 100)
+			entry.Stack = maker
+			items.Add(entry)
+		})
+		report := a.expect(t, explain.Options{}, "leak 60 object collection @"+want+" 6000 B of Entry")
+		if caveats := strings.Join(report.Findings[0].Caveats, " "); strings.Contains(caveats, "line that keeps them was not recorded") == growthLogged {
+			t.Errorf("at %s, the caveats are %q", want, caveats)
+		}
+	}
+}
+
 func subscribers(rounds int, until int32) *managedApp {
 	a := newManagedApp()
 	event, subscribe := a.Event("App.ChangedHandler")

@@ -19,7 +19,7 @@ static class Kinds
         mended = args.Length > 1;
         Action work = args[0] switch
         {
-            "two-lines" => TwoLines, "busy-type" => BusyType, "dropped" => Dropped, "added" => Added,
+            "two-lines" => TwoLines, "busy-type" => BusyType, "dropped" => Dropped, "added" => AddedInBatches,
             "registered" => Registered, "watcher" => Watcher, _ => Listen(),
         };
         Console.WriteLine("ready");
@@ -62,6 +62,12 @@ static class Kinds
         scratch = new byte[2000];
         kept.Add(entry); // added
         if (mended && kept.Count > 1) kept.RemoveAt(0);
+    }
+
+    // The runtime may skip the list's array until it has 10,000 bytes.
+    static void AddedInBatches()
+    {
+        for (int i = 0; i < 8; i++) Added();
     }
 
     static void Registered()
