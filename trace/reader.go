@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -32,7 +33,7 @@ func Open(dir string) (*Reader, error) {
 	recording := false
 	if m.Parts == nil {
 		lock := flock.New(folder.Lock())
-		if free, err := lock.TryLock(); free {
+		if free, err := takeOver(lock); free {
 			_ = finish(folder, lock)
 		} else {
 			recording = err == nil
@@ -46,6 +47,18 @@ func Open(dir string) (*Reader, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s changes faster than it can be read: try again", dir)
+}
+
+// takeOver gives the lock a moment, since it can outlive a killed recorder:
+// a child that was being started holds it until exec.
+func takeOver(lock *flock.Flock) (free bool, err error) {
+	const tries, pause = 10, 25 * time.Millisecond
+	for try := 1; ; try++ {
+		if free, err = lock.TryLock(); free || err != nil || try == tries {
+			return free, err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // load reports false if a checkpoint moved files under it.

@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
 	"leaktrace/internal/table"
+	"leaktrace/trace/internal/layout"
 )
 
 func TestMain(m *testing.M) {
@@ -136,6 +139,20 @@ func TestCrashKeepsTheLastCheckpoint(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(dir, "_journal")); err == nil {
 		t.Error("the journal was not turned into parts")
 	}
+}
+
+func TestLockThatOutlivesItsRecorderIsNoRecording(t *testing.T) {
+	w, dir := create(t)
+	checkpoint(w, "a", "maybe")
+	crash(t, w)
+	inherited := flock.New(layout.Folder(dir).Lock())
+	must(t, inherited.Lock())
+	synctest.Test(t, func(t *testing.T) {
+		time.AfterFunc(100*time.Millisecond, func() { _ = inherited.Close() })
+		if open(t, dir).Recording() {
+			t.Error("a crashed trace reads as still being recorded")
+		}
+	})
 }
 
 func TestPartsCloseBySizeAndAge(t *testing.T) {
