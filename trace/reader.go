@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,8 +23,12 @@ type Reader struct {
 	journal map[string][][]byte
 }
 
+// lockPatience is there because the lock can outlive a killed recorder: a child that was being started holds it until exec.
+const lockPatience = 250 * time.Millisecond
+
 // Open opens a trace, finished or still being recorded. If its recorder crashed, Open first turns
 // the journal into parts; where it cannot, as on a full or read-only disk, it reads the journal in place.
+// It takes a quarter of a second to be sure that a recording is still running.
 func Open(dir string) (*Reader, error) {
 	folder := layout.Folder(dir)
 	m, err := readManifest(folder)
@@ -33,10 +38,12 @@ func Open(dir string) (*Reader, error) {
 	recording := false
 	if m.Parts == nil {
 		lock := flock.New(folder.Lock())
-		if free, err := takeOver(lock); free {
+		ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+		defer cancel()
+		if free, err := lock.TryLockContext(ctx, lockPatience/10); free {
 			_ = finish(folder, lock)
 		} else {
-			recording = err == nil
+			recording = errors.Is(err, context.DeadlineExceeded)
 		}
 	}
 	const attempts = 20
@@ -47,18 +54,6 @@ func Open(dir string) (*Reader, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s changes faster than it can be read: try again", dir)
-}
-
-// takeOver gives the lock a moment, since it can outlive a killed recorder:
-// a child that was being started holds it until exec.
-func takeOver(lock *flock.Flock) (free bool, err error) {
-	const tries, pause = 10, 25 * time.Millisecond
-	for try := 1; ; try++ {
-		if free, err = lock.TryLock(); free || err != nil || try == tries {
-			return free, err
-		}
-		time.Sleep(pause)
-	}
 }
 
 // load reports false if a checkpoint moved files under it.
