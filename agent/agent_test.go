@@ -44,6 +44,7 @@ func TestImportLeaksNothing(t *testing.T) {
 }
 
 func TestRecordReportsProgressAndLeaksNothing(t *testing.T) {
+	testenv.Long(t)
 	command := dotnettest.Example(t, "dotnet10", "gchandle").Command("6")
 	var best Status
 	leaksNoDescriptor(t, func(dir string) error {

@@ -85,6 +85,9 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 		err = errors.New("nothing was recorded: no target appeared")
 	}
 	s.cut = s.cut || err != nil
+	if err == nil && r.Name != "" && !s.tally.sawTarget {
+		err = fmt.Errorf("no process named %q ran during the recording", r.Name)
+	}
 	return outcome.ExitCode, cmp.Or(s.finish(ctx), err)
 }
 
@@ -183,7 +186,8 @@ func (r *Recording) run(ctx context.Context, source record.Capture, s *store) (r
 func (r *Recording) serve(ctx context.Context, source record.Capture, s *store) {
 	err := control.Serve(ctx, r.Dir, func(request control.Request) error {
 		if request.Snapshot {
-			return source.Snapshot(ctx)
+			_, err := source.Snapshot(ctx)
+			return err
 		}
 		mark := &table.Mark{Name: request.Mark}
 		return s.addAt(request.Time, &mark.At, mark)

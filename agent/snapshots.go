@@ -14,37 +14,44 @@ func (r *Recording) looksUnasked() bool {
 }
 
 // takeSnapshot reports whether there was a heap: its turn may come while a command is still building, or as it exits.
-func takeSnapshot(ctx context.Context, source record.Capture, s *store) bool {
-	err := source.Snapshot(ctx)
+func takeSnapshot(ctx context.Context, source record.Capture, host record.Host) (pause time.Duration, hadHeap bool) {
+	began := time.Now()
+	pause, err := source.Snapshot(ctx)
 	if errors.Is(err, record.ErrNoHeap) {
-		return false
-	} else if err != nil && ctx.Err() == nil {
-		s.Warn("A snapshot failed: " + err.Error())
+		return pause, pause > 0
 	}
-	return true
+	if err != nil && ctx.Err() == nil {
+		host.Warn("A snapshot failed: " + err.Error())
+		// It may have paused the program for all that time.
+		pause = time.Since(began)
+	}
+	return pause, true
 }
 
 // takeUnaskedSnapshots cannot know how long the command will run, so it spaces them by its age: five in the
-// first seven seconds, and some thirty more in a day. A large heap is looked at less often.
-func takeUnaskedSnapshots(ctx context.Context, source record.Capture, s *store) {
+// first six seconds, and some thirty more in a day. A large heap is looked at less often.
+func takeUnaskedSnapshots(ctx context.Context, source record.Capture, host record.Host) {
 	const (
 		shortest = time.Second
 		ageShare = 3
-		// runsPerPause is how many times longer than a snapshot took the command then runs undisturbed.
+		// runsPerPause is how many times longer than its last pause the command then runs undisturbed.
 		runsPerPause = 8
 	)
-	var age time.Duration
+	// born is the last moment at which no target had a heap.
+	born := time.Now()
 	for wait := shortest; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 		}
-		began := time.Now()
-		if !takeSnapshot(ctx, source, s) {
-			age = 0
+		asked := time.Now()
+		pause, hadHeap := takeSnapshot(ctx, source, host)
+		if !hadHeap {
+			born = asked
 		}
-		age += wait
-		wait = max(shortest, age/ageShare, runsPerPause*time.Since(began))
+		// The program runs on for most of the time that a request takes, so that counts towards the period.
+		period := max(shortest, asked.Sub(born)/ageShare)
+		wait = max(period-time.Since(asked), runsPerPause*pause)
 	}
 }

@@ -16,6 +16,7 @@ import (
 type tally struct {
 	code       *stacks.CodeMap
 	targets    map[table.ProcessKey]*target
+	sawTarget  bool
 	sawHandles bool
 	busiest    Status
 }
@@ -69,6 +70,7 @@ func (w *tally) see(row trace.Row) {
 }
 
 func (w *tally) seeProcess(row *table.Process) {
+	w.sawTarget = w.sawTarget || row.Target && row.PID != 0
 	switch {
 	case row.Op == table.OpEnd:
 		delete(w.targets, row.Process)

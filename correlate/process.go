@@ -101,7 +101,7 @@ func (c *Correlator) processEvent(e *event.Process) {
 	}
 	// A code page puts a question mark for a letter that it lacks.
 	p.unborn, p.garbled = false, p.name == "" && strings.ContainsAny(e.Name, "?\uFFFD")
-	if !c.isTracer(e.ID) && (c.options.Scope.matchesName(e.Name) || e.Phase == event.Start && (c.adopts(e.Parent) || c.adopts(e.PID))) {
+	if !c.isTracer(e.ID) && (c.options.Scope.matchesName(e.Name, e.CommandLine) || e.Phase == event.Start && (c.adopts(e.Parent) || c.adopts(e.PID))) {
 		p.target = true
 	}
 	if e.Object != 0 {

@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"leaktrace/event"
+	"leaktrace/internal/source"
 )
 
 // Scope picks the target processes, whose every handle is followed. The others
 // keep only counts per type. The zero Scope makes every process a target.
 type Scope struct {
 	PID event.PID
-	// Name is an executable's name, in any case, with or without ".exe".
+	// Name is that of an executable or of a .NET entry assembly, in any case, with or without its extension.
 	Name string
 	// ChildrenOf makes targets of the processes that this one starts, and of their descendants.
 	ChildrenOf event.PID
@@ -23,9 +24,8 @@ type Scope struct {
 
 func (s *Scope) everything() bool { return s.PID == 0 && s.Name == "" && s.ChildrenOf == 0 }
 
-func (s *Scope) matchesName(executable string) bool {
-	stem := func(name string) string { return strings.TrimSuffix(strings.ToLower(name), ".exe") }
-	return s.Name != "" && stem(s.Name) == stem(executable)
+func (s *Scope) matchesName(executable, commandLine string) bool {
+	return source.HasName(s.Name, executable, commandLine)
 }
 
 func (s *Scope) matchesType(name string) bool {

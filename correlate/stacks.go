@@ -129,7 +129,7 @@ func (c *Correlator) module(e *event.Module) {
 		p.stacks.unload(e.Base, e.Size)
 	} else if name := baseName(e.Path); p.garbled && strings.HasSuffix(strings.ToLower(name), ".exe") {
 		// The kernel names a process in an 8-bit code page, but its image in UTF-16.
-		p.garbled, p.name, p.target = false, name, p.target || c.options.Scope.matchesName(name)
+		p.garbled, p.name, p.target = false, name, p.target || c.options.Scope.matchesName(name, "")
 		c.emit(&table.Process{At: at(e.Time), Owner: p.Owner, Op: table.OpSeen, Name: name, Target: p.target})
 	}
 	c.emit(&table.Module{

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/windows/evntrace"
 	"leaktrace/internal/source/windows/wire"
@@ -27,7 +27,7 @@ const (
 )
 
 // The events that name a call site: allocations, SetGCHandle, ThreadCreating and ModuleLoad; and the arming of a timer.
-// The runtime's get a stack both from the kernel and from the runtime, since either walk can fail.
+// The kernel walks the stack of each. The runtime adds a walk of its own to allocations and module loads, but not to SetGCHandle.
 var (
 	runtimeStackEvents   = []uint16{10, 20, 32, 30, 70, 152}
 	frameworkStackEvents = []uint16{150}
@@ -60,11 +60,19 @@ func (o *Options) runtimeRequests() []evntrace.Request {
 	return requests
 }
 
-func (s *Session) enableRuntime() error {
-	filter := evntrace.Filter{Executable: s.options.Name}
-	if s.options.PID != 0 {
-		filter.PIDs = []uint32{uint32(s.options.PID)}
+func (o *Options) runtimeFilter() evntrace.Filter {
+	switch {
+	case o.PID != 0:
+		return evntrace.Filter{PIDs: []uint32{uint32(o.PID)}}
+	case o.Name != "":
+		// Windows knows only executables, and the shared host may be running the named assembly.
+		return evntrace.Filter{Executables: []string{source.Stem(o.Name) + ".exe", "dotnet.exe"}}
 	}
+	return evntrace.Filter{}
+}
+
+func (s *Session) enableRuntime() error {
+	filter := s.options.runtimeFilter()
 	// .NET Framework up to 4.6.2 forgets which types it has named only when no session at all asks for them.
 	if s.options.ChildrenOf == 0 && s.main.session.Enable(request(wire.Runtime, clr.LevelInformational, clr.KeywordGC), filter) == nil {
 		time.Sleep(forgetTypes)
@@ -172,8 +180,11 @@ func (s *Session) picks(pid uint32) bool {
 	case o.PID != 0:
 		return pid == uint32(o.PID)
 	case o.Name != "":
-		name, err := (&process.Process{Pid: int32(pid)}).Name()
-		return err == nil && strings.EqualFold(name, o.Name)
+		// A process that hides these, or has gone, matches no name.
+		p := &process.Process{Pid: int32(pid)}
+		executable, _ := p.Name()
+		commandLine, _ := p.Cmdline()
+		return source.HasName(o.Name, executable, commandLine)
 	case o.ChildrenOf != 0:
 		return s.family.Descends(pid, uint32(o.ChildrenOf))
 	}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,9 +39,9 @@ var mainConfig = evntrace.Config{
 
 // Options say what a Session records. Kernel events always come from the whole machine.
 type Options struct {
-	// At most one of PID, Name (an executable's) and ChildrenOf picks the .NET processes that are
-	// traced, listed and snapshotted. Windows cannot filter by parent, so with ChildrenOf,
-	// as with none of the three, every .NET process sends events.
+	// At most one of PID, Name (an executable's or an entry assembly's) and ChildrenOf picks the .NET
+	// processes that are traced, listed and snapshotted. Windows cannot filter by parent, so with ChildrenOf,
+	// as with none of the three, every .NET process sends events. With Name, so does every dotnet.exe.
 	PID        event.PID
 	Name       string
 	ChildrenOf event.PID
@@ -91,9 +90,6 @@ func Start(options Options) (*Session, error) {
 	}
 	if options.Types, err = live.SpellTypes(options.Types, slices.Collect(maps.Values(types))); err != nil {
 		return nil, err
-	}
-	if options.Name != "" && !strings.HasSuffix(strings.ToLower(options.Name), ".exe") {
-		options.Name += ".exe"
 	}
 	s := &Session{options: options, types: types, missed: map[string]string{}, window: reorder.New(windowMiB), stopped: make(chan struct{})}
 	if err := s.claim(); err != nil {

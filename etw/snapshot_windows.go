@@ -1,6 +1,7 @@
 package etw
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ const (
 	dumpKeywords = clr.KeywordGC | clr.KeywordTypes | clr.KeywordTypeNames | clr.KeywordHeapDump | clr.KeywordCollect
 	// dumpPatience is how long a dump may be silent, as it is while a large heap is marked.
 	dumpPatience = 2 * time.Minute
+	// answerTime is how long a runtime gets to begin its collection before it is asked again.
+	answerTime = time.Second
 
 	minDumpMiB, maxDumpMiB = 64, 2048
 )
@@ -29,71 +32,82 @@ var heapGUID = evntrace.GUID{Data1: 0xb83f20d9, Data2: 0x6c15, Data3: 0x4a7e, Da
 
 // Snapshot pauses each .NET target in turn for a full collection, and adds a dump of its heap to the stream.
 func (s *Session) Snapshot(ctx context.Context) error {
+	_, err := s.TimedSnapshot(ctx)
+	return err
+}
+
+// TimedSnapshot is Snapshot, and also returns the longest time for which a target was paused.
+func (s *Session) TimedSnapshot(ctx context.Context) (longest time.Duration, err error) {
 	if s.options.everything() {
-		return errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
+		return 0, errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
 	}
 	if reason := s.missed[resource.GCHandle.Name]; reason != "" {
-		return fmt.Errorf("%w: %s", source.ErrNoHeap, reason)
+		return 0, fmt.Errorf("%w: %s", source.ErrNoHeap, reason)
 	}
 	s.dumping.Lock()
 	defer s.dumping.Unlock()
 	if s.stopping.Err() != nil {
-		return errors.Join(errEnded, source.ErrNoHeap)
+		return 0, errors.Join(errEnded, source.ErrNoHeap)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.stopping, func() { cancel(errEnded) })()
 	targets, err := s.managedTargets()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if len(targets) == 0 {
-		return source.ErrNoHeap
+		return 0, source.ErrNoHeap
 	}
 	for _, pid := range targets {
-		if dumpErr := s.dumpHeap(ctx, pid); dumpErr != nil {
+		dump, dumpErr := s.dumpHeap(ctx, pid)
+		if dumpErr != nil {
 			err = errors.Join(err, fmt.Errorf("heap snapshot of process %d: %w", pid, dumpErr))
 		}
+		longest = max(longest, time.Duration(s.clock.Time(dump.End)-s.clock.Time(dump.Start)))
 	}
-	return err
+	return longest, err
 }
 
 // dumpHeap uses a session of its own, so that the burst cannot crowd out handle
 // events, and the keyword that forces collections is on for one process and one moment.
-func (s *Session) dumpHeap(ctx context.Context, pid uint32) error {
+func (s *Session) dumpHeap(ctx context.Context, pid uint32) (live.DumpProgress, error) {
 	defer s.dump.Forget()
 	size := dumpMiB(pid)
 	config := evntrace.Config{Name: heapName, GUID: heapGUID, Mode: evntrace.ModePagedMemory, MinMiB: size, MaxMiB: size}
 	l, err := s.startLogger(config, s.window.Open(now(), true), s.dump.ObserveDump)
 	if err != nil {
-		return err
+		return live.DumpProgress{}, err
 	}
 	err = awaitDump(ctx, l, pid, &s.dump)
 	// A loss dated inside the collection is what marks the snapshot as partial.
-	// The collection's end may have come by the main session, and a session that is stopped before its consumer has connected takes its records with it.
-	if err == nil {
-		err = l.await(ctx, deliveryPatience, func() (int64, bool) { return 0, l.records.Load() > 0 })
-	}
-	return errors.Join(err, l.stop(func() wire.Ticks {
-		if _, during := s.dump.Progress(); during != 0 {
-			return during
+	stopErr := l.stop(func() wire.Ticks {
+		if dump := s.dump.Progress(); dump.End != 0 {
+			return dump.Start + (dump.End-dump.Start)/2
 		}
 		return now()
-	}))
+	})
+	return s.dump.Progress(), errors.Join(err, stopErr)
 }
 
+// awaitDump asks until the runtime takes notice, since one that is still starting ignores the request.
 func awaitDump(ctx context.Context, l *logger, pid uint32, dump *live.Dump) error {
-	only := evntrace.Filter{PIDs: []uint32{pid}}
-	dump.Expect(pid, now())
-	if err := l.session.Enable(request(wire.Runtime, clr.LevelInformational, dumpKeywords), only); err != nil {
-		return err
+	ask := func() error {
+		return l.session.Enable(request(wire.Runtime, clr.LevelInformational, dumpKeywords), evntrace.Filter{PIDs: []uint32{pid}})
 	}
-	var during wire.Ticks
+	began := time.Now()
+	dump.Expect(pid, now())
+	askErr, asked := ask(), began
 	err := l.await(ctx, dumpPatience, func() (records int64, done bool) {
-		records, during = dump.Progress()
-		return records, during != 0 || len(stillManaged([]uint32{pid})) == 0
+		progress := dump.Progress()
+		// A runtime that is only slow answers every request, so they grow rarer.
+		if !progress.Begun && time.Since(asked) > max(answerTime, asked.Sub(began)/2) {
+			askErr, asked = ask(), time.Now()
+		}
+		exited := len(stillManaged([]uint32{pid})) == 0
+		return progress.Records, askErr != nil || progress.End != 0 || exited
 	})
-	if err == nil && during == 0 {
+	if err = cmp.Or(askErr, err); err == nil && dump.Progress().End == 0 {
 		return fmt.Errorf("it exited first: %w", source.ErrNoHeap)
 	}
 	return err

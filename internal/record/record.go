@@ -4,6 +4,7 @@ package record
 import (
 	"context"
 	"io"
+	"time"
 
 	"leaktrace/correlate"
 	"leaktrace/event"
@@ -64,8 +65,9 @@ type Capture interface {
 	// ends. Either way it takes the end rundown and drains its streams before it returns.
 	// If the cause of ctx's end is ErrHurry, it skips whatever would take seconds.
 	Run(ctx context.Context, host Host) (Outcome, error)
-	// Snapshot takes a heap snapshot of every .NET target while Run is running.
-	Snapshot(ctx context.Context) error
+	// Snapshot takes a heap snapshot of every .NET target while Run is running. It returns the longest time
+	// for which one was paused, which on a busy machine is far less than the time that the call takes.
+	Snapshot(ctx context.Context) (pause time.Duration, err error)
 }
 
 // Outcome is how a recording ended.

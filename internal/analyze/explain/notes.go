@@ -90,6 +90,8 @@ func (f *Facts) blindness() string {
 		return "Growth takes two whole dumps of one run of a process. Repeat the repro, take another, and name them all, oldest first: `leaktrace report FIRST.gcdump SECOND.gcdump`."
 	case f.Recording():
 		return "No handle event of the target has been stored yet."
+	case f.Manifest().Settings["name"] != "" && !some(func(p *load.Process) bool { return len(p.Sights) > 0 }):
+		return fmt.Sprintf("No process named %q ran during the recording. Give --name the name of an executable or of a .NET entry assembly.", f.Manifest().Settings["name"])
 	case !f.Manifest().Complete:
 		return none + " in the part that was stored. " + howToRecord
 	case some(func(p *load.Process) bool { return len(p.TypeCounts) > 0 }):

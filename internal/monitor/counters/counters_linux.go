@@ -12,7 +12,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/record/pipecapture"
-	"leaktrace/internal/source/dotnet/eventpipe"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/linux"
 )
 
@@ -74,7 +74,7 @@ func field(line []byte, index int) int64 {
 
 func programName(p *Process) string {
 	// A server that rewrites its arguments begins them as in "nginx: worker process".
-	return cmp.Or(strings.TrimSuffix(eventpipe.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), ":"), p.image)
+	return cmp.Or(strings.TrimSuffix(source.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), ":"), p.image)
 }
 
 // DescriptorLimit is the most that a process may have open, or 0 if that is not known.

@@ -11,7 +11,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/record/pipecapture"
-	"leaktrace/internal/source/dotnet/eventpipe"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/windows/evntrace"
 )
 
@@ -64,7 +64,7 @@ func programName(p *Process) string {
 	if stem(p.image) != "dotnet" {
 		return p.image
 	}
-	return cmp.Or(eventpipe.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), p.image)
+	return cmp.Or(source.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), p.image)
 }
 
 // DescriptorLimit is 0, since Windows has no descriptors.

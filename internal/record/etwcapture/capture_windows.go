@@ -144,12 +144,12 @@ func (r *recording) stop(ctx context.Context, host record.Host, exited bool) err
 	return session.Stop(ctx)
 }
 
-func (r *recording) Snapshot(ctx context.Context) error {
+func (r *recording) Snapshot(ctx context.Context) (time.Duration, error) {
 	session := r.session.Load()
 	if session == nil {
-		return fmt.Errorf("the recording has not begun yet: %w", record.ErrNoHeap)
+		return 0, fmt.Errorf("the recording has not begun yet: %w", record.ErrNoHeap)
 	}
-	return session.Snapshot(ctx)
+	return session.TimedSnapshot(ctx)
 }
 
 // liveSource is the session as the host reads it.

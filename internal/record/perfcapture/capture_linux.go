@@ -19,8 +19,8 @@ import (
 	"leaktrace/event"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/diagipc"
-	"leaktrace/internal/source/dotnet/eventpipe"
 	"leaktrace/internal/source/linux"
 )
 
@@ -44,7 +44,9 @@ func New(plan record.Plan) (_ record.Capture, err error) {
 	return r, err
 }
 
-func (r *recording) Snapshot(ctx context.Context) error { return r.runtime.Snapshot(ctx) }
+func (r *recording) Snapshot(ctx context.Context) (time.Duration, error) {
+	return r.runtime.Snapshot(ctx)
+}
 
 func (r *recording) Run(ctx context.Context, host record.Host) (outcome record.Outcome, err error) {
 	if err := r.checkTarget(); err != nil {
@@ -85,7 +87,7 @@ func (r *recording) Run(ctx context.Context, host record.Host) (outcome record.O
 	end(nil)
 	helpers.Wait()
 	r.kernel.Stop()
-	if err = errors.Join(err, attachErr, <-consumed); err == nil && r.programs.Load() == 0 {
+	if err = errors.Join(err, attachErr, <-consumed); err == nil && r.plan.Name == "" && r.programs.Load() == 0 {
 		err = errors.New("there was nothing to record: only the .NET SDK ran, and it started no program")
 	}
 	return outcome, err
@@ -141,9 +143,6 @@ func (r *recording) attach(ctx context.Context) error {
 			r.host.Warn(fmt.Sprintf("no process named %q is running yet; waiting for one to start", r.plan.Name))
 		}
 	}
-	if r.programs.Load() == 0 {
-		return fmt.Errorf("no process named %q ran during the recording", r.plan.Name)
-	}
 	return nil
 }
 
@@ -167,7 +166,7 @@ func (r *recording) identify(pid event.PID, comm string) (name, commandLine stri
 		r.programs.Add(1)
 	}
 	// A server that rewrites its arguments begins them as in "nginx: worker process".
-	return cmp.Or(strings.TrimSuffix(eventpipe.ProgramName(commandLine), ":"), comm), commandLine, wanted
+	return cmp.Or(strings.TrimSuffix(source.ProgramName(commandLine), ":"), comm), commandLine, wanted
 }
 
 func (r *recording) keep(name string, content io.Reader) {

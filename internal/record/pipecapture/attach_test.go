@@ -51,8 +51,8 @@ func TestEachAttachGetsSnapshotsWithTypeNames(t *testing.T) {
 			r := start(t, record.Plan{PID: pid, SnapshotAtStop: atStop})
 			s := r.untilFirst("names", func(s *stream) bool { return s.precompiled > 0 })
 			if !atStop {
-				if err := r.Snapshot(t.Context()); err != nil {
-					t.Fatal(err)
+				if paused, err := r.Snapshot(t.Context()); err != nil || paused <= 0 {
+					t.Fatalf("paused for %v: %v", paused, err)
 				}
 			}
 			r.stop(context.DeadlineExceeded)

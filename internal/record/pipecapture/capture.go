@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
+	"time"
 
 	"leaktrace/correlate"
 	"leaktrace/event"
@@ -72,16 +73,17 @@ func (r *recorder) Run(ctx context.Context, host record.Host) (outcome record.Ou
 	return outcome, errors.Join(err, r.failure)
 }
 
-func (r *recorder) Snapshot(ctx context.Context) error {
+func (r *recorder) Snapshot(ctx context.Context) (longest time.Duration, err error) {
 	targets := r.current()
 	if len(targets) == 0 {
-		return record.ErrNoHeap
+		return 0, record.ErrNoHeap
 	}
-	var errs []error
 	for _, t := range targets {
-		errs = append(errs, t.snapshot(ctx))
+		paused, snapshotErr := t.snapshot(ctx)
+		longest = max(longest, paused)
+		err = errors.Join(err, snapshotErr)
 	}
-	return errors.Join(errs...)
+	return longest, err
 }
 
 func (r *recorder) current() []*target {

@@ -3,13 +3,12 @@ package pipecapture
 import (
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/shirou/gopsutil/v4/process"
 
 	"leaktrace/event"
-	"leaktrace/internal/source/dotnet/eventpipe"
+	"leaktrace/internal/source"
 )
 
 // These functions take a process that has gone, or that hides its details, as having none.
@@ -27,39 +26,15 @@ func CommandLineOf(pid event.PID) string {
 	return strings.Join(arguments, " ")
 }
 
-func stem(name string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(name), ".exe"), ".dll")
-}
-
-func executableOf(pid event.PID) string {
-	path, _ := inspect(pid).Exe()
-	return stem(filepath.Base(path))
-}
-
 // HasName matches the entry assembly or the executable, in any case, with or without an extension.
 func HasName(pid event.PID, name string) bool {
-	return stem(eventpipe.ProgramName(CommandLineOf(pid))) == stem(name) || executableOf(pid) == stem(name)
+	path, _ := inspect(pid).Exe()
+	return source.HasName(name, filepath.Base(path), CommandLineOf(pid))
 }
 
 var sdkFolder = regexp.MustCompile(`[/\\]sdk[/\\]\d+\.\d+\.\d{3}[^/\\]*[/\\]`)
 
 // IsSDK recognizes `dotnet VERB` and what it starts from its own folder, such as MSBuild and the compiler.
 func IsSDK(commandLine string) bool {
-	return eventpipe.ProgramName(commandLine) == "dotnet" || sdkFolder.MatchString(eventpipe.EntryPath(commandLine))
-}
-
-// mayStartOthers tells a script or a launcher from a program that does its own work.
-func mayStartOthers(pid event.PID) bool {
-	launchers := []string{"sh", "ash", "bash", "dash", "ksh", "zsh", "fish", "busybox", "cmd", "powershell"}
-	children, _ := inspect(pid).Children()
-	return len(children) > 0 || slices.Contains(launchers, executableOf(pid))
-}
-
-// heldBack reports whether a process has barely run and waits for a processor or the disk, as on a busy machine.
-func heldBack(pid event.PID) bool {
-	const startUpSeconds = 1 // a runtime connects after a tenth of this
-	p := inspect(pid)
-	status, _ := p.Status()
-	used, err := p.Times()
-	return err == nil && used.User+used.System < startUpSeconds && (slices.Contains(status, process.Running) || slices.Contains(status, process.Blocked))
+	return source.ProgramName(commandLine) == "dotnet" || sdkFolder.MatchString(source.EntryPath(commandLine))
 }

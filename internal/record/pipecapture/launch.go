@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"time"
 
-	"leaktrace/event"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/diagipc"
 )
@@ -48,7 +47,7 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 	switch {
 	case exited:
 		return record.Outcome{ExitCode: command.status}, err
-	case interrupted || err != nil:
+	case interrupted:
 		// Only now, since a process that dies of Ctrl-C writes no rundown.
 		command.interrupt()
 	}
@@ -58,12 +57,10 @@ func (r *recorder) launch(ctx context.Context) (record.Outcome, error) {
 	return record.Outcome{}, err
 }
 
-// await returns when the command exits, when ctx ends, or when it is plain that no .NET process is coming.
+// await returns when the command exits or ctx ends. A runtime may be slow to appear, so its absence is only a warning until then.
 func (r *recorder) await(ctx context.Context, command *command) (exited bool, err error) {
 	satisfied := func() bool { return r.beside != nil || r.tracedAny() }
-	var waited time.Duration
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
+	overdue := time.After(runtimeStart)
 	for {
 		select {
 		case <-command.exited:
@@ -76,20 +73,9 @@ func (r *recorder) await(ctx context.Context, command *command) (exited bool, er
 				err = fmt.Errorf("%s gave nothing to record: %w", command, r.whyNothing(command))
 			}
 			return false, err
-		case <-poll.C:
-			switch {
-			case satisfied() || command.usedSDK.Load():
-				poll.Stop()
-			case heldBack(command.pid):
-			case waited < runtimeStart:
-				waited += pollInterval
-			case mayStartOthers(command.pid):
-				poll.Stop()
-				r.host.Warn(fmt.Sprintf("%s is not a .NET program; waiting for it to start one", command))
-			case hasRuntime(command.pid):
-				return false, fmt.Errorf("%s is a .NET program, but %w", command, errPortLost)
-			default:
-				return false, fmt.Errorf("%s is %w", command, errNotDotnet)
+		case <-overdue:
+			if !satisfied() && !command.usedSDK.Load() {
+				r.host.Warn(fmt.Sprintf("%s has started no .NET program yet; waiting for it to start one", command))
 			}
 		}
 	}
@@ -104,11 +90,6 @@ func (r *recorder) whyNothing(command *command) error {
 
 var errPortLost = errors.New("something replaced DOTNET_DiagnosticPorts, through which leaktrace reaches it: " +
 	"add to that variable instead, after a semicolon, or attach with --pid")
-
-func hasRuntime(pid event.PID) bool {
-	_, err := diagipc.Find(pid)
-	return err == nil
-}
 
 func (r *recorder) warnOfSurvivors() {
 	for _, t := range r.current() {

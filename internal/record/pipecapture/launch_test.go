@@ -52,7 +52,7 @@ func TestSnapshotsFromStartToExit(t *testing.T) {
 	eachSDK(t, func(t *testing.T, sdk string) {
 		r := start(t, record.Plan{Command: dotnettest.Example(t, sdk, "event-handler").Command("2")})
 		eventually(t, "the exit", func() bool {
-			if err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, record.ErrNoHeap) {
+			if _, err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, record.ErrNoHeap) {
 				t.Error(err)
 			}
 			select {

@@ -4,6 +4,7 @@ package pipecapture_test
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,10 +86,22 @@ func TestHurryDoesNotWaitForAFrozenTarget(t *testing.T) {
 
 func TestCommandThatIsNotDotnet(t *testing.T) {
 	t.Parallel()
-	for _, command := range [][]string{{"true"}, {"sleep", "600"}, append([]string{"env", "DOTNET_EnableDiagnostics=0"}, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600")...)} {
+	for _, command := range [][]string{{"true"}, append([]string{"env", "DOTNET_EnableDiagnostics=0"}, dotnettest.Example(t, "dotnet10", "sawtooth").Command("0")...)} {
 		r := start(t, record.Plan{Command: command})
 		if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "is not a .NET program") || r.warned("still running") {
 			t.Errorf("%s: error %v, warnings %q", command, r.err, r.warnings)
 		}
+	}
+}
+
+// However long a runtime takes to appear, as on a busy machine, the command is left to run.
+func TestCommandWithNoRuntimeYetIsNotInterrupted(t *testing.T) {
+	t.Parallel()
+	input, feed := io.Pipe()
+	r := start(t, record.Plan{Command: []string{"cat"}, Stdin: input})
+	r.until("a warning", func() bool { return r.warned("waiting for it to start one") })
+	feed.Close()
+	if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "exited with status 0 and gave nothing to record") {
+		t.Errorf("got %v", r.err)
 	}
 }

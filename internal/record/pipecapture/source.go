@@ -35,7 +35,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	t := s.target
 	s.pass(&event.Process{
 		Header: event.Header{PID: t.runtime.PID}, Phase: event.Seen, ID: t.runtime.PID,
-		Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine,
+		Name: source.ProgramName(t.commandLine), CommandLine: t.commandLine,
 	})
 	s.pass(&source.Sight{
 		Header: event.Header{PID: t.runtime.PID}, ManagedStacks: true, Finalizers: true,
@@ -60,7 +60,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 		s.pass(&event.Process{
 			Header: event.Header{Time: end, PID: t.runtime.PID},
 			Phase:  event.End, ID: t.runtime.PID,
-			Name: eventpipe.ProgramName(t.commandLine), CommandLine: t.commandLine, ExitStatus: t.exitStatus(),
+			Name: source.ProgramName(t.commandLine), CommandLine: t.commandLine, ExitStatus: t.exitStatus(),
 		})
 	}
 	return err

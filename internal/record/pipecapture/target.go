@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"leaktrace/internal/record"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
@@ -57,7 +58,7 @@ func (r *recorder) startTracing(ctx context.Context, runtime *diagipc.Runtime) (
 }
 
 func (t *target) String() string {
-	return fmt.Sprintf("%s (pid %d)", eventpipe.ProgramName(t.commandLine), t.runtime.PID)
+	return fmt.Sprintf("%s (pid %d)", source.ProgramName(t.commandLine), t.runtime.PID)
 }
 
 func (t *target) close() {
@@ -78,31 +79,32 @@ func (t *target) exitStatus() int32 {
 	}
 }
 
-func (t *target) snapshot(ctx context.Context) error {
+func (t *target) snapshot(ctx context.Context) (paused time.Duration, err error) {
 	t.otherSession.Lock()
 	defer t.otherSession.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
 	// Each collection wakes the finalizer thread. If it has not come back since the last snapshot's, its stack shows why.
-	if source := t.source.Load(); t.snapshots.Load() > 0 && !t.finalized.Swap(false) && source != nil {
-		source.sampleThreads()
+	if live := t.source.Load(); t.snapshots.Load() > 0 && !t.finalized.Swap(false) && live != nil {
+		live.sampleThreads()
 	}
 	for began := time.Now(); ; {
-		err := TriggerSnapshot(ctx, t.runtime)
+		paused, err := TriggerSnapshot(ctx, t.runtime)
 		if err == nil {
 			t.snapshots.Add(1)
-			return nil
+			return paused, nil
 		}
-		// A runtime refuses, or hangs up, while it starts and while it exits.
+		// A runtime refuses, ignores the request or hangs up while it starts and while it exits.
 		_, refused := errors.AsType[diagipc.Refusal](err)
-		if pause(ctx, pollInterval) && refused && time.Since(began) < runtimeStart {
+		mayPass := refused || errors.Is(err, errIgnored)
+		if pause(ctx, pollInterval) && mayPass && time.Since(began) < commandTimeout {
 			continue
 		}
 		if t.open.Err() != nil || !diagipc.Alive(t.runtime.PID) {
 			err = record.ErrNoHeap
 		}
-		return fmt.Errorf("no snapshot of %s: %w", t, err)
+		return 0, fmt.Errorf("no snapshot of %s: %w", t, err)
 	}
 }
 
@@ -118,7 +120,7 @@ func (r *recorder) stop(t *target, hurry bool) {
 		}
 		if r.plan.SnapshotAtStop && !hurry {
 			t.tookLastSnapshot.Store(true)
-			if err := t.snapshot(t.open); err != nil {
+			if _, err := t.snapshot(t.open); err != nil {
 				r.host.Warn(err.Error())
 			}
 		}

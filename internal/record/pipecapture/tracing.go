@@ -2,8 +2,6 @@ package pipecapture
 
 import (
 	"context"
-	"io"
-	"sync"
 
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/clr"
@@ -37,22 +35,4 @@ func bufferMiB(runtime *diagipc.Runtime) uint32 {
 		return least
 	}
 	return uint32(min(max(least, 2*memory.RSS>>20), most))
-}
-
-// TriggerSnapshot forces the collection during which the runtime writes its heap to the session of StartSession.
-func TriggerSnapshot(ctx context.Context, runtime *diagipc.Runtime) error {
-	trigger, err := runtime.Trace(ctx, diagipc.Tracing{BufferMiB: 1, Providers: []diagipc.Provider{
-		{Name: clr.RuntimeProvider.String(), Keywords: clr.KeywordCollect, Level: clr.LevelInformational},
-	}})
-	if err != nil {
-		return err
-	}
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	defer trigger.Close()
-	reader.Go(func() { _, _ = io.Copy(io.Discard, trigger) }) // Stop waits for a reader; a failure shows there
-	// The session is stopped even if ctx has ended: left open, it would force further collections.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commandTimeout)
-	defer cancel()
-	return trigger.Stop(ctx)
 }

@@ -94,7 +94,7 @@ func saveSession(ctx context.Context, runtime *diagipc.Runtime, path string, sna
 		return fmt.Errorf("the load program did not finish: %w", err)
 	}
 	if snapshot {
-		if err := pipecapture.TriggerSnapshot(ctx, runtime); err != nil {
+		if _, err := pipecapture.TriggerSnapshot(ctx, runtime); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	"leaktrace/trace"
 )
 
-// script leaks GC handles, and lasts long enough for a snapshot.
-const script = `1..200 | ForEach-Object { $null = [Runtime.InteropServices.GCHandle]::Alloc([byte[]]::new(8)) }; Start-Sleep 4`
+// script leaks GC handles and a timer, and lasts long enough for a snapshot.
+const script = `1..200 | ForEach-Object { $null = [Runtime.InteropServices.GCHandle]::Alloc([byte[]]::new(8)) }; ` +
+	`$timer = [Timers.Timer]::new(100); $timer.Start(); Start-Sleep 4`
 
 // checkRuntimes records a real program on each kind of .NET that is present. PowerShell comes in both kinds.
 func checkRuntimes(ctx context.Context, c *checklist, dir string) {
@@ -30,6 +31,7 @@ func checkRuntimes(ctx context.Context, c *checklist, dir string) {
 			err = judgeRuntime(recorded)
 		}
 		if c.check(runtime.name, err, "PowerShell's GC handles came with stacks, and its methods with names"); err == nil {
+			c.check("timers", judgeTimers(recorded), "a timer of "+runtime.name+" came with the stack that started it, and with its firings")
 			whole := rowsOf(recorded, func(s *table.Snapshot) bool { return s.Complete && s.Objects > 0 }) > 0
 			c.check("snapshot", assume(whole, "a second session, filtered to one process, gets a whole heap dump"), "the heap of "+runtime.name+" came whole")
 		}
@@ -54,7 +56,14 @@ func judgeRuntime(recorded *trace.Reader) error {
 		assume(rowsOf(recorded, func(*table.Method) bool { return true }) > 0, "the runtime's events reach a kernel session"),
 		assume(rowsOf(recorded, strong) >= handles, "keyword 0x2 logs each GC handle"),
 		assume(rowsOf(recorded, func(h *table.Unclosed) bool { return strong(h) && h.Stack != 0 && h.Attribution == table.FromEvent }) >= handles,
-			"a GC handle's event has a stack, from the kernel or from the runtime"),
+			"the kernel walks the stack of a GC handle's event"),
 		assume(rowsOf(recorded, func(m *table.Method) bool { return strings.HasPrefix(m.TypeName, "System.") && m.Op != table.OpStart }) > 0,
 			"an exiting runtime lists its precompiled methods"))
+}
+
+func judgeTimers(recorded *trace.Reader) error {
+	fired := func(t *table.Timer) bool { return t.Firings > 1 }
+	return cmp.Or(
+		assume(rowsOf(recorded, fired) > 0, "FrameworkEventSource logs each firing of a timer to a kernel session"),
+		assume(rowsOf(recorded, func(t *table.Timer) bool { return fired(t) && t.Stack != 0 }) > 0, "the event that starts a timer has a stack"))
 }

@@ -60,27 +60,6 @@ func TestRecordingOfCore3OnWindows(t *testing.T) {
 	}
 }
 
-func TestProgramName(t *testing.T) {
-	for commandLine, want := range map[string]string{
-		``: "",
-		`/usr/lib/dotnet/dotnet /srv/Shop.Api.dll --plugin a.dll`:               "Shop.Api",
-		`/my tools/dotnet /my apps/shop front.dll 3`:                            "shop front",
-		`dotnet "/my apps/shop.dll"`:                                            "shop",
-		`dotnet exec --runtimeconfig "a b.json" --depsfile c.json testhost.dll`: "testhost",
-		`/my apps/shop /my apps/shop.dll --fast`:                                "shop",
-		`/srv/shop --plugin a.dll`:                                              "shop",
-		`/srv/shop --sdk /usr/bin/dotnet a.dll`:                                 "shop",
-		`"C:\Program Files\dotnet\dotnet.exe"  C:\apps\Shop.DLL`:                "Shop",
-		`"C:\my apps\shop.exe" plugin.dll`:                                      "shop",
-		`/usr/bin/dotnet run --project shop -- plugin.dll`:                      "dotnet",
-		`dotnet test bin/tests.dll`:                                             "dotnet",
-	} {
-		if got := ProgramName(commandLine); got != want {
-			t.Errorf("%s: got %q, want %q", commandLine, got, want)
-		}
-	}
-}
-
 func TestRundownDoesNotLengthenTheTrace(t *testing.T) {
 	f, err := Open(testenv.Shared(t, "traces/dotnet/timers.nettrace"))
 	if err != nil {

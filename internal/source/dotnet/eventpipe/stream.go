@@ -239,7 +239,7 @@ func (s *Stream) processInfo(payload []byte) {
 }
 
 func (s *Stream) announceProcess() {
-	s.sink(&event.Process{Header: s.here(), Phase: event.Seen, ID: s.header.pid, Name: ProgramName(s.commandLine), CommandLine: s.commandLine})
+	s.sink(&event.Process{Header: s.here(), Phase: event.Seen, ID: s.header.pid, Name: source.ProgramName(s.commandLine), CommandLine: s.commandLine})
 }
 
 func (s *Stream) here() event.Header { return event.Header{Time: s.now, PID: s.header.pid} }

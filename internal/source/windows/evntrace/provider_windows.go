@@ -3,6 +3,7 @@ package evntrace
 import (
 	"errors"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -15,8 +16,8 @@ const MaxPIDs = 8
 type Filter struct {
 	// PIDs must be running already.
 	PIDs []uint32
-	// Executable is a file name with its extension. It admits later instances too.
-	Executable string
+	// Executables are file names with their extensions. They admit later instances too.
+	Executables []string
 }
 
 // Request is what a session wants of a user-mode provider.
@@ -37,12 +38,12 @@ func (s Session) Enable(r Request, f Filter) error {
 	if len(f.PIDs) > 0 {
 		filters = append(filters, describe(pidFilter, f.PIDs))
 	}
-	if f.Executable != "" {
-		name, err := windows.UTF16FromString(f.Executable)
+	if len(f.Executables) > 0 {
+		names, err := windows.UTF16FromString(strings.Join(f.Executables, ";"))
 		if err != nil {
 			return err
 		}
-		filters = append(filters, describe(executableFilter, name))
+		filters = append(filters, describe(executableFilter, names))
 	}
 	if len(r.StackEvents) > 0 {
 		// EVENT_FILTER_EVENT_ID: FilterIn and a reserved byte, the count, the ids.

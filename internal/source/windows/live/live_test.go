@@ -49,20 +49,22 @@ func TestDumpEndsOnlyWithTheForcedCollection(t *testing.T) {
 	for i, step := range []struct {
 		record *wire.Record
 		inDump bool
-		during wire.Ticks
+		want   DumpProgress
 	}{
-		{runtimeRecord(90, 1, 1, 2, 1, 0), false, 0}, // before the request
-		{runtimeRecord(101, 2, 1, 2), false, 0},
-		{runtimeRecord(102, 1, 2, 2, 0, 0), false, 0}, // caused by allocation
-		{runtimeRecord(103, 2, 2, 2), false, 0},
-		{runtimeRecord(104, 1), false, 0}, // short
-		{runtimeRecord(111, 18, 0, 0), true, 0},
-		{runtimeRecord(120, 2, 3, 2), false, 0}, // the end overtakes its start
-		{runtimeRecord(110, 1, 3, 2, 1, 0), false, 115},
+		{runtimeRecord(90, 1, 1, 2, 1, 0), false, DumpProgress{}}, // before the request
+		{runtimeRecord(101, 2, 1, 2), false, DumpProgress{}},
+		{runtimeRecord(102, 1, 2, 2, 0, 0), false, DumpProgress{}}, // caused by allocation
+		{runtimeRecord(103, 2, 2, 2), false, DumpProgress{}},
+		{runtimeRecord(104, 1), false, DumpProgress{}}, // short
+		{runtimeRecord(105, 1, 3, 2, 1, 0), false, DumpProgress{Begun: true}},
+		{runtimeRecord(106, 2, 3, 2), false, DumpProgress{}}, // it was the program's own GC.Collect
+		{runtimeRecord(111, 18, 0, 0), true, DumpProgress{Records: 1, Begun: true}},
+		{runtimeRecord(110, 1, 4, 2, 1, 0), false, DumpProgress{Records: 1, Begun: true}},
+		{runtimeRecord(120, 2, 4, 2), false, DumpProgress{Records: 1, Begun: true, Start: 110, End: 120}},
 	} {
 		inDump := d.ObserveDump(step.record)
-		if _, during := d.Progress(); inDump != step.inDump || during != step.during {
-			t.Errorf("step %d: in the dump %v, during %d", i, inDump, during)
+		if got := d.Progress(); inDump != step.inDump || got != step.want {
+			t.Errorf("step %d: in the dump %v, %+v", i, inDump, got)
 		}
 	}
 }

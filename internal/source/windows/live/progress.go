@@ -51,13 +51,15 @@ type Dump struct {
 	from         wire.Ticks
 	forced, ends map[uint32]wire.Ticks
 	records      int64
+	// walked is the time of a record that only the walk of the heap writes, or 0.
+	walked wire.Ticks
 }
 
 // Expect starts a wait for a dump that is asked for at the given time. Earlier collections are the program's own.
 func (d *Dump) Expect(pid uint32, from wire.Ticks) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.pid, d.from, d.records = pid, from, 0
+	d.pid, d.from, d.records, d.walked = pid, from, 0, 0
 	d.forced, d.ends = map[uint32]wire.Ticks{}, map[uint32]wire.Ticks{}
 }
 
@@ -74,6 +76,9 @@ func (d *Dump) ObserveDump(r *wire.Record) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.records++
+	if r.ID != idTypes {
+		d.walked = r.Ticks
+	}
 	return true
 }
 
@@ -98,15 +103,29 @@ func (d *Dump) ObserveCollection(r *wire.Record) {
 	}
 }
 
-// Progress counts the dump's records so far. Once the dump is over it also gives the middle of its collection.
-func (d *Dump) Progress() (records int64, during wire.Ticks) {
+// DumpProgress is how far a dump has come.
+type DumpProgress struct {
+	Records int64
+	// Begun is true once the runtime has taken up the request.
+	Begun bool
+	// Start and End are those of the dump's collection. They are 0 until it is over.
+	Start, End wire.Ticks
+}
+
+// Progress describes the dump that is awaited.
+func (d *Dump) Progress() DumpProgress {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	p := DumpProgress{Records: d.records, Begun: d.walked != 0}
 	for number, start := range d.forced {
-		// With no records, the program itself called GC.Collect.
-		if end, ok := d.ends[number]; ok && d.records > 0 {
-			during = max(during, start+(end-start)/2)
+		end, ended := d.ends[number]
+		if !ended {
+			p.Begun = true
+		}
+		// Any other is the program's own call of GC.Collect.
+		if ended && start <= d.walked && d.walked <= end {
+			p.Start, p.End = start, end
 		}
 	}
-	return d.records, during
+	return p
 }

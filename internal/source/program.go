@@ -1,4 +1,4 @@
-package eventpipe
+package source
 
 import (
 	"regexp"
@@ -41,4 +41,15 @@ func EntryPath(commandLine string) string {
 func ProgramName(commandLine string) string {
 	path := EntryPath(commandLine)
 	return path[strings.LastIndexAny(path, `/\`)+1:]
+}
+
+// Stem is a program's name as --name compares it: in lower case, and without .exe or .dll.
+func Stem(name string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(name), ".exe"), ".dll")
+}
+
+// HasName is the test of --name, for every source. It matches a process's executable or its entry assembly.
+func HasName(name, executable, commandLine string) bool {
+	wanted := Stem(name)
+	return wanted != "" && (wanted == Stem(executable) || wanted == Stem(ProgramName(commandLine)))
 }
