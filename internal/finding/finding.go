@@ -79,6 +79,8 @@ type Finding struct {
 	MethodID string `json:"-"`
 	// ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.
 	ReleaseUnseen bool `json:"-"`
+	// RuntimeOwned is true of handles that the .NET runtime opened for itself.
+	RuntimeOwned bool `json:"-"`
 	// PerByte is how many objects piled up for each byte that the process allocated.
 	PerByte float64 `json:"-"`
 	// Curve is the number open over time.
@@ -89,7 +91,26 @@ type Finding struct {
 
 // Noteworthy is true for a finding that needs attention, or a plateau large enough to be a repro done once.
 func (f *Finding) Noteworthy() bool {
-	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= judge.Some
+	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= judge.Some && !f.RuntimeOwned
+}
+
+// ModulesToName lists the modules whose symbols the finding needs. Those are the program's own frames that lack a line.
+// The system's matter only on a stack that has nothing else, and only if the finding needs attention.
+func (f *Finding) ModulesToName() (modules []string) {
+	if !f.Noteworthy() {
+		return nil
+	}
+	stack := f.Stack
+	if !f.Verdict.NeedsAttention() {
+		stack = stack[:min(1, len(stack))] // a report shows only its site
+	}
+	systemMatters := f.Verdict.NeedsAttention() && !slices.ContainsFunc(stack, func(frame Frame) bool { return frame.Own })
+	for _, frame := range stack {
+		if frame.Own && frame.Line == 0 || systemMatters && frame.Function == "" {
+			modules = append(modules, frame.Module)
+		}
+	}
+	return modules
 }
 
 // Blamed is the position in Stack of the line to change: the Caller's, or else the site's.

@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"slices"
 	"time"
 
 	"leaktrace/internal/table"
@@ -60,6 +61,17 @@ type Older struct {
 	Type    string `json:"type"`
 	Count   int64  `json:"count"`
 	Names   []Name `json:"names,omitempty"`
+}
+
+// MissingFor picks the missing symbol files that some of the report's findings need.
+func (r *Report) MissingFor(shown []Finding) []MissingSymbols {
+	needed := map[string]bool{}
+	for i := range shown {
+		for _, module := range shown[i].ModulesToName() {
+			needed[module] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.MissingSymbols), func(m MissingSymbols) bool { return !needed[m.Module] })
 }
 
 // MissingSymbols says which symbol file a module needs and why none was used.

@@ -15,5 +15,6 @@ func JSON(w io.Writer, r *finding.Report, all bool) error {
 	listed.Findings = slices.DeleteFunc(append([]finding.Finding{}, r.Findings...), func(f finding.Finding) bool {
 		return !all && !f.Verdict.NeedsAttention()
 	})
+	listed.MissingSymbols = r.MissingFor(listed.Findings)
 	return plain.JSON(w, listed)
 }

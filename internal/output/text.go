@@ -38,6 +38,7 @@ type text struct {
 	TextOptions
 	// repeats holds, for a finding that is shown, the same one in other processes.
 	repeats map[*finding.Finding][]*finding.Finding
+	shown   []finding.Finding
 }
 
 // ANSI styles.
@@ -68,7 +69,7 @@ func (t *text) limit(n, screenful int) int {
 
 // Text writes the report for a terminal.
 func Text(w io.Writer, r *finding.Report, options TextOptions) error {
-	t := &text{bufio.NewWriter(w), options, map[*finding.Finding][]*finding.Finding{}}
+	t := &text{Writer: bufio.NewWriter(w), TextOptions: options, repeats: map[*finding.Finding][]*finding.Finding{}}
 	var attention, plateaus, rest []*finding.Finding
 	for _, f := range t.distinct(r.Findings) {
 		switch {
@@ -83,6 +84,7 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	t.headline(r, attention)
 	full := t.limit(len(attention), fullFindings)
 	for _, f := range attention[:full] {
+		t.shown = append(t.shown, *f)
 		t.finding(f)
 	}
 	t.list("Also:", attention[full:], briefFindings)
@@ -152,6 +154,7 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 		if f.Verdict == finding.Balanced {
 			t.line("", "  %s: %s%s, %s", f.Verdict, subject(f, f.Opened), prefixed(" ", place(f)), f.Evidence)
 		} else {
+			t.shown = append(t.shown, *f)
 			t.line("", "  %s: %s%s%s", f.Verdict, subject(f, amount(f)), prefixed(" ", place(f)), prefixed(", and ", t.elsewhere(f)))
 		}
 	}
@@ -223,10 +226,11 @@ func (t *text) notes(r *finding.Report) {
 	if r.Suppressed > 0 {
 		notes = append(notes, fmt.Sprintf("Suppressions hid %s.", english.Plural(r.Suppressed, "finding", "")))
 	}
-	for _, m := range r.MissingSymbols[:t.limit(len(r.MissingSymbols), shownOlder)] {
+	missing := r.MissingFor(t.shown)
+	for _, m := range missing[:t.limit(len(missing), shownOlder)] {
 		notes = append(notes, fmt.Sprintf("No symbols for %s%s: %s", m.Module, prefixed(", which needs ", m.PDB), m.Reason))
 	}
-	if slices.ContainsFunc(r.MissingSymbols, func(m finding.MissingSymbols) bool { return !strings.Contains(m.Reason, "--symbols") }) {
+	if slices.ContainsFunc(missing, func(m finding.MissingSymbols) bool { return !strings.Contains(m.Reason, "--symbols") }) {
 		notes = append(notes, "Name a folder or a server that has the PDBs with --symbols to get functions and lines.")
 	}
 	if len(notes) > 0 {

@@ -46,6 +46,10 @@ var Bugs = []Bug{
 		Handle, re(`^System\.Net\.Sockets\.TcpClient\.`), re(`^System\.Net\.Sockets\.TcpClient$`),
 		"TcpClients", "Dispose the TcpClient, with `using`, when its exchange is over.",
 	},
+	{
+		Handle, re(`^System\.Threading\.Thread\.StartCore$`), nil,
+		"handles of Threads that are kept", "Drop each Thread once it has ended: the runtime holds these handles until the Thread is collected.",
+	},
 	{Handle, re(`^System\.Threading\.Timer\.`), nil, "Timers", "Keep the Timer, and dispose it when its owner is done: one that is dropped stops at some later collection."},
 	{Timer, re(`^System\.Timers\.Timer\.`), re(`^System\.Timers\.Timer$`), "", "Stop and dispose the Timer when its owner is done: a running timer is not collected."},
 	{GDI, re(`^System\.Drawing\.`), nil, "", "Dispose the Font, Pen, Brush, Bitmap or Graphics made here, with `using`; a handle from GetHbitmap or ToHfont needs DeleteObject."},

@@ -63,11 +63,11 @@ func (s *search) runManaged(ctx context.Context) error {
 	if !s.identified() {
 		return errNoIdentity
 	}
-	embedded := s.findImage(ctx, true, s.useEmbedded)
+	embedded := s.findImage(ctx, true, func(f *image.File) error { return s.useEmbedded(ctx, f) })
 	if embedded == nil {
 		return nil
 	}
-	err := s.findPDB(ctx, s.useManaged)
+	err := s.findPDB(ctx, func(file io.ReaderAt, size int64) error { return s.useManaged(ctx, file, size) })
 	if errors.Is(err, locate.ErrNotFound) {
 		return embedded // an assembly that was refused says more
 	}

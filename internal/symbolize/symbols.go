@@ -91,26 +91,12 @@ func (r *Resolver) Annotate(report *finding.Report) {
 				f.Caveats = append(f.Caveats, fmt.Sprintf("Line %d of %s was not found under %s.", site.Line, site.File, r.Sources))
 			}
 		}
-		if !f.Noteworthy() {
-			continue
-		}
-		for _, frame := range wantingSymbols(f.Stack) {
-			for _, m := range r.missing[frame.Module] {
+		for _, module := range f.ModulesToName() {
+			for _, m := range r.missing[module] {
 				if !slices.Contains(report.MissingSymbols, m) {
 					report.MissingSymbols = append(report.MissingSymbols, m)
 				}
 			}
 		}
 	}
-}
-
-// wantingSymbols picks the program's own frames that lack a line. The system's matter only on a stack that has nothing else.
-func wantingSymbols(stack []finding.Frame) []finding.Frame {
-	hasOwn := slices.ContainsFunc(stack, func(f finding.Frame) bool { return f.Own })
-	return slices.DeleteFunc(slices.Clone(stack), func(f finding.Frame) bool {
-		if hasOwn {
-			return !f.Own || f.Line > 0
-		}
-		return f.Function != ""
-	})
 }

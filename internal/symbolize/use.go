@@ -109,7 +109,7 @@ func (s *search) useImports(f *image.File) error {
 	return nil
 }
 
-func (s *search) useEmbedded(f *image.File) error {
+func (s *search) useEmbedded(ctx context.Context, f *image.File) error {
 	s.checksums = f.Checksums
 	embedded, err := f.EmbeddedPDB()
 	if err != nil {
@@ -118,7 +118,7 @@ func (s *search) useEmbedded(f *image.File) error {
 	if embedded == nil {
 		return locate.ErrNotFound
 	}
-	return s.useManaged(embedded, embedded.Size())
+	return s.useManaged(ctx, embedded, embedded.Size())
 }
 
 // lineReader is a PDB of either format.
@@ -141,7 +141,7 @@ func (s *search) openManaged(file io.ReaderAt, size int64) (lineReader, error) {
 	return f, nil
 }
 
-func (s *search) useManaged(file io.ReaderAt, size int64) error {
+func (s *search) useManaged(ctx context.Context, file io.ReaderAt, size int64) error {
 	f, err := s.openManaged(file, size)
 	if err != nil {
 		return err
@@ -154,10 +154,55 @@ func (s *search) useManaged(file io.ReaderAt, size int64) error {
 	if err != nil {
 		return damaged(err)
 	}
+	pinvokes := s.findPInvokes(ctx, f)
 	for i, position := range positions {
-		if position.Line > 0 {
-			s.name(s.locations[i], stacks.Symbol{File: position.File, Line: position.Line})
+		if l := s.locations[i]; position.Line > 0 {
+			s.name(l, stacks.Symbol{File: position.File, Line: position.Line, Callee: pinvokes[methodLine{l.Token, position}]})
 		}
 	}
 	return nil
+}
+
+type methodLine struct {
+	token uint32
+	debuginfo.Position
+}
+
+// findPInvokes names the native function that each line of the locations' methods calls, where it calls just one.
+// The stack shows only a stub there, which the runtime shares among all that have the same signature.
+func (s *search) findPInvokes(ctx context.Context, lines lineReader) map[methodLine]string {
+	var tokens []uint32
+	for _, l := range s.locations {
+		tokens = append(tokens, l.Token)
+	}
+	var instructions []debuginfo.Instruction
+	var callees []string
+	// A finding does without the call's name.
+	_ = s.findImage(ctx, true, func(f *image.File) error {
+		byMethod, err := f.NativeCalls(tokens)
+		if err != nil {
+			return damaged(err)
+		}
+		for token, calls := range byMethod {
+			for _, call := range calls {
+				instructions = append(instructions, debuginfo.Instruction{Token: token, Offset: call.Offset})
+				callees = append(callees, call.Callee)
+			}
+		}
+		return nil
+	})
+	positions, err := lines.Managed(instructions)
+	if err != nil {
+		return nil
+	}
+	byLine := map[methodLine]string{}
+	for i, position := range positions {
+		line := methodLine{instructions[i].Token, position}
+		if other, taken := byLine[line]; taken && other != callees[i] {
+			byLine[line] = ""
+		} else {
+			byLine[line] = callees[i]
+		}
+	}
+	return byLine
 }

@@ -54,7 +54,7 @@ func totalItem(p *site.Process, kind *resource.Kind, typeName string, n int64, c
 func auditSites(p *site.Process, kind *resource.Kind, unlisted []*item) *item {
 	all := &site.Cluster{Mixed: true}
 	for _, it := range unlisted {
-		if it.main.Held() && it.Outstanding > 0 && it.Outstanding < judge.Many && it.Finalized == 0 {
+		if it.main.Held() && !it.RuntimeOwned && it.Outstanding > 0 && it.Outstanding < judge.Many && it.Finalized == 0 {
 			all.Groups = append(all.Groups, it.cluster.Groups...)
 		}
 	}

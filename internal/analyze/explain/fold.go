@@ -84,9 +84,9 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 	byType := map[string][]*item{}
 	for _, it := range items {
 		kept := it.Resource == resource.Handle.Name && it.Outstanding*2 >= threads.Outstanding && it.Finalized < it.Outstanding
-		related := it.main.Author != site.ByProgram || threads.main.Author == site.ByProgram && it.main.SiteName() == threads.main.SiteName()
 		// Where an owner is known, the thread is a part of that.
-		if kept && related && !folded[it] && it.bug == nil {
+		ownerless := it.bug == nil || it.main.RuntimeOwned
+		if kept && it.goesWith(threads) && ownerless && !folded[it] {
 			byType[it.Type] = append(byType[it.Type], it)
 		}
 	}
@@ -107,6 +107,16 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 		parts = append(parts, finding.Part{Resource: resource.Handle.Name, Type: name, Count: total})
 	}
 	return parts
+}
+
+// goesWith is true of handles that the line which starts some threads opens, or that no line does.
+func (it *item) goesWith(threads *item) bool {
+	ownThreads := threads.main.Author == site.ByProgram
+	if it.main.Author == site.ByProgram {
+		return ownThreads && it.main.SiteName() == threads.main.SiteName()
+	}
+	// The runtime's other handles are those of its start-up and its pool, unless they grow too.
+	return !ownThreads || !it.main.RuntimeOwned || it.Verdict.NeedsAttention()
 }
 
 // timersRunBy finds the leaking timers whose callbacks ran on most of these threads.

@@ -36,6 +36,10 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 	if leftInWindow && !it.Verdict.NeedsAttention() {
 		it.Verdict, words = finding.Unclear, oneWindow
 	}
+	it.RuntimeOwned = main.RuntimeOwned
+	if it.RuntimeOwned && it.Verdict.NeedsAttention() && !mayKeepThreads(c) {
+		it.Verdict, words = finding.Plateau, keptByRuntime
+	}
 	if caller := main.FrameAt(c.Blame); c.Blame > 0 && caller != nil && it.Verdict.NeedsAttention() {
 		it.Caller = caller.String()
 	}
@@ -54,6 +58,13 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 		it.forecast()
 	}
 	return it
+}
+
+// mayKeepThreads is true of the runtime's own handles if they outlive collections, or if a line's have piled up with
+// no collection to show that they do not. No line can close them, so it is no fault that the finalizer does.
+func mayKeepThreads(c *site.Cluster) bool {
+	untested := c.Reason == judge.MaybeDropped && c.Finalized == 0 && c.Groups[0].Author == site.ByProgram
+	return c.Verdict() == finding.Leak || untested
 }
 
 // sawRelease is true if SafeHandles that were kept, and so never finalized, would have shown: in the heap, or in the system's count.

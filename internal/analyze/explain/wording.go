@@ -50,6 +50,8 @@ var leftByLibrary = words{
 	"If your code is handed their owners, as by an async call, dispose those; a launch can name the line. Otherwise there is nothing for you to fix.",
 }
 
+var keptByRuntime = words{"; the .NET runtime keeps these with each thread or lock, until that is collected", "There is nothing for you to fix."}
+
 const noOwnFrame = "No frame of the program's own is on the stack; --own names more modules as yours."
 
 var reasons = map[judge.Reason]words{

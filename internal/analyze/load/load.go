@@ -187,7 +187,7 @@ func (t *Trace) addThread(row *table.Thread) {
 }
 
 // RuntimeImage matches the file names of the .NET runtimes.
-var RuntimeImage = regexp.MustCompile(`(?i)^(clr|coreclr|mscorwks)\.dll$|^lib(coreclr|hostfxr|hostpolicy)\.so$`)
+var RuntimeImage = regexp.MustCompile(`(?i)^(clr|coreclr|mscorwks|hostfxr|hostpolicy)\.dll$|^lib(coreclr|hostfxr|hostpolicy)\.so$`)
 
 // exitTime is how long before its end a process unloads every assembly.
 const exitTime = int64(time.Second)

@@ -71,11 +71,12 @@ func (p *Process) Clusters() (clusters []*Cluster) {
 		resource, label, site string
 		author                Author
 		attribution           string
-		pool                  bool
+		pool, runtimeOwned    bool
 	}
 	placed := slices.DeleteFunc(slices.Clone(p.Groups), func(g *Group) bool { return g.Author == ByNoise || g.Opened == 0 })
 	for _, site := range partition(placed, func(g *Group) key {
-		return key{g.Resource, g.Label, g.SiteName(), g.Author, g.Attribution, g.Resource == resource.Thread.Name && p.PoolStacks[g.Stack]}
+		pool := g.Resource == resource.Thread.Name && p.PoolStacks[g.Stack]
+		return key{g.Resource, g.Label, g.SiteName(), g.Author, g.Attribution, pool, g.RuntimeOwned}
 	}) {
 		numberLines(site.Groups)
 		for _, c := range p.divide(site, 0) {

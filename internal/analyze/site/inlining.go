@@ -3,7 +3,6 @@ package site
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
@@ -41,7 +40,7 @@ func restoreInlined(groups []*Group) {
 	}
 }
 
-// sharedCalls counts the outermost calls beneath another group's site that lie beneath g's too. Inlining only takes frames away.
+// sharedCalls counts the outermost calls beneath another group's site that lie beneath g's too.
 func (g *Group) sharedCalls(other *Group) (n int) {
 	const compared = 2
 	for _, f := range other.inside[max(0, len(other.inside)-compared):] {
@@ -53,10 +52,13 @@ func (g *Group) sharedCalls(other *Group) (n int) {
 }
 
 // opener is a function on the way to things of one type.
-type opener struct{ resource, label, function string }
+type opener struct {
+	resource, label, function string
+	runtimeOwned              bool
+}
 
 func (g *Group) openerAt(depth int) opener {
-	return opener{g.Resource, g.Label, g.Path[depth].Function}
+	return opener{g.Resource, g.Label, g.Path[depth].Function, g.RuntimeOwned}
 }
 
 // restoreSkipped gives back what a walk by frame pointers misses: the callers of small methods that keep none. A fuller stack,
@@ -103,7 +105,7 @@ func (p *Process) restoreSkipped() {
 func restoreTailCalls(groups []*Group) {
 	jitted := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !g.jitted() || g.Objects })
 	for _, g := range groups {
-		if g.Author != ByLibrary || g.Calls == nil || len(jitted) == 0 {
+		if g.Author != ByLibrary || g.RuntimeOwned || g.Calls == nil || len(jitted) == 0 {
 			continue
 		}
 		methods := g.methods()
@@ -125,7 +127,7 @@ func restoreTailCalls(groups []*Group) {
 // methods names the managed frames, less the runtime's stubs.
 func (g *Group) methods() (names []string) {
 	for _, l := range g.Calls.Locations {
-		if l.Method != "" && !strings.Contains(l.Method, "IL_STUB") {
+		if l.Method != "" && !isStub(l.Method) {
 			names = append(names, l.Method)
 		}
 	}
@@ -180,6 +182,10 @@ func (g *Group) gaveWayTo(later *Group, depth int, anyLine bool) bool {
 	sameLine := g.Path[depth].Line > 0 && g.Path[depth].Line == later.Path[0].Line
 	samePlace := call.IL < 0 || later.at.IL < 0 || call.IL == later.at.IL
 	if !samePlace && !anyLine && (!sameLine || !later.recompiled) {
+		return false
+	}
+	// Inlining only takes frames away, so a site that calls something else is another line.
+	if len(later.inside) > 0 && g.sharedCalls(later) == 0 {
 		return false
 	}
 	// Ids are given in order of first use.

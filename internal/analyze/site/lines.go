@@ -24,6 +24,7 @@ func numberLines(groups []*Group) {
 }
 
 // splitByLine makes a cluster of each line that is a bug by itself, if there are several.
+// It also takes out of a single bug's count the handle or two that another line of the function keeps.
 func (p *Process) splitByLine(c *Cluster) []*Cluster {
 	if !c.Verdict().NeedsAttention() {
 		return []*Cluster{c}
@@ -36,12 +37,22 @@ func (p *Process) splitByLine(c *Cluster) []*Cluster {
 			rest = append(rest, line)
 		}
 	}
+	if len(bugs) == 1 && bugs[0].Reason == c.Reason && rest != nil && !slices.ContainsFunc(rest, (*Cluster).mayBeAnotherLine) {
+		others := p.merge(rest)
+		others.Rest = true
+		return append(bugs, others)
+	}
 	if len(bugs) < 2 {
 		return []*Cluster{c}
 	} else if rest != nil {
 		bugs = append(bugs, p.merge(rest))
 	}
 	return bugs
+}
+
+// mayBeAnotherLine is true of a line's handles if they could belong to the bug beside it: optimised code is mapped loosely.
+func (c *Cluster) mayBeAnotherLine() bool {
+	return c.Outstanding+c.Finalized >= judge.Few || slices.ContainsFunc(c.Groups, func(g *Group) bool { return g.recompiled })
 }
 
 // Maker is a line of the program's own, and how many objects it allocated.

@@ -39,6 +39,8 @@ type Group struct {
 	Label string
 	// Managed is true if .NET code is at the site or inside it, and Unnamed if some of that has no name.
 	Managed, Unnamed bool
+	// RuntimeOwned is true of the handles that the .NET runtime keeps with a thread or a lock, until that object is collected.
+	RuntimeOwned bool
 	// recompiled is true if the site's code was optimised, which blurs its lines.
 	recompiled bool
 	// Ordinal counts the earlier lines of the site's function that open the same type.
@@ -74,8 +76,10 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 	switch {
 	case g.Attribution == table.FromListing, g.Attribution == table.LeftInChild:
 	case g.Attribution == table.FromCache && p.overflowsCache():
-	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget, g.Resource == resource.Handle.Name && g.isRuntimeLoad():
+	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget:
 		g.Author = ByNoise
+	case g.Resource == resource.Handle.Name && g.runtimeOpener() >= 0:
+		g.placeRuntimeHandle(inner)
 	case g.Resource == resource.GCHandle.Name:
 		g.Author = g.gcHandleAuthor(inner, p.Sights[g.Resource].Stacks == table.ManagedStacks)
 	case g.Resource == resource.Thread.Name && (p.PoolStacks[g.Stack] || slices.ContainsFunc(inner, sharedThreads.MatchString)):
@@ -147,27 +151,11 @@ func (g *Group) findSite() (inner []string) {
 
 // noteManaged takes a location at the site or inside it. Code in no image is taken for jitted if the runtime is on the stack.
 func (g *Group) noteManaged(l *stacks.Location) {
-	inRuntime := func(l *stacks.Location) bool {
-		system := l.Module != nil && l.Module.System
-		return l.Method != "" || system && (l.Module.Runtime || load.RuntimeImage.MatchString(l.Module.Name))
-	}
+	inRuntime := func(l *stacks.Location) bool { return l.Method != "" || isRuntimeImage(l.Module) && l.Module.System }
 	if l.Module == nil && l.Method == "" && !g.Unnamed {
 		g.Unnamed = slices.ContainsFunc(g.Calls.Locations, inRuntime)
 	}
 	g.Managed = g.Managed || g.Unnamed || inRuntime(l)
-}
-
-// isRuntimeLoad is true of a descriptor that .NET on Linux opened for itself, as it does twice for each assembly that a line first needs.
-func (g *Group) isRuntimeLoad() bool {
-	if g.Calls == nil {
-		return false
-	}
-	i := slices.IndexFunc(g.Calls.Locations, func(l *stacks.Location) bool { return l.Module == nil || !coreModule.MatchString(l.Module.Name) })
-	if i < 0 || g.Calls.Locations[i].Module == nil {
-		return false
-	}
-	first := g.Calls.Locations[i].Module
-	return first.BuildID != "" && (first.Runtime || load.RuntimeImage.MatchString(first.Name))
 }
 
 // Call is the library function that the site called, if that is known.
@@ -175,13 +163,15 @@ func (g *Group) Call() string {
 	if len(g.Path) == 0 || !g.Path[0].Own {
 		return ""
 	}
-	if len(g.at.Symbols) > 0 && g.at.Symbols[0].Callee != "" && g.Path[0] == &g.at.Frames[0] {
+	if len(g.at.Symbols) > 0 && g.at.Symbols[0].Callee != "" && g.Path[0] == &g.at.Frames[0] && g.callsNativeCode() {
 		return g.at.Symbols[0].Callee
 	}
-	if len(g.inside) == 0 {
-		return ""
+	for _, f := range slices.Backward(g.inside) {
+		if !isStub(f.Function) {
+			return f.Function
+		}
 	}
-	return g.inside[len(g.inside)-1].Function
+	return ""
 }
 
 // Beneath names the functions between the site and the open, outermost first. With no site of the program's own, that is all of them.
@@ -191,7 +181,7 @@ func (g *Group) Beneath() (names []string) {
 		frames = slices.Concat(frames, g.Path)
 	}
 	for _, f := range slices.Backward(frames) {
-		if !strings.Contains(f.Function, "IL_STUB") {
+		if !isStub(f.Function) {
 			names = append(names, f.Function)
 		}
 	}
@@ -222,6 +212,8 @@ func (g *Group) gcHandleAuthor(inner []string, managedOnly bool) Author {
 	walked, weakTable := g.Calls != nil && !inferred, g.Type == "dependent" && inferred
 	switch {
 	case slices.ContainsFunc(inner, bookkeeping.MatchString) || bookkeeping.MatchString(g.TargetType):
+		return ByNoise
+	case walked && g.onlyRuntime():
 		return ByNoise
 	case walked && managedOnly && !asked:
 		// Such a source walks from the last transition frame, so this stack is that of the runtime's own work.

@@ -3,15 +3,16 @@ package portable
 
 import (
 	"io"
-	"math/bits"
+	"slices"
 	"strings"
 
 	"leaktrace/internal/symbolize/debuginfo"
+	"leaktrace/internal/symbolize/metadata"
 	"leaktrace/internal/symbolize/paged"
 )
 
 // Magic begins every portable PDB.
-const Magic = "BSJB"
+const Magic = metadata.Magic
 
 const (
 	methodTable      = 0x06
@@ -33,7 +34,7 @@ type File struct {
 // Open reads a portable PDB's headers.
 func Open(source io.ReaderAt, size int64) (*File, error) {
 	f := &File{file: paged.NewFile(source, size, 12), paths: map[uint32]string{}}
-	streams := f.readStreams()
+	streams := metadata.Streams(f.file, f.file.Whole())
 	for _, name := range []string{"#Pdb", "#~", "#Blob"} {
 		if _, ok := streams[name]; !ok {
 			f.file.Fail("no %s stream", name)
@@ -48,61 +49,19 @@ func Open(source io.ReaderAt, size int64) (*File, error) {
 	return f, f.file.Err()
 }
 
-func (f *File) readStreams() map[string]paged.Reader {
-	whole := f.file.Whole()
-	r := whole
-	if magic := r.Take(int64(len(Magic))); magic.Text() != Magic {
-		f.file.Fail("no portable PDB header")
-	}
-	r.Skip(8)        // format version
-	r.Skip(r.Size()) // the same as text
-	r.Skip(2)        // flags
-	streams := map[string]paged.Reader{}
-	for range r.U16() {
-		body := whole.At(r.Size()).Take(r.Size())
-		streams[r.Text()] = body
-		r.Align()
-	}
-	return streams
-}
-
 func (f *File) readTables(r paged.Reader) {
-	r.Skip(6)
-	wideHeaps := r.U8()
-	r.Skip(1)
-	present := uint64(r.U32()) | uint64(r.U32())<<32
-	r.Skip(8) // which tables are sorted
-	if first := bits.TrailingZeros64(present); first < documentTable {
-		f.file.Fail("table %#x belongs in an assembly, not in a PDB", first)
+	t := metadata.ReadTables(&r)
+	if table := slices.IndexFunc(t.Rows[:documentTable], func(rows int64) bool { return rows > 0 }); table >= 0 {
+		f.file.Fail("table %#x belongs in an assembly, not in a PDB", table)
 	}
-	var rows [64]int64
-	for table := range rows {
-		if present&(1<<table) != 0 {
-			rows[table] = r.Size()
-		}
-	}
-	f.guidWidth, f.blobWidth = indexWidth(wideHeaps&2 != 0), indexWidth(wideHeaps&4 != 0)
-	f.documentWidth = indexWidth(rows[documentTable] >= 1<<16)
-	f.documents = r.Take(rows[documentTable] * f.documentSize())
-	f.methods = r.Take(rows[methodDebugTable] * f.methodSize())
+	f.guidWidth, f.blobWidth = t.GUIDWidth, t.BlobWidth
+	f.documentWidth = t.IndexWidth(0, documentTable)
+	f.documents = r.Take(t.Rows[documentTable] * f.documentSize())
+	f.methods = r.Take(t.Rows[methodDebugTable] * f.methodSize())
 }
 
 func (f *File) documentSize() int64 { return 2*f.blobWidth + 2*f.guidWidth }
 func (f *File) methodSize() int64   { return f.documentWidth + f.blobWidth }
-
-func indexWidth(wide bool) int64 {
-	if wide {
-		return 4
-	}
-	return 2
-}
-
-func readIndex(r *paged.Reader, width int64) uint32 {
-	if width == 4 {
-		return r.U32()
-	}
-	return uint32(r.U16())
-}
 
 func (f *File) blob(index uint32) paged.Reader {
 	r := f.blobs.At(int64(index))
@@ -118,7 +77,7 @@ func (f *File) Managed(instructions []debuginfo.Instruction) ([]debuginfo.Positi
 			continue
 		}
 		row := f.methods.At(offset)
-		document, points := readIndex(row, f.documentWidth), f.blob(readIndex(row, f.blobWidth))
+		document, points := metadata.ReadIndex(row, f.documentWidth), f.blob(metadata.ReadIndex(row, f.blobWidth))
 		if document, line := lineAt(points, document, instruction.Offset); line > 0 {
 			results[i] = debuginfo.Position{File: f.path(document), Line: line}
 		}
@@ -169,7 +128,7 @@ func (f *File) path(document uint32) string {
 	if path, known := f.paths[document]; known {
 		return path
 	}
-	name := f.blob(readIndex(f.documents.At((int64(document)-1)*f.documentSize()), f.blobWidth))
+	name := f.blob(metadata.ReadIndex(f.documents.At((int64(document)-1)*f.documentSize()), f.blobWidth))
 	separator := name.Take(1)
 	var parts []string
 	for size := 0; name.More(); {

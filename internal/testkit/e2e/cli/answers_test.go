@@ -44,6 +44,30 @@ func TestKnownAnswers(t *testing.T) {
 	}
 }
 
+// The runtime's events, the handles and the stacks in these are those of Microsoft's Windows .NET 10.
+func TestTheRuntimesOwnHandlesAreNotThePrograms(t *testing.T) {
+	report := func(name string) *finding.Report {
+		return reportOf(t, testenv.Shared(t, "traces/wine/"+name+".etl.zip"), "--symbols", testenv.Shared(t, "traces/wine/symbols"))
+	}
+	for name, want := range map[string]string{
+		"waits-bug":            "undisposed Event 22+213/235 Service.Signal; undisposed Key 22+213/235 Service.ReadSetting",
+		"waits-raw":            "leak Event 234+0/234 Service.Notify",
+		"web-bug":              "leak File 202+0/202 Program.Main",
+		"request-thread-bug":   "leak Thread 96+0/96 Exporter.StartWriter",
+		"watcher-bug":          "undisposed File 4+49/53 JobRunner.Watch",
+		"forms-fixed":          "",
+		"web-fixed":            "",
+		"request-thread-fixed": "",
+	} {
+		if r := report(name); answers(r) != want || r.MissingSymbols != nil {
+			t.Errorf("%s: got %s\nwant %s\nmissing symbols: %+v", name, answers(r), want, r.MissingSymbols)
+		}
+	}
+	if call := report("waits-raw").Findings[0].Call; call != "CreateEventW" {
+		t.Errorf("the P/Invoke reads %s", call)
+	}
+}
+
 func TestKnownDetails(t *testing.T) {
 	report := func(file string, flags ...string) *finding.Report {
 		return reportOf(t, testenv.Shared(t, "traces/"+file), append(flags, "--symbols", testenv.Shared(t, "symbols"))...)

@@ -1,0 +1,86 @@
+package site
+
+import (
+	"slices"
+	"strings"
+
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/symbolize/stacks"
+)
+
+func isRuntimeImage(m *stacks.Module) bool {
+	return m != nil && (m.Runtime || load.RuntimeImage.MatchString(m.Name))
+}
+
+// isStub is true of the code that the runtime generates between managed and native functions.
+func isStub(function string) bool { return strings.Contains(function, "IL_STUB") }
+
+// runtimeOpener returns the position on the stack of the code that asked the system for the handle, if that is the
+// .NET runtime's own, and otherwise -1. A program or its libraries ask from managed code, whichever line is further out.
+func (g *Group) runtimeOpener() int {
+	if g.Calls == nil {
+		return -1
+	}
+	for i, l := range g.Calls.Locations {
+		inKernel := g.Calls.Addresses[i] < 0
+		inSystem := l.Module != nil && (l.Module.Hook || coreModule.MatchString(l.Module.Name))
+		if inKernel || inSystem {
+			continue
+		}
+		if isRuntimeImage(l.Module) {
+			return i
+		}
+		break
+	}
+	return -1
+}
+
+// onlyRuntime is true of a stack on which the runtime works for no managed code, as when it starts.
+func (g *Group) onlyRuntime() bool {
+	for _, l := range g.Calls.Locations {
+		if l.Module == nil || l.Method != "" {
+			return false
+		}
+		host := l.Module.System && strings.HasSuffix(strings.ToLower(l.Module.Name), ".exe")
+		if !host && !isRuntimeImage(l.Module) && !coreModule.MatchString(l.Module.Name) {
+			return false
+		}
+	}
+	// A stack that ends inside the runtime was cut short, and may have been the program's.
+	n := len(g.Calls.Locations)
+	return n > 0 && !isRuntimeImage(g.Calls.Locations[n-1].Module)
+}
+
+// placeRuntimeHandle takes a handle of the runtime's own away from the line that happened to be running.
+// Only those of a thread stay with the line that started it.
+func (g *Group) placeRuntimeHandle(inner []string) {
+	// Such as the file of each assembly that a line first needs. Assemblies that pile up are a resource of their own.
+	if g.Type != "Event" && g.Type != "Thread" {
+		g.Author = ByNoise
+		return
+	}
+	g.RuntimeOwned = true
+	startsThread := len(inner) > 0 && strings.HasPrefix(inner[0], "System.Threading.Thread.")
+	if startsThread && !slices.ContainsFunc(inner, sharedThreads.MatchString) {
+		return
+	}
+	opener := g.runtimeOpener()
+	g.Author, g.at, g.Address = ByLibrary, g.Calls.Locations[opener], g.Calls.Addresses[opener]
+	frames := slices.Concat(g.inside, g.Path)
+	site := slices.Index(frames, &g.at.Frames[0])
+	g.inside, g.Path = frames[:site], frames[site:]
+}
+
+// callsNativeCode is true if no method, and no helper of the runtime's, lies between the site and the native function that it called.
+func (g *Group) callsNativeCode() bool {
+	if g.at.Method == "" {
+		return true
+	}
+	site := slices.Index(g.Calls.Locations, g.at)
+	for _, l := range slices.Backward(g.Calls.Locations[:max(0, site)]) {
+		if !isStub(l.Method) {
+			return l.Method == "" && !isRuntimeImage(l.Module)
+		}
+	}
+	return false
+}
