@@ -45,35 +45,51 @@ func Env() []string {
 func Build(dotnet, project string) (Program, error) {
 	project = filepath.Join(testenv.Root(), project)
 	name := filepath.Base(project)
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return Program{}, err
-	}
 	hash, err := hashInputs(dotnet, project)
 	if err != nil {
 		return Program{}, err
 	}
-	dir := filepath.Join(cache, "leaktrace-tests", name+"-"+hash)
+	built, err := cached(name+"-"+hash, func(output string) error {
+		cmd := exec.Command(dotnet, "build", project, "--configuration", "Release", "--artifacts-path", filepath.Dir(output), "--output", output)
+		return runSDK(cmd)
+	})
+	return Program{dotnet, filepath.Join(built, name+".dll")}, err
+}
+
+// cached returns the folder that build filled for a key, now or earlier.
+func cached(key string, build func(output string) error) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "leaktrace-tests", key)
+	built, building := filepath.Join(dir, "built"), filepath.Join(dir, "building")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return Program{}, err
+		return "", err
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
 	if err := lock.Lock(); err != nil {
-		return Program{}, err
+		return "", err
 	}
 	defer lock.Close()
-
-	built, building := filepath.Join(dir, "built"), filepath.Join(dir, "building")
-	program := Program{dotnet, filepath.Join(built, name+".dll")}
-	if _, err := os.Stat(program.DLL); err == nil {
-		return program, nil
+	if _, err := os.Stat(built); err == nil {
+		return built, nil
 	}
-	cmd := exec.Command(dotnet, "build", project, "--configuration", "Release", "--artifacts-path", dir, "--output", building)
+	if err := os.MkdirAll(building, 0o700); err != nil {
+		return "", err
+	}
+	if err := build(building); err != nil {
+		return "", fmt.Errorf("building %s: %w", key, err)
+	}
+	return built, os.Rename(building, built)
+}
+
+func runSDK(cmd *exec.Cmd) error {
 	cmd.Env = Env()
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return Program{}, fmt.Errorf("building %s: %w\n%s", name, err, out)
+		return fmt.Errorf("%w\n%s", err, out)
 	}
-	return program, os.Rename(building, built)
+	return nil
 }
 
 // hashInputs covers the SDK, the project's files and those one folder up, which projects share.

@@ -58,6 +58,27 @@ func Slow(t testing.TB) {
 	}
 }
 
+// LongRun is true under .ci/long.
+func LongRun() bool { return os.Getenv("LEAKTRACE_LONG") != "" }
+
+// Long leaves a test to .ci/long. It is for tests that take minutes, or that judge a live run by its timing.
+func Long(t testing.TB) {
+	t.Helper()
+	if !LongRun() {
+		t.Skip("left to .ci/long; LEAKTRACE_LONG=1 runs it")
+	}
+}
+
+// ToolFolder is the folder in which a program on PATH is really installed.
+func ToolFolder(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", err
+	}
+	path, err = filepath.EvalSymlinks(path)
+	return filepath.Dir(path), err
+}
+
 // Build compiles leaktrace into dir, without cgo unless env says otherwise, and returns its path.
 func Build(dir string, env ...string) (string, error) {
 	cmd := exec.Command("go", "build", "-o", dir+string(filepath.Separator), "./cmd/leaktrace")

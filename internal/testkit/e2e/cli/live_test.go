@@ -68,6 +68,7 @@ func namesTheLeak(r *finding.Report) bool {
 }
 
 func TestKilledRecorderLeavesATraceWithNames(t *testing.T) {
+	testenv.Long(t)
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range 6 {
 		r := startRecording(t, "gchandle", "--keep", []string{"all", "survivors"}[i%2])
@@ -91,6 +92,7 @@ func TestKilledRecorderLeavesATraceWithNames(t *testing.T) {
 }
 
 func TestMarksBoundAReport(t *testing.T) {
+	testenv.Long(t)
 	r := startRecording(t, "gchandle")
 	r.awaitReport(t, namesTheLeak)
 	leaktrace(t, 0, "mark", "before", "--trace", r.dir)
@@ -126,6 +128,7 @@ func TestMaxSizeEndsTheRecordingCleanly(t *testing.T) {
 }
 
 func TestFailedCommandIsNotHiddenByTheGate(t *testing.T) {
+	testenv.Long(t)
 	command := strings.Join(dotnettest.Example(t, "dotnet10", "gchandle").Command("3"), " ")
 	contains(t, leaktrace(t, 3, "record", "--fail-on", "leak", "--", "sh", "-c", command).Stdout, "Downloader.Begin")
 	result := leaktrace(t, 1, "record", "--fail-on", "leak", "--", "sh", "-c", command+"; exit 7")
@@ -134,6 +137,7 @@ func TestFailedCommandIsNotHiddenByTheGate(t *testing.T) {
 
 // A limit on file size makes writes fail as a full disk does.
 func TestFailingDiskLeavesATraceThatOpens(t *testing.T) {
+	testenv.Long(t)
 	r := startRecording(t, "gchandle")
 	r.awaitReport(t, namesTheLeak)
 	must(t, exec.Command(testenv.Tool(t, "prlimit"), "--fsize=200", fmt.Sprint("--pid=", r.Process.Pid)).Run())

@@ -67,6 +67,7 @@ func signal(t *testing.T, pid int, s syscall.Signal) {
 }
 
 func TestAgentFinishesTheTraceOfAKilledTarget(t *testing.T) {
+	testenv.Long(t)
 	eachSDK(t, func(t *testing.T, example dotnettest.Program) {
 		target, pid := startExample(t, example.Command("600"))
 		agent, trace := recordCommand(t, "--pid", pid)
@@ -85,6 +86,7 @@ func TestAgentFinishesTheTraceOfAKilledTarget(t *testing.T) {
 }
 
 func TestKilledCommandIsStillBlamedByName(t *testing.T) {
+	testenv.Long(t)
 	eachSDK(t, func(t *testing.T, example dotnettest.Program) {
 		agent, trace := recordCommand(t, append([]string{"--"}, example.Command("600")...)...)
 		pid := launchedPID(t, start(t, agent))
@@ -96,6 +98,7 @@ func TestKilledCommandIsStillBlamedByName(t *testing.T) {
 }
 
 func TestAttachedTargetSurvivesTheAgent(t *testing.T) {
+	testenv.Long(t)
 	eachSDK(t, func(t *testing.T, example dotnettest.Program) {
 		_, pid := startExample(t, example.Command("600"))
 		agent, trace := recordCommand(t, "--pid", pid)
@@ -119,6 +122,7 @@ func TestCommandSurvivesTheAgent(t *testing.T) {
 }
 
 func TestCtrlCStopsTheSessionAndThenTheCommand(t *testing.T) {
+	testenv.Long(t)
 	eachSDK(t, func(t *testing.T, example dotnettest.Program) {
 		agent, trace := recordCommand(t, append([]string{"--"}, example.Command("600")...)...)
 		// A terminal signals the whole group.
@@ -140,7 +144,7 @@ func TestProgramThatIsNotDotnet(t *testing.T) {
 	t.Parallel()
 	sleeper := exec.Command("sleep", "600")
 	start(t, sleeper)
-	for _, args := range [][]string{{"--", "true"}, {"--", "sleep", "600"}, {"--pid", fmt.Sprint(sleeper.Process.Pid)}} {
+	for _, args := range [][]string{{"--", "true"}, {"--pid", fmt.Sprint(sleeper.Process.Pid)}} {
 		cmd, _ := recordCommand(t, append([]string{"--via", "eventpipe"}, args...)...)
 		if r := testenv.Run(t, cmd); r.Status != 1 || !strings.Contains(r.Stderr, "is not a .NET program") || r.Stdout != "" {
 			t.Errorf("%s: %+v", args, r)

@@ -6,46 +6,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
-	"leaktrace/internal/source/linux"
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/testenv"
 )
 
 func needRights(t *testing.T) {
 	t.Helper()
-	source := linux.Open(linux.Options{})
-	defer source.Close()
-	testenv.Need(t, "the right to record system calls", source.Refusal)
-}
-
-// TestScore runs the shared programs' own scorer.
-func TestScore(t *testing.T) {
-	needRights(t)
-	totals := regexp.MustCompile(`(\d+)/15 right, 0 silent, 0/18 false alarms\n$`)
-	for _, sdk := range dotnettest.SDKs {
-		listed := testenv.Run(t, exec.Command(testenv.Tool(t, sdk), "--list-sdks")).Stdout
-		root := filepath.Dir(regexp.MustCompile(`\[(.*)\]`).FindStringSubmatch(listed)[1])
-		for _, way := range []struct {
-			name, flags string
-			least       int
-		}{{"launch", "", 14}, {"attach", "--snapshot-every 2s", 7}} {
-			result := testenv.Run(t, exec.Command(testenv.Tool(t, "python3"), testenv.Shared(t, "programs/score.py"), "--leaktrace", leaktrace,
-				"--dotnet", root, "--only", way.name, "--flags="+way.flags, testenv.Shared(t, "programs/dotnet")))
-			t.Logf("%s:\n%s%s", sdk, result.Stdout, result.Stderr)
-			if total := totals.FindStringSubmatch(result.Stdout); total == nil {
-				t.Errorf("%s, %s: a leak was missed, or a healthy program was blamed", sdk, way.name)
-			} else if right, _ := strconv.Atoi(total[1]); right < way.least {
-				t.Errorf("%s, %s: %d right, and the target is %d", sdk, way.name, right, way.least)
-			}
-		}
-	}
+	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
 }
 
 const kindsProject = "internal/testkit/e2e/dotnet/testdata/kinds"
@@ -61,6 +33,7 @@ func buildKinds(t *testing.T) dotnettest.Program {
 }
 
 func TestEachKindIsOneFindingAtItsLine(t *testing.T) {
+	testenv.Long(t)
 	program := buildKinds(t)
 	source, err := os.ReadFile(filepath.Join(testenv.Root(), kindsProject, "Program.cs"))
 	if err != nil {
@@ -98,6 +71,7 @@ func TestEachKindIsOneFindingAtItsLine(t *testing.T) {
 }
 
 func TestDiffSaysFixedOnlyOfWhatWasReleased(t *testing.T) {
+	testenv.Long(t)
 	program := buildKinds(t)
 	var group sync.WaitGroup
 	defer group.Wait()

@@ -24,12 +24,15 @@ type report struct {
 		Records  int64
 		Complete bool
 	}
-	Findings []struct {
-		Verdict, Resource, Type, Process, Site, Evidence string
-		TargetType                                       string `json:"target_type"`
-		ID, Thing, Advice                                string
-		Stack                                            []struct{ Line int }
-	}
+	Findings []reportedFinding
+}
+
+type reportedFinding struct {
+	Verdict, Resource, Type, Process, Site, Evidence string
+	TargetType                                       string `json:"target_type"`
+	ID, Thing, Advice                                string
+	Outstanding                                      int64
+	Stack                                            []struct{ Line int }
 }
 
 // recordCommand returns a `leaktrace record` that has not been started, and the folder that it will write.

@@ -28,6 +28,7 @@ func needWrapper(t *testing.T, name string, args ...string) []string {
 }
 
 func TestAttachWithoutTheRightToReadTheEnvironment(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	wrapper := needWrapper(t, "setpriv", "--bounding-set=-all")
 	_, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600"))
@@ -43,6 +44,7 @@ func TestAttachWithoutTheRightToReadTheEnvironment(t *testing.T) {
 }
 
 func TestLaunchIntoAPidNamespace(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	cmd, trace := viaEventPipe(t, needWrapper(t, "unshare", "--pid", "--fork", "--mount-proc"), "5")
 	if result := testenv.Run(t, cmd); result.Status != 0 || !strings.Contains(result.Stdout, "in sawtooth (pid") || strings.Contains(result.Stdout, "(pid 1)") {
@@ -52,10 +54,11 @@ func TestLaunchIntoAPidNamespace(t *testing.T) {
 }
 
 func TestOtherUsesOfThePortVariableAreExplained(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	waiting, _ := viaEventPipe(t, []string{"timeout", "3"}, "1")
 	waiting.Env = append(waiting.Env, "DOTNET_DiagnosticPorts="+filepath.Join(t.TempDir(), "absent"))
-	replaced, _ := viaEventPipe(t, []string{"env", "DOTNET_DiagnosticPorts="}, "600")
+	replaced, _ := viaEventPipe(t, []string{"env", "DOTNET_DiagnosticPorts="}, "1")
 	for want, cmd := range map[string]*exec.Cmd{"waits until that tool resumes it": waiting, "something replaced DOTNET_DiagnosticPorts": replaced} {
 		if result := testenv.Run(t, cmd); !strings.Contains(result.Stderr, want) {
 			t.Errorf("no %q in %+v", want, result)

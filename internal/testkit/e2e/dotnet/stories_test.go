@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -43,6 +44,7 @@ func (want blame) check(t *testing.T, r report) {
 }
 
 func TestStories(t *testing.T) {
+	testenv.Long(t)
 	runs := []struct {
 		example, fixed     string
 		launched, attached blame
@@ -92,6 +94,7 @@ func checkWhole(t *testing.T, r report) {
 }
 
 func TestDotnetRunTracesTheProgramAndNotTheSDK(t *testing.T) {
+	testenv.Long(t)
 	for _, sdk := range dotnettest.SDKs {
 		t.Run(sdk, func(t *testing.T) {
 			t.Parallel()
@@ -117,6 +120,7 @@ func TestDotnetRunTracesTheProgramAndNotTheSDK(t *testing.T) {
 }
 
 func TestWhatAnAttachNames(t *testing.T) {
+	testenv.Long(t)
 	for via, want := range map[string]blame{"eventpipe": sawtoothByType, "perf": sawtooth} {
 		t.Run(via, func(t *testing.T) {
 			if via == "perf" && runtime.GOOS != "linux" {
@@ -133,12 +137,29 @@ func TestWhatAnAttachNames(t *testing.T) {
 	}
 }
 
+// This is the one live verdict over EventPipe that is not left to .ci/long.
+func TestALaunchCountsEveryLeakedGCHandle(t *testing.T) {
+	testenv.Tool(t, "dotnet10")
+	steps, err := dotnettest.Compile("dotnet10", dotnettest.Steps())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := record(t, append([]string{"--via", "eventpipe", "--allocations", "exact", "--no-snapshots", "--"}, steps.Command("work", "10")...)...)
+	checkWhole(t, r)
+	if !slices.ContainsFunc(r.Findings, func(f reportedFinding) bool {
+		return f.Verdict == "leak" && f.Site == "steps.dll!Steps.Pin" && f.Outstanding == 400
+	}) {
+		t.Errorf("got %+v", r.Findings)
+	}
+}
+
 func TestBundledRecording(t *testing.T) {
 	sawtooth.check(t, reportOn(t, filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")))
 }
 
 // The benchmarks' inputs, at a small size.
 func TestLoadRecordings(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	dotnet, dir := testenv.Tool(t, "dotnet10"), t.TempDir()
 	mixed, heap := filepath.Join(dir, "mixed.nettrace"), filepath.Join(dir, "heap.nettrace")

@@ -117,6 +117,7 @@ func onlyFinding(t *testing.T, trace string) finding.Finding {
 }
 
 func TestSubscribersThatPileUp(t *testing.T) {
+	testenv.Long(t)
 	for _, story := range []struct {
 		example, kind, site, path string
 		bytesEach                 int64
@@ -143,6 +144,7 @@ func TestSubscribersThatPileUp(t *testing.T) {
 }
 
 func TestGCHandlesWithASnapshotAtTheStop(t *testing.T) {
+	testenv.Long(t)
 	check := func(t *testing.T, trace, site string) {
 		const bytesEach = 24 + 24 + 64<<10
 		f := onlyFinding(t, trace)
@@ -164,6 +166,7 @@ func TestGCHandlesWithASnapshotAtTheStop(t *testing.T) {
 
 // Each of these has one cause, which snapshots must neither hide nor repeat.
 func TestOtherStoriesWithSnapshots(t *testing.T) {
+	testenv.Long(t)
 	for example, want := range map[string]string{
 		"sawtooth": "undisposed handle ",
 		"gchandle": "leak gchandle strong GCHandles.Download at GCHandles.Downloader.Begin: ",
@@ -180,6 +183,7 @@ func TestOtherStoriesWithSnapshots(t *testing.T) {
 }
 
 func TestAHealthyProgramStaysClean(t *testing.T) {
+	testenv.Long(t)
 	onEachRuntime(t, "healthy", func(t *testing.T, sdk string) {
 		example := dotnettest.Example(t, sdk, "healthy")
 		expectClean(t, launch(t, example.Command("12"), "--snapshot-every", "2s"))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/recordings"
 	"leaktrace/internal/testkit/testenv"
 )
 
@@ -131,4 +132,10 @@ func BenchmarkLaunch(b *testing.B) {
 	for _, way := range []string{"default", "eventpipe", "exact"} {
 		b.ReportMetric(100*rates[way]/rates["untraced"], "%kept-"+way)
 	}
+}
+
+func freePort(b *testing.B) string {
+	port, err := recordings.FreePort()
+	must(b, err)
+	return port
 }

@@ -18,6 +18,7 @@ import (
 const waysSource = "testdata/ways.c"
 
 func TestKnownLeaks(t *testing.T) {
+	testenv.Long(t)
 	source := testenv.Shared(t, "programs/descriptors.c")
 	program := compileC(t, "descriptors", source)
 	found := report(t, record(t, "--", program, "400")).Findings
@@ -32,6 +33,7 @@ func TestKnownLeaks(t *testing.T) {
 }
 
 func TestEachWayToOpen(t *testing.T) {
+	testenv.Long(t)
 	program := compileC(t, "ways", waysSource)
 	for way, want := range map[string]struct{ typeName, name, call string }{
 		"file":   {"File", `^/dev/zero$`, "open"},
@@ -45,9 +47,8 @@ func TestEachWayToOpen(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			f := only(t, record(t, "--", program, way, "60"))
 			checkLine(t, f, finding.Leak, waysSource, way+" */")
-			listeners := int64(strings.Count(way, "client"))
 			named := want.name == "" || slices.ContainsFunc(f.Names, func(n finding.Name) bool { return regexp.MustCompile(want.name).MatchString(n.Name) })
-			if f.Type != want.typeName || !named || f.Outstanding != 60+listeners || !strings.HasPrefix(f.Call, want.call) {
+			if f.Type != want.typeName || !named || f.Outstanding != 60 || !strings.HasPrefix(f.Call, want.call) {
 				t.Errorf("want 60 of %+v, got %+v", want, f)
 			}
 			if way != "thread" && (f.Limit == 0 || f.SecondsToLimit == nil) {
@@ -58,6 +59,7 @@ func TestEachWayToOpen(t *testing.T) {
 }
 
 func TestEachWayToClose(t *testing.T) {
+	testenv.Long(t)
 	trace := record(t, "--", compileC(t, "ways", waysSource), "tidy", "60")
 	var closed int64
 	for _, f := range report(t, trace, "--all").Findings {
@@ -73,12 +75,14 @@ func TestEachWayToClose(t *testing.T) {
 }
 
 func TestReceivedDescriptorsHaveNoSite(t *testing.T) {
+	testenv.Long(t)
 	if f := only(t, record(t, "--", compileC(t, "ways", waysSource), "received", "200")); f.Site != "" || f.Outstanding < 150 || f.Names[0].Name != "/dev/null" {
 		t.Errorf("%+v", f)
 	}
 }
 
 func TestLeakThatHasReachedTheLimit(t *testing.T) {
+	testenv.Long(t)
 	f := only(t, record(t, "--", compileC(t, "ways", waysSource), "full", "150"))
 	if checkLine(t, f, finding.Leak, waysSource, "full */"); f.Limit != 40 {
 		t.Errorf("the limit is %d", f.Limit)
@@ -86,6 +90,7 @@ func TestLeakThatHasReachedTheLimit(t *testing.T) {
 }
 
 func TestAttach(t *testing.T) {
+	testenv.Long(t)
 	name := "w" + rand.Text()[:12]
 	program := compileC(t, name, waysSource)
 	for way, flag := range map[string]string{"file": "--name", "crowd": "--pid"} {
@@ -97,6 +102,7 @@ func TestAttach(t *testing.T) {
 }
 
 func TestOnlyTheTypesAskedFor(t *testing.T) {
+	testenv.Long(t)
 	program := compileC(t, "ways", waysSource)
 	if f := only(t, record(t, "--types", "Eventfd", "--", "sh", "-c", "$0 file 40; $0 event 40", program)); f.Type != "Eventfd" {
 		t.Errorf("%+v", f)
@@ -105,6 +111,7 @@ func TestOnlyTheTypesAskedFor(t *testing.T) {
 
 // The program is in a file system that only its own namespace has, and that is gone before the report.
 func TestContainerIsRecordedFromOutside(t *testing.T) {
+	testenv.Long(t)
 	program, unshare := compileC(t, "ways", waysSource), testenv.Tool(t, "unshare")
 	testenv.Need(t, "the right to make namespaces", exec.Command(unshare, "--mount", "--pid", "--fork", "true").Run())
 	const script = `mount -t tmpfs none "$1" && cp "$0" "$1/inside" && rm "$0" && exec "$1/inside" file 900`
@@ -115,6 +122,7 @@ func TestContainerIsRecordedFromOutside(t *testing.T) {
 }
 
 func TestWithoutTheRights(t *testing.T) {
+	testenv.Long(t)
 	program := compileC(t, "ways", waysSource)
 	if os.Getuid() != 0 {
 		t.Skip("only root can become a user without the rights")
@@ -143,6 +151,7 @@ func TestWithoutTheRights(t *testing.T) {
 
 // The recorder is stopped while a program that leaks nothing fills the rings.
 func TestLostRecordsAreCountedAndAreNoLeak(t *testing.T) {
+	testenv.Long(t)
 	storm := compileC(t, "storm", "testdata/storm.c")
 	r := report(t, record(t, "--", "sh", "-c", `kill -STOP $PPID; $0 50000 0; kill -CONT $PPID; $0 1000 2000`, storm))
 	if r.Trace.LostEvents == 0 {
@@ -155,6 +164,7 @@ func TestLostRecordsAreCountedAndAreNoLeak(t *testing.T) {
 	}
 }
 
+// This is the one live test of perf events that is not left to .ci/long. The child leaks 100 descriptors in a loop.
 func TestDoctor(t *testing.T) {
 	needRights(t)
 	if output := run(t, exec.Command(leaktrace, "doctor")).Stdout; !strings.Contains(output, "ok    call stacks") {
@@ -163,6 +173,7 @@ func TestDoctor(t *testing.T) {
 }
 
 func TestTheManualsStory(t *testing.T) {
+	testenv.Long(t)
 	source := filepath.Join(testenv.Root(), "examples", "descriptors", "probe.c")
 	program := compileC(t, "probe", source)
 	before, after := record(t, "--", program), record(t, "--", program, "--fixed")

@@ -77,6 +77,7 @@ func checkTruthful(t *testing.T, dir string, all int64) {
 }
 
 func TestKills(t *testing.T) {
+	testenv.Long(t)
 	const lanes = 2
 	victims := map[string]func(*killer){"import": killImports, "record": killRecordings, "recovery": killRecoveries, "watch": killWatches}
 	needRights(t)

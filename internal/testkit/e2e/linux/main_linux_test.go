@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"leaktrace/internal/finding"
-	"leaktrace/internal/source/linux"
 	"leaktrace/internal/testkit/testenv"
 )
 
@@ -24,9 +23,7 @@ func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
 func needRights(t testing.TB) {
 	t.Helper()
-	source := linux.Open(linux.Options{})
-	defer source.Close()
-	testenv.Need(t, "the right to record system calls", source.Refusal)
+	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
 }
 
 func run(t testing.TB, cmd *exec.Cmd) testenv.Result {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestLinesInEachLanguage(t *testing.T) {
+	testenv.Long(t)
 	for name, c := range map[string]struct {
 		build   []string
 		args    []string
@@ -30,6 +31,7 @@ func TestLinesInEachLanguage(t *testing.T) {
 }
 
 func TestSeparateDebugFile(t *testing.T) {
+	testenv.Long(t)
 	const id = "0123456789abcdef0123456789abcdef01234567"
 	program, store := compile(t, "ways", "gcc", "-O2", "-g", "-pthread", "-Wl,--build-id=0x"+id, waysSource), t.TempDir()
 	debug := filepath.Join(store, ".build-id", id[:2], id[2:]+".debug")

@@ -13,9 +13,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"leaktrace/internal/testkit/testenv"
 )
 
 func TestTopTellsALeakingProcessFromABusyOne(t *testing.T) {
+	testenv.Long(t)
 	program, name := turns(t)
 	busy, leaking := start(t, exec.Command(program, "/nowhere", forever)), start(t, exec.Command(program, "/", forever))
 	var answer struct {
@@ -59,6 +62,7 @@ func onTerminal(t testing.TB, args ...string) (cmd *exec.Cmd, keyboard io.Writer
 }
 
 func TestTopsKeysLeadFromAProcessToItsLine(t *testing.T) {
+	testenv.Long(t)
 	program, name := turns(t)
 	pid := start(t, exec.Command(program, "/", forever))
 	cmd, keyboard, screen := onTerminal(t, "top", name, "--interval", "100ms")

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/testenv"
 )
 
 const turnsSource, forever = "testdata/turns.c", "100000"
@@ -105,6 +106,7 @@ func startStore(t *testing.T, dir string, down *atomic.Bool) (url string) {
 }
 
 func TestWatchCatchesAProgramThatStartsToLeak(t *testing.T) {
+	testenv.Long(t)
 	program, name := turns(t)
 	dir, store := t.TempDir(), t.TempDir()
 	var down atomic.Bool
@@ -140,6 +142,7 @@ func TestWatchCatchesAProgramThatStartsToLeak(t *testing.T) {
 }
 
 func TestWatchPicksUpAfterItsCrashAndFinishesOnAStop(t *testing.T) {
+	testenv.Long(t)
 	program, name := turns(t)
 	dir, store := t.TempDir(), t.TempDir()
 	start(t, exec.Command(program, "/", forever))

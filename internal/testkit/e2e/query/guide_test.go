@@ -52,6 +52,7 @@ func runGuide(t *testing.T) string {
 }
 
 func TestTheGuideRunsAsWritten(t *testing.T) {
+	testenv.Long(t)
 	if runtime.GOOS == "windows" {
 		t.Skip("the guide's commands are for a Unix shell")
 	}

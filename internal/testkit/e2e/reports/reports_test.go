@@ -134,6 +134,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestDiffProvesTheFixOfARealProgram(t *testing.T) {
+	testenv.Long(t)
 	for name, c := range map[string]struct {
 		flags []string
 		want  string

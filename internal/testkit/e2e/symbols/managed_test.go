@@ -52,6 +52,7 @@ func record(t *testing.T, command ...string) string {
 }
 
 func TestLiveExamplesPrintTheirLines(t *testing.T) {
+	testenv.Long(t)
 	for name, line := range map[string]string{"sawtooth": "new FileStream(", "gchandle": "new Download()", "timers": "new Timer("} {
 		t.Run(name, func(t *testing.T) {
 			dir := record(t, dotnettest.Example(t, "dotnet10", name).Command("8")...)
@@ -61,6 +62,7 @@ func TestLiveExamplesPrintTheirLines(t *testing.T) {
 }
 
 func TestEmbeddedPDB(t *testing.T) {
+	testenv.Long(t)
 	assembly := symtest.Assembly(t, `for (var i = 0; i < 300; i++) {
 	System.Runtime.InteropServices.GCHandle.Alloc(new byte[100]);
 	System.Threading.Thread.Sleep(5);
@@ -86,6 +88,7 @@ func TestPortablePDBFromACaseSensitiveBucket(t *testing.T) {
 }
 
 func TestAServerIsToldTheChecksumOfAPackagesPDB(t *testing.T) {
+	testenv.Long(t)
 	command, dir := dotnettest.Example(t, "dotnet10", "gchandle").Command("3"), t.TempDir()
 	built := filepath.Dir(command[1])
 	// The assembly also names the place where the compiler wrote its PDB, so both get another name.

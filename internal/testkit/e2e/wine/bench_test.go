@@ -19,7 +19,7 @@ func BenchmarkLive(b *testing.B) {
 	for _, rate := range []float64{0.5e6, 1e6, 2e6, 4e6, 10e6} {
 		b.Run(fmt.Sprintf("%gM_per_s", rate/1e6), func(b *testing.B) {
 			for b.Loop() {
-				m := newMachine(b)
+				m := bootMachine(b)
 				recording := m.record(launch("leaky", "flood", fmt.Sprint(rate), fmt.Sprint(seconds))...).wait(0)
 				millis, _ := strconv.ParseFloat(recording.await(`pairs in (\d+) ms`), 64)
 				manifest, state := m.trace().Manifest(), recording.cmd.ProcessState

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"leaktrace/agent"
+	"leaktrace/internal/testkit/winetest"
 )
 
 func TestDoctorPasses(t *testing.T) {
@@ -18,7 +19,7 @@ func TestDoctorPasses(t *testing.T) {
 	m.start("leaky", "logger", "other").wait(0)
 	m.installFramework()
 	m.start("leaktrace", "doctor", "--bundle", "bundle.json").wait(0).
-		expect("ok    GDI and USER", "ok    --name", "ok    handle list", "ok    marks", "ok    --pid", "ok    --types", "ok    .NET Framework", "ok    snapshot").
+		expect("ok    GDI and USER", "ok    --name", "ok    handle list", "ok    marks", "ok    --pid", "ok    --types", "ok    .NET Framework", "ok    timers", "ok    snapshot").
 		expect("ok    privileges", "5 of 6 are free", "leaked 100 handles, and all were found", "blamed on leaktrace.exe", "ok    user provider").
 		expectNot("FAIL")
 	m.expectNoSession()
@@ -39,13 +40,25 @@ func TestDoctorPasses(t *testing.T) {
 	}
 }
 
+func TestDoctorChecksTheRealPowerShell(t *testing.T) {
+	for quirk, want := range map[string]struct {
+		status int
+		phrase string
+	}{"": {0, "ok    timers"}, "no-timer-events": {1, "FAIL  timers"}} {
+		m := newMachine(t).with(`WINEPATH=C:\pwsh`, "STANDIN_QUIRKS="+quirk)
+		doctor := m.startCommand(winetest.Console(prefix.Command("sh", "-c", `wine "$0" doctor >checks`, program("leaktrace")))).wait(want.status)
+		doctor.log = filepath.Join(m.dir, "checks")
+		doctor.expect("ok    .NET ", want.phrase, "ok    snapshot")
+	}
+}
+
 // installFramework puts the scripted runtime where doctor looks for PowerShell, ahead of Wine's own.
 func (m machine) installFramework() {
-	runtime := filepath.Join(root, "prefix", "drive_c", "windows", "Microsoft.NET", "Framework64", "v4.0.30319")
+	runtime := prefix.DriveC("windows", "Microsoft.NET", "Framework64", "v4.0.30319")
 	m.Cleanup(func() { _ = os.Remove(filepath.Join(runtime, "clr.dll")) })
 	err := errors.Join(os.MkdirAll(runtime, 0o700), os.WriteFile(filepath.Join(runtime, "clr.dll"), nil, 0o600),
-		os.Link(program("managed"), system32("powershell.exe")))
-	if m.Cleanup(func() { _ = os.Remove(system32("powershell.exe")) }); err != nil {
+		os.Link(program("managed"), prefix.System32("powershell.exe")))
+	if m.Cleanup(func() { _ = os.Remove(prefix.System32("powershell.exe")) }); err != nil {
 		m.Fatal(err)
 	}
 }

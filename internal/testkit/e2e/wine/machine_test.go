@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/testenv"
+	"leaktrace/internal/testkit/winetest"
 	"leaktrace/trace"
 )
 
@@ -26,13 +28,21 @@ type machine struct {
 	testing.TB
 	dir string
 	env []string
+	// source is the one that its traces must have.
+	source string
 }
 
-func newMachine(t testing.TB) machine {
+func newMachine(t *testing.T) machine {
+	t.Helper()
+	testenv.Long(t)
+	return bootMachine(t)
+}
+
+func bootMachine(t testing.TB) machine {
 	t.Helper()
 	prepare(t)
 	dir := t.TempDir()
-	return machine{t, dir, []string{"STANDIN_MACHINE=" + dosPath(filepath.Join(dir, "machine"))}}
+	return machine{t, dir, []string{winetest.NewMachine(dir)}, "etw"}
 }
 
 // with returns the same machine, with more variables for the programs started through it.
@@ -40,8 +50,6 @@ func (m machine) with(env ...string) machine {
 	m.env = slices.Concat(m.env, env)
 	return m
 }
-
-func dosPath(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
 
 // process is a Windows program. Its stdout and stderr go to one file.
 type process struct {
@@ -51,14 +59,25 @@ type process struct {
 	exited chan struct{}
 }
 
+// start starts leaktrace or one of the C programs.
 func (m machine) start(name string, arguments ...string) *process {
 	m.Helper()
-	log, err := os.CreateTemp(m.dir, name)
+	return m.run(program(name), arguments...)
+}
+
+func (m machine) run(executable string, arguments ...string) *process {
+	m.Helper()
+	return m.startCommand(prefix.Command("wine", append([]string{executable}, arguments...)...))
+}
+
+func (m machine) startCommand(cmd *exec.Cmd) *process {
+	m.Helper()
+	log, err := os.CreateTemp(m.dir, "output")
 	if err != nil {
 		m.Fatal(err)
 	}
 	defer log.Close()
-	p := &process{m.TB, inPrefix("wine", append([]string{program(name)}, arguments...)...), log.Name(), make(chan struct{})}
+	p := &process{m.TB, cmd, log.Name(), make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = m.dir, append(p.cmd.Env, m.env...), log, log
 	if err := p.cmd.Start(); err != nil {
 		m.Fatal(err)
@@ -70,10 +89,10 @@ func (m machine) start(name string, arguments ...string) *process {
 	m.Cleanup(func() {
 		p.kill()
 		if strings.Contains(p.output(), "standin violation") {
-			m.Errorf("%s broke a rule of ETW", name)
+			m.Errorf("%s broke a rule of ETW", cmd)
 		}
 		if m.Failed() {
-			m.Logf("%s %q said:\n%s", name, arguments, p.output())
+			m.Logf("%s said:\n%s", cmd, p.output())
 		}
 	})
 	return p
@@ -87,7 +106,7 @@ func (m machine) record(arguments ...string) *process {
 
 // launch is the end of a record command that launches one of the test programs.
 func launch(name string, arguments ...string) []string {
-	return append([]string{"--", dosPath(program(name))}, arguments...)
+	return append([]string{"--", winetest.DOSPath(program(name))}, arguments...)
 }
 
 // release lets the programs that await the named file go on.
@@ -169,7 +188,7 @@ func (p *process) expectNot(phrase string) {
 // report is what the Windows executable makes of the recorded trace.
 func (m machine) report() finding.Report {
 	m.Helper()
-	m.start("leaktrace", "report", "trace", "--format", "json", "-o", "report.json", "--symbols", dosPath(root)).wait(0)
+	m.start("leaktrace", "report", "trace", "--format", "json", "-o", "report.json", "--symbols", winetest.DOSPath(root)).wait(0)
 	var report finding.Report
 	text, err := os.ReadFile(filepath.Join(m.dir, "report.json"))
 	if err == nil {

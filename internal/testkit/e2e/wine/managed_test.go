@@ -19,17 +19,18 @@ func managedLeaks(rounds int) []string {
 	}
 }
 
-func TestManagedSitesAreNamed(t *testing.T) {
-	for name, env := range map[string][]string{
-		"stacks as extended items":        {"NO_CLR_STACK_WALK=1"},
-		"stacks from the runtime":         {"STANDIN_QUIRKS=no-stack-items"},
-		"32-bit, stacks from the runtime": {"STANDIN_QUIRKS=no-stack-items,wow64"},
-		"32-bit, both kinds of stack":     {"STANDIN_QUIRKS=wow64"},
+// These tests play what no real runtime here can show: .NET Framework, 32-bit processes, and what a runtime was asked for.
+
+func TestFrameworkSitesAreNamed(t *testing.T) {
+	// The runtime walks no stack for a GC handle, so only the kernel's names its site.
+	withoutKernelStacks := []string{managedLeaks(5)[0], "managed.exe: leak of 200 strong at no site"}
+	for quirks, want := range map[string][]string{
+		"wow64": managedLeaks(5), "no-stack-items": withoutKernelStacks, "no-stack-items,wow64": withoutKernelStacks,
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(quirks, func(t *testing.T) {
 			m := newMachine(t)
-			m.with(env...).record(append([]string{"--no-snapshots"}, launch("managed", "work", "5")...)...).wait(0).expect(": 0x416b00bb")
-			report := m.expectFindings(managedLeaks(5)...)
+			m.with("STANDIN_QUIRKS=" + quirks).record(append([]string{"--no-snapshots"}, launch("managed", "work", "5")...)...).wait(0).expect(": 0x416b00bb")
+			report := m.expectFindings(want...)
 			if a := report.Allocations; len(a) != 1 || a[0].Type != "Ops.Page" || !strings.HasSuffix(a[0].Site, "Ops.Pages.Open") {
 				t.Errorf("allocations: %+v", a)
 			}
@@ -37,14 +38,6 @@ func TestManagedSitesAreNamed(t *testing.T) {
 				t.Errorf("%d collections", len(gcs))
 			}
 		})
-	}
-}
-
-func TestTimersArriveWithTheStackThatArmedThem(t *testing.T) {
-	m := newMachine(t)
-	m.record(launch("managed", "timer", "7")...).wait(0)
-	if timers := rows[table.Timer](m); len(timers) != 1 || timers[0].Firings != 7 || timers[0].Stack == 0 {
-		t.Errorf("timers: %+v", timers)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"leaktrace/internal/testkit/winetest"
 )
 
 // slowly repeats a step of leaky's for about a minute.
@@ -26,7 +28,7 @@ func TestTopRanksAGrowingProcessFirst(t *testing.T) {
 func TestWatchRecordsAtAThreshold(t *testing.T) {
 	m := newMachine(t)
 	m.start("leaky", slowly("work", "18")...)
-	watch := m.start("leaktrace", "watch", "--name", "leaky", "-o", "traces", "--threshold", "handles=100", "--interval", "500ms", "--duration", "6s", "--symbols", dosPath(root))
+	watch := m.start("leaktrace", "watch", "--name", "leaky", "-o", "traces", "--threshold", "handles=100", "--interval", "500ms", "--duration", "6s", "--symbols", winetest.DOSPath(root))
 	watch.await("msg=reported")
 	m.pressCtrlC()
 	watch.wait(0).expect("past the threshold", "leak_event")
@@ -40,7 +42,7 @@ func TestWatchRunsAsAService(t *testing.T) {
 		t.Fatal(err)
 	}
 	control := func(arguments ...string) {
-		if err := runTool("wine", append([]string{"sc"}, arguments...)...); err != nil {
+		if err := prefix.Run("wine", append([]string{"sc"}, arguments...)...); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -48,10 +50,10 @@ func TestWatchRunsAsAService(t *testing.T) {
 		commands, _ := filepath.Glob("/proc/*/cmdline")
 		return slices.ContainsFunc(commands, func(path string) bool {
 			command, _ := os.ReadFile(path)
-			return strings.Contains(string(command), dosPath(config))
+			return strings.Contains(string(command), winetest.DOSPath(config))
 		})
 	}
-	control("create", "leaktrace", "binPath=", dosPath(program("leaktrace"))+" watch --config "+dosPath(config))
+	control("create", "leaktrace", "binPath=", winetest.DOSPath(program("leaktrace"))+" watch --config "+winetest.DOSPath(config))
 	defer control("delete", "leaktrace")
 	control("start", "leaktrace")
 	eventually(t, "the ledger", func() bool { _, err := os.Stat(filepath.Join(m.dir, "traces", "watch.json")); return err == nil })

@@ -12,6 +12,7 @@ import (
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/winetest"
 )
 
 // expectFindings checks that the trace is whole and that its report lists exactly these findings.
@@ -20,18 +21,14 @@ func (m machine) expectFindings(want ...string) finding.Report {
 	report := m.report()
 	var got []string
 	for _, f := range report.Findings {
-		site := "no site"
-		if len(f.Stack) > 0 {
-			site = f.Stack[0].Function
-		}
-		got = append(got, fmt.Sprintf("%s: %s of %d %s at %s", f.Process, f.Verdict, f.Outstanding+f.Finalized, f.Type, site))
+		got = append(got, summary(f))
 	}
 	slices.Sort(got)
 	slices.Sort(want)
 	if diff := cmp.Diff(want, got); diff != "" {
 		m.Errorf("findings (-want +got):\n%s", diff)
 	}
-	if !report.Trace.Complete || report.Trace.LostEvents != 0 || report.Trace.Source != "etw" {
+	if !report.Trace.Complete || report.Trace.LostEvents != 0 || report.Trace.Source != m.source {
 		m.Errorf("trace: %+v, notes: %q", report.Trace, report.Notes)
 	}
 	m.expectNoSession()
@@ -62,7 +59,7 @@ func TestLaunchFollowsChildrenAndNoOneElse(t *testing.T) {
 		}
 	}
 	if !slices.ContainsFunc(rows[table.Module](m), func(module table.Module) bool {
-		return module.Path == dosPath(program("leaky")) && module.PDBGUID != "" && module.TimeStamp != 0
+		return module.Path == winetest.DOSPath(program("leaky")) && module.PDBGUID != "" && module.TimeStamp != 0
 	}) {
 		t.Error("leaky.exe is not stored with its DOS path and identity")
 	}
