@@ -57,7 +57,7 @@ func (c *Correlator) gcHandleCounter(p *process, e *clr.SetHandle, kind string) 
 		}
 	}
 	switch {
-	case e.Object == 0 && len(e.Stack) == 0:
+	case e.Object == 0:
 		// The runtime makes a Thread's two handles empty, and fills them in afterwards.
 		attribution = table.FromRuntime
 	case e.Kind <= clr.WeakLong:

@@ -63,6 +63,39 @@ func TestAssemblyWithWindowsPDB(t *testing.T) {
 	}
 }
 
+func TestALineNamesThePInvokeThatItCalls(t *testing.T) {
+	assembly := symtest.Assembly(t, `using System.Runtime.InteropServices;
+		static class App {
+			static void Main() { }
+			static void One() => Open();
+			static void Twice() => Open(Open());
+			static void Two() => Close(Open());
+			static void Managed() => One();
+			[DllImport("native")] static extern int Open(int flags = 0);
+			[DllImport("native")] static extern int Close(int handle);
+		}`)
+	data := symtest.Read(t, assembly)
+	f, err := image.Open(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	module := &stacks.Module{Name: "app.dll", Managed: true, PDBPath: "app.pdb", PDBGUID: f.PDBs[0].ID.GUID.String(), PDBAge: 1}
+	var methods []*stacks.Location
+	for row := range uint32(5) {
+		methods = append(methods, &stacks.Location{Module: module, Method: "App.Any", Token: 0x06000001 + row})
+	}
+	resolve(t, filepath.Dir(assembly), methods...)
+	callees := map[int]string{}
+	for _, l := range methods {
+		for _, s := range l.Symbols {
+			callees[s.Line] = s.Callee
+		}
+	}
+	if diff := cmp.Diff(map[int]string{3: "", 4: "Open", 5: "Open", 6: "", 7: ""}, callees); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestPortablePDBFromAServer(t *testing.T) {
 	data := symtest.Read(t, testenv.Shared(t, "traces/dotnet/programs/load.pdb"))
 	f, err := portable.Open(bytes.NewReader(data), int64(len(data)))

@@ -76,6 +76,8 @@ func (p *Process) place(loaded *load.Group, stack *stacks.Stack) *Group {
 	switch {
 	case g.Attribution == table.FromListing, g.Attribution == table.LeftInChild:
 	case g.Attribution == table.FromCache && p.overflowsCache():
+	case g.Attribution == table.FromRuntime && g.callsGCHandleAPI(inner):
+		// A program may make a handle empty too.
 	case g.Attribution != table.FromEvent && g.Attribution != table.FromTarget:
 		g.Author = ByNoise
 	case g.Resource == resource.Handle.Name && g.runtimeOpener() >= 0:
@@ -204,6 +206,10 @@ func (g *Group) Line() Line {
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {
 	return !slices.ContainsFunc(names, func(name string) bool { return !pattern.MatchString(name) })
+}
+
+func (g *Group) callsGCHandleAPI(inner []string) bool {
+	return g.Author == ByProgram && len(inner) > 0 && allMatch(inner, gcHandleAPI)
 }
 
 func (g *Group) gcHandleAuthor(inner []string, managedOnly bool) Author {

@@ -15,7 +15,7 @@ import (
 var errIgnored = errors.New("its runtime ignored the request")
 
 // TriggerSnapshot forces the collection during which the runtime writes its heap to the session of StartSession.
-// It returns how long that collection paused the program.
+// It returns how long the program was paused, and errs on the long side.
 func TriggerSnapshot(ctx context.Context, runtime *diagipc.Runtime) (time.Duration, error) {
 	trigger, err := runtime.Trace(ctx, diagipc.Tracing{BufferMiB: 16, Providers: []diagipc.Provider{
 		{Name: clr.RuntimeProvider.String(), Keywords: clr.KeywordCollect | clr.KeywordGC, Level: clr.LevelInformational},
@@ -37,13 +37,16 @@ func TriggerSnapshot(ctx context.Context, runtime *diagipc.Runtime) (time.Durati
 		}
 		read <- err
 	}()
+	stopping := time.Now()
 	if err := trigger.Stop(ctx); err != nil {
 		return 0, err
 	}
+	stopTime := time.Since(stopping)
 	if err := <-read; forced.paused == 0 {
 		return 0, cmp.Or(context.Cause(ctx), errors.Join(errIgnored, err))
 	}
-	return forced.paused, nil
+	// .NET 6 to 9 collect once more as the session stops, too late for it to see.
+	return forced.paused + min(forced.paused, stopTime), nil
 }
 
 // forcedCollections sums the pauses of the full, blocking collections that were asked for.

@@ -69,6 +69,7 @@ func FuzzImage(f *testing.F) {
 	for _, arch := range []string{"x86_64", "aarch64"} {
 		f.Add(symtest.Read(f, symtest.Program{Source: symtest.Inventory, Arch: arch, Flags: []string{"-O2"}}.Build(f).Image))
 	}
+	f.Add(symtest.Read(f, symtest.Assembly(f, `Open(); [System.Runtime.InteropServices.DllImport("native")] static extern int Open();`)))
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		if file, err := Open(bytes.NewReader(data), int64(len(data))); err == nil {
 			_, _ = file.Exports([]uint32{0x1000, 0x1050, 0x1100, 0x1200})

@@ -24,6 +24,9 @@ func Shared(t testing.TB, path string) string {
 	t.Helper()
 	folder := filepath.Join(Root(), "..", "shared")
 	_, err := os.Stat(folder)
+	if err != nil && long() {
+		t.Skip("left to .ci/run: a scheduled run has only the repository")
+	}
 	Need(t, "the folder shared, beside the repository,", err)
 	return filepath.Join(folder, filepath.FromSlash(path))
 }
@@ -58,13 +61,12 @@ func Slow(t testing.TB) {
 	}
 }
 
-// LongRun is true under .ci/long.
-func LongRun() bool { return os.Getenv("LEAKTRACE_LONG") != "" }
+func long() bool { return os.Getenv("LEAKTRACE_LONG") != "" }
 
 // Long leaves a test to .ci/long. It is for tests that take minutes, or that judge a live run by its timing.
 func Long(t testing.TB) {
 	t.Helper()
-	if !LongRun() {
+	if !long() {
 		t.Skip("left to .ci/long; LEAKTRACE_LONG=1 runs it")
 	}
 }

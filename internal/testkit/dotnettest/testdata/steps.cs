@@ -2,7 +2,8 @@
 //
 //   work N      N rounds, each of 40 polls and then a collection. A poll leaves an event to the
 //               finalizer, disposes of another, and leaks a GC handle to a page
-//   raw N       leaks N events from CreateEventW, and closes as many
+//   raw N       N such rounds, in which a poll leaks an event from CreateEventW, and closes another
+//   empty N     N such rounds, in which a poll leaks a GC handle that gets its target afterwards
 //   threads N   runs N threads to their end, and lets them be collected
 //   timer N     starts a timer, and waits until it has fired N times
 //   traced -    waits until a recording has switched the runtime's events on
@@ -28,8 +29,9 @@ static class Steps
             string argument = words[i + 1];
             switch (words[i])
             {
-                case "work": Repeat(int.Parse(argument), Work); break;
-                case "raw": Repeat(int.Parse(argument), Raw); break;
+                case "work": Rounds(int.Parse(argument), Work); break;
+                case "raw": Rounds(int.Parse(argument), Raw); break;
+                case "empty": Rounds(int.Parse(argument), PinLater); break;
                 case "threads": Repeat(int.Parse(argument), RunThread); Collect(); break;
                 case "timer": StartTimer(int.Parse(argument)); break;
                 case "traced": AwaitTracing(); break;
@@ -44,15 +46,21 @@ static class Steps
         for (int i = 0; i < times; i++) step();
     }
 
+    static void Rounds(int rounds, Action poll)
+    {
+        for (int i = 1; i <= rounds * 40; i++)
+        {
+            poll();
+            Thread.Sleep(5);
+            if (i % 40 == 0) Collect();
+        }
+    }
+
     static void Work()
     {
-        Repeat(40, () =>
-        {
-            Drop();
-            Use();
-            Pin();
-        });
-        Collect();
+        Drop();
+        Use();
+        Pin();
     }
 
     static void Collect()
@@ -69,6 +77,13 @@ static class Steps
 
     [MethodImpl(AsWritten)]
     static void Pin() => GCHandle.Alloc(new Page());
+
+    [MethodImpl(AsWritten)]
+    static void PinLater()
+    {
+        var handle = GCHandle.Alloc(null);
+        handle.Target = new Page();
+    }
 
     [MethodImpl(AsWritten)]
     static void Raw()

@@ -19,7 +19,7 @@ const waysSource = "testdata/ways.c"
 
 func TestKnownLeaks(t *testing.T) {
 	testenv.Long(t)
-	source := testenv.Shared(t, "programs/descriptors.c")
+	const source = "testdata/descriptors.c"
 	program := compileC(t, "descriptors", source)
 	found := report(t, record(t, "--", program, "400")).Findings
 	if len(found) != 2 || found[0].Outstanding != 400 || found[1].Outstanding != 100 || found[1].Call != "fopen" {

@@ -37,11 +37,19 @@ func onEachRuntime(t *testing.T, test func(m machine, steps string)) {
 // This is the one live test of ETW that is not left to .ci/long.
 func TestRealRuntimeLeaksThroughAPInvoke(t *testing.T) {
 	m := bootMachine(t)
-	m.record("--no-snapshots", "--", m.install("dotnet10", dotnettest.Steps()), "threads", "40", "raw", "500").wait(0).expectNot("No symbols")
-	report := m.expectFindings("steps.exe: leak of 500 Event at Steps.Raw")
-	if len(report.Findings) == 1 && (report.Findings[0].Call != "CreateEventW" || report.Findings[0].Stack[0].Position() != "steps.cs:77") {
+	m.record("--no-snapshots", "--", m.install("dotnet10", dotnettest.Steps()), "threads", "40", "raw", "10").wait(0).expectNot("No symbols")
+	report := m.expectFindings("steps.exe: leak of 400 Event at Steps.Raw")
+	if len(report.Findings) == 1 && (report.Findings[0].Call != "CreateEventW" || report.Findings[0].Stack[0].Position() != "steps.cs:92") {
 		t.Errorf("it calls %s at %s", report.Findings[0].Call, report.Findings[0].Stack[0].Position())
 	}
+}
+
+// The runtime makes two empty GC handles for each thread, and on .NET 8 no frame lies between those and the program's line.
+func TestEmptyGCHandlesAreTheProgramsOnlyIfItAskedForThem(t *testing.T) {
+	onEachRuntime(t, func(m machine, steps string) {
+		m.record("--no-snapshots", "--", steps, "threads", "40", "empty", "5").wait(0)
+		m.expectFindings("steps.exe: leak of 200 strong at Steps.PinLater")
+	})
 }
 
 // workFindings are those of five rounds of work. Over EventPipe, only a launch sees the allocations that place them.
