@@ -65,8 +65,7 @@ func casesOf(p *Program, run *Run) (cases []Case) {
 	variants := []Variant{Usual, Busy}
 	if p.language() == ".cs" {
 		variants = append(variants, EventPipe)
-		// conda-forge has no ASP.NET 8 for Windows.
-		if !p.needsASPNET() {
+		if p.runsOnDotnet8() {
 			variants = append(variants, Dotnet8)
 		}
 	}
@@ -82,8 +81,9 @@ func casesOf(p *Program, run *Run) (cases []Case) {
 
 func (p *Program) language() string { return path.Ext(p.Source) }
 
-func (p *Program) needsASPNET() bool {
-	return strings.HasPrefix(p.Source, "hosted/") || p.Source == "windows/web.cs"
+// runsOnDotnet8 leaves out ASP.NET, whose version 8 conda-forge lacks for Windows, and WPF, whose version 8 crashes under Wine.
+func (p *Program) runsOnDotnet8() bool {
+	return !strings.HasPrefix(p.Source, "hosted/") && p.Source != "windows/web.cs" && p.Source != "windows/wpf.cs"
 }
 
 // Name is the program's source without its extension.

@@ -44,7 +44,7 @@ func (r *Recorder) recordOnLinux(c Case, work string) error {
 	recorder.Env = env
 	if c.Run.Unprivileged {
 		const nobody = 65534
-		recorder.Env = append(env, "HOME="+work, "XDG_CACHE_HOME=")
+		recorder.Env = append(recorder.Env, "HOME="+work, "XDG_CACHE_HOME=")
 		recorder.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return c.runRecorder(recorder, work)

@@ -109,7 +109,8 @@ func Console(cmd *exec.Cmd) *exec.Cmd {
 		words = append(words, "'"+strings.ReplaceAll(argument, "'", `'\''`)+"'")
 	}
 	console := exec.Command("script", "-qec", "stty cols 500 rows 100; "+strings.Join(words, " "), os.DevNull)
-	console.Dir, console.Env = cmd.Dir, append(cmd.Env, "SHELL=/bin/sh")
+	console.Dir, console.Env = cmd.Dir, cmd.Env
+	console.Env = append(console.Env, "SHELL=/bin/sh")
 	return console
 }
 
