@@ -1,12 +1,15 @@
 package site
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/symbolize/stacks"
 )
+
+var makesAssembly = regexp.MustCompile(`^System\.(Reflection\.Emit|Runtime\.Loader)\.`)
 
 func isRuntimeImage(m *stacks.Module) bool {
 	return m != nil && (m.Runtime || load.RuntimeImage.MatchString(m.Name))
@@ -55,7 +58,7 @@ func (g *Group) onlyRuntime() bool {
 // Only those of a thread stay with the line that started it.
 func (g *Group) placeRuntimeHandle(inner []string) {
 	// Such as the file of each assembly that a line first needs. Assemblies that pile up are a resource of their own.
-	if g.Type != "Event" && g.Type != "Thread" {
+	if g.Type != "Event" && g.Type != "Thread" || slices.ContainsFunc(inner, makesAssembly.MatchString) {
 		g.Author = ByNoise
 		return
 	}

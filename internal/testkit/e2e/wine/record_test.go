@@ -83,12 +83,15 @@ func TestPIDEndsWithItsProcessAndListsOlderHandles(t *testing.T) {
 
 func TestNameTakesLaterInstancesUntilCtrlC(t *testing.T) {
 	m := newMachine(t)
-	first := m.start("leaky", "traced", "240", "work", "30", "await", "never")
+	first := m.start("leaky", "traced", "240", "await", "repro", "work", "30", "await", "never")
 	first.await("waiting for tracing")
 	recording := m.record("--name", "LEAKY")
-	first.await("waiting for never")
+	first.await("waiting for repro")
 	m.start("leaky", "work", "60").wait(0)
 	m.start("bystander", "work", "90").wait(0)
+	// Work at the very moment of an attach would rightly be taken for the end of a start-up.
+	m.release("repro")
+	first.await("waiting for never")
 	m.pressCtrlC()
 	recording.wait(0)
 	m.expectFindings(append(leaks("leaky", 30), leaks("leaky", 60)...)...)
