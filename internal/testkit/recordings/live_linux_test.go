@@ -117,7 +117,7 @@ func TestLiveHealthyProgramsHaveNoLeak(t *testing.T) {
 	}
 }
 
-func TestScrubberLeavesNoFolderOfThisMachine(t *testing.T) {
+func TestScrubberLeavesNoFolderOrNameOfThisMachine(t *testing.T) {
 	t.Setenv("HOME", "/home/ada")
 	t.Setenv("PATH", os.DevNull)
 	scrubber, err := newScrubber("/home/ada/tmp/17")
@@ -127,5 +127,9 @@ func TestScrubberLeavesNoFolderOfThisMachine(t *testing.T) {
 	const text = `/home/ada/tmp/17/app.dll /home/ada/go/pkg \??\Z:\home\ada\tmp\17\trace /home/ada-2/app /usr/lib/libc.so.6`
 	if got, want := scrubber.scrub(text), `/tmp/corpus/app.dll /home/user/go/pkg \??\Z:\tmp\corpus\trace /home/ada-2/app /usr/lib/libc.so.6`; got != want {
 		t.Errorf("got %s", got)
+	}
+	host, err := os.Hostname()
+	if got, want := scrubber.scrub("fetch on "+host+" /sys/"+host), "fetch on host /sys/"+host; err != nil || got != want {
+		t.Errorf("got %s; error %v", got, err)
 	}
 }

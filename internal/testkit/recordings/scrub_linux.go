@@ -10,7 +10,7 @@ import (
 	"leaktrace/internal/testkit/testenv"
 )
 
-// scrubber replaces the folders and the user of this machine in a text with neutral ones.
+// scrubber replaces the folders, the user and the name of this machine in a text with neutral ones.
 type scrubber []replacement
 
 type replacement struct {
@@ -28,6 +28,10 @@ func newScrubber(work string) (scrubber, error) {
 	if err != nil {
 		return nil, err
 	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
 	// A folder precedes those that may hold it.
 	var s scrubber
 	s.addFolder(work, "/tmp/corpus")
@@ -37,7 +41,9 @@ func newScrubber(work string) (scrubber, error) {
 	}
 	s.addFolder("/users/"+me.Username, "/users/user")
 	s.addFolder(home, "/home/user")
-	return s, nil
+	// A short name may also be a part of a path or of a function's name.
+	asWord := regexp.MustCompile(`(^|[ "@=])` + regexp.QuoteMeta(host) + `($|[ ":])`)
+	return append(s, replacement{asWord, "${1}host$2"}), nil
 }
 
 // addFolder covers Wine's spelling too. A longer name that only begins alike is left alone.
@@ -49,9 +55,6 @@ func (s *scrubber) addFolder(from, to string) {
 }
 
 func (s scrubber) scrub(text string) string {
-	if !strings.ContainsAny(text, `/\`) {
-		return text
-	}
 	for _, r := range s {
 		text = r.from.ReplaceAllString(text, r.to)
 	}
