@@ -202,3 +202,17 @@ func TestKindsOfBugOverETW(t *testing.T) {
 		}
 	})
 }
+
+// The executable of a single-file program holds both the runtime and the thin wrappers through which its libraries call the system.
+func TestASingleFileProgramKeepsItsOwnHandles(t *testing.T) {
+	expect(t, "files of the program's and of the runtime's", "leak FileStreams at App.Spool.Open", func(r *runtime) {
+		r.log(r.Main, 152, nil, uint64(2), uint64(2), uint64(0), `C:\app\System.Private.CoreLib.dll`)
+		wrapper := etlscript.Stack{r.Exe.At(0x10)}
+		loader := etlscript.Stack{r.Exe.At(0x20), r.Exe.At(0x30), r.Exe.At(0x40), r.Exe.At(0x50)}
+		r.rounds(func() func() {
+			r.Main.Open("File", append(wrapper, r.in("System.IO.FileStream..ctor", "App.Spool.Open")...))
+			r.Main.Open("File", append(loader, r.in("App.Plugins.Call")...))
+			return nil
+		})
+	})
+}

@@ -30,12 +30,21 @@ func (g *Group) runtimeOpener() int {
 		if inKernel || inSystem {
 			continue
 		}
-		if isRuntimeImage(l.Module) {
+		if isRuntimeImage(l.Module) && !isWrapper(g.Calls.Locations[i:]) {
 			return i
 		}
 		break
 	}
 	return -1
+}
+
+// isWrapper takes a stack from its first frame in the runtime. A single-file program has the libraries' thin wrappers of
+// system calls in the same image as the runtime, whose own work always lies deeper.
+func isWrapper(stack []*stacks.Location) bool {
+	const mostFrames = 2
+	image := stack[0].Module
+	frames := slices.IndexFunc(stack, func(l *stacks.Location) bool { return l.Module != image })
+	return image.Runtime && frames > 0 && frames <= mostFrames
 }
 
 // onlyRuntime is true of a stack on which the runtime works for no managed code, as when it starts.
