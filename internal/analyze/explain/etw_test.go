@@ -216,3 +216,24 @@ func TestASingleFileProgramKeepsItsOwnHandles(t *testing.T) {
 		})
 	})
 }
+
+func TestAStackThatIsCutShortCountsForItsLine(t *testing.T) {
+	report := diagnoseFile(t, scripted(t, etlscript.Options{}, func(a app) {
+		r, calls := newRuntime(a), 0
+		whole := append(r.in("Microsoft.Win32.RegistryKey.OpenSubKey", "App.Settings.Read", "App.Main"), r.Exe.At(0x10))
+		r.rounds(func() func() {
+			switch calls++; calls {
+			case 30:
+				r.Main.Open("Key", whole[:1])
+			case 60:
+				r.Main.Open("Key", whole[:2])
+			default:
+				r.Main.Open("Key", whole)
+			}
+			return nil
+		})
+	}), false, explain.Options{})
+	if f := report.Findings[0]; f.Outstanding != 150 || f.Site != "app.dll!App.Settings.Read" || f.Caller != "" {
+		t.Errorf("%d at %s, called by %q", f.Outstanding, f.Site, f.Caller)
+	}
+}

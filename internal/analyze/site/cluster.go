@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -51,8 +52,9 @@ type Cluster struct {
 // Place finds the sites of a process's groups.
 func Place(loaded *load.Process, set *stacks.Set) *Process {
 	p := &Process{Process: loaded, stacks: set, OwnSites: map[table.StackID]string{}}
+	completed := completeCutStacks(loaded, set)
 	for _, g := range loaded.Groups {
-		p.Groups = append(p.Groups, p.place(g, set.Stack(g.Stack)))
+		p.Groups = append(p.Groups, p.place(g, cmp.Or(completed[g], set.Stack(g.Stack))))
 	}
 	p.restoreSkipped()
 	restoreInlined(p.Groups)

@@ -36,8 +36,7 @@ func onEachRuntime(t *testing.T, test func(m machine, steps string)) {
 
 // This is the one live test of ETW that is not left to .ci/long.
 func TestRealRuntimeLeaksThroughAPInvoke(t *testing.T) {
-	// A stack walk is cut short now and then while the JIT works in the background.
-	m := bootMachine(t).with("DOTNET_TieredCompilation=0")
+	m := bootMachine(t)
 	m.record("--no-snapshots", "--", m.install("dotnet10", dotnettest.Steps()), "threads", "40", "raw", "10").wait(0).expectNot("No symbols")
 	report := m.expectFindings("steps.exe: leak of 400 Event at Steps.Raw")
 	if len(report.Findings) == 1 && (report.Findings[0].Call != "CreateEventW" || report.Findings[0].Stack[0].Position() != "steps.cs:92") {
