@@ -16,6 +16,9 @@ import (
 
 // These tests record Microsoft's Windows runtime, running a program whose counts are exact.
 
+// noBackgroundJIT keeps every stack whole. One that is cut short inside a function which two lines call counts for neither.
+const noBackgroundJIT = "DOTNET_TieredCompilation=0"
+
 func (m machine) install(sdk, source string) string {
 	m.Helper()
 	executable, err := prefix.Install(sdk, source)
@@ -28,7 +31,7 @@ func (m machine) install(sdk, source string) string {
 func onEachRuntime(t *testing.T, test func(m machine, steps string)) {
 	for _, sdk := range dotnettest.SDKs {
 		t.Run(sdk, func(t *testing.T) {
-			m := newMachine(t)
+			m := newMachine(t).with(noBackgroundJIT)
 			test(m, m.install(sdk, dotnettest.Steps()))
 		})
 	}
@@ -36,7 +39,7 @@ func onEachRuntime(t *testing.T, test func(m machine, steps string)) {
 
 // This is the one live test of ETW that is not left to .ci/long.
 func TestRealRuntimeLeaksThroughAPInvoke(t *testing.T) {
-	m := bootMachine(t)
+	m := bootMachine(t).with(noBackgroundJIT)
 	m.record("--no-snapshots", "--", m.install("dotnet10", dotnettest.Steps()), "threads", "40", "raw", "10").wait(0).expectNot("No symbols")
 	report := m.expectFindings("steps.exe: leak of 400 Event at Steps.Raw")
 	if len(report.Findings) == 1 && (report.Findings[0].Call != "CreateEventW" || report.Findings[0].Stack[0].Position() != "steps.cs:92") {
