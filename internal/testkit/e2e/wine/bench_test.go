@@ -11,7 +11,7 @@ import (
 
 // BenchmarkLive offers records at a steady rate for ten seconds, and reports what became of them.
 // Of every nine records, four are handle events and five are their 30-frame stacks. The
-// stand-in makes them on the same machine, and the peak memory includes its 48 MiB of buffers.
+// stand-in makes them on the same machine, and the peak memory includes its buffers.
 //
 //	go test ./internal/testkit/e2e/wine -run '^$' -bench Live -benchtime 1x
 func BenchmarkLive(b *testing.B) {

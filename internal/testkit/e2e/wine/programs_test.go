@@ -33,6 +33,10 @@ var counted = map[string]struct {
 	}},
 }
 
+// killedByWine is a run whose threads now and then get an exception from BlockingCollection. On .NET 8, Wine 8 then
+// overflows the thread's stack and kills it, traced or not, so the thread's GC handles really are left behind.
+const killedByWine = "dotnet/request-thread.fixed.wine.launch.net8"
+
 // Each program is launched with no flags, as a user would.
 func TestRealProgramsGetTheirLinesAndCounts(t *testing.T) {
 	cases, err := recordings.Cases()
@@ -42,7 +46,7 @@ func TestRealProgramsGetTheirLinesAndCounts(t *testing.T) {
 	for _, c := range cases {
 		_, chosen := counted[c.Program.Name()+".bug"]
 		sdk, known := map[recordings.Variant]string{recordings.Usual: "dotnet10", recordings.Dotnet8: "dotnet8"}[c.Variant]
-		if !chosen || !known || c.System != recordings.Wine || c.Way != recordings.Launch {
+		if !chosen || !known || c.System != recordings.Wine || c.Way != recordings.Launch || c.Name() == killedByWine {
 			continue
 		}
 		t.Run(c.Name(), func(t *testing.T) {
