@@ -109,7 +109,8 @@ func threadHandles(threads *item, items []*item, folded map[*item]bool) []findin
 	return parts
 }
 
-// goesWith is true of handles that the line which starts some threads opens, or that no line does.
+// goesWith reports whether these handles could belong to some leaked threads: either the line that starts the threads
+// opened them, or none of the program's lines did.
 func (it *item) goesWith(threads *item) bool {
 	ownThreads := threads.main.Author == site.ByProgram
 	if it.main.Author == site.ByProgram {

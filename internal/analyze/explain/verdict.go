@@ -60,8 +60,9 @@ func (f *Facts) conclude(p *site.Process, c *site.Cluster) *item {
 	return it
 }
 
-// mayKeepThreads is true of the runtime's own handles if they outlive collections, or if a line's have piled up with
-// no collection to show that they do not. No line can close them, so it is no fault that the finalizer does.
+// mayKeepThreads reports whether the runtime's own handles suggest that the program holds on to Thread objects.
+// A program cannot close such handles, so a close by the finalizer is normal. They matter only if they survive
+// collections, or if they pile up at one of the program's lines and no collection has run to test them.
 func mayKeepThreads(c *site.Cluster) bool {
 	untested := c.Reason == judge.MaybeDropped && c.Finalized == 0 && c.Groups[0].Author == site.ByProgram
 	return c.Verdict() == finding.Leak || untested

@@ -18,8 +18,8 @@ func isRuntimeImage(m *stacks.Module) bool {
 // isStub is true of the code that the runtime generates between managed and native functions.
 func isStub(function string) bool { return strings.Contains(function, "IL_STUB") }
 
-// runtimeOpener returns the position on the stack of the code that asked the system for the handle, if that is the
-// .NET runtime's own, and otherwise -1. A program or its libraries ask from managed code, whichever line is further out.
+// runtimeOpener finds the innermost frame outside the operating system. It returns that frame's position if it is in the
+// .NET runtime's native code, and otherwise -1. When a program or a library opens a handle, that frame is managed code.
 func (g *Group) runtimeOpener() int {
 	if g.Calls == nil {
 		return -1
@@ -38,8 +38,8 @@ func (g *Group) runtimeOpener() int {
 	return -1
 }
 
-// isWrapper takes a stack from its first frame in the runtime. A single-file program has the libraries' thin wrappers of
-// system calls in the same image as the runtime, whose own work always lies deeper.
+// isWrapper reports whether a stack begins in a thin wrapper of a system call. A single-file program has those wrappers
+// in the same image as the runtime. A wrapper takes one or two frames there, and the runtime's own work takes more.
 func isWrapper(stack []*stacks.Location) bool {
 	const mostFrames = 2
 	image := stack[0].Module
@@ -63,10 +63,10 @@ func (g *Group) onlyRuntime() bool {
 	return n > 0 && !isRuntimeImage(g.Calls.Locations[n-1].Module)
 }
 
-// placeRuntimeHandle takes a handle of the runtime's own away from the line that happened to be running.
-// Only those of a thread stay with the line that started it.
+// placeRuntimeHandle keeps the line that happened to be running from being blamed for a handle of the runtime's own.
+// The exception is a thread's handles, which stay with the line that started the thread.
 func (g *Group) placeRuntimeHandle(inner []string) {
-	// Such as the file of each assembly that a line first needs. Assemblies that pile up are a resource of their own.
+	// Most of these come with loading an assembly. Assemblies that pile up are judged as a resource of their own.
 	if g.Type != "Event" && g.Type != "Thread" || slices.ContainsFunc(inner, makesAssembly.MatchString) {
 		g.Author = ByNoise
 		return

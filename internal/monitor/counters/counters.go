@@ -9,6 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
 )
 
 // Counter is one thing that the system counts.
@@ -72,11 +73,8 @@ func unread(pid int32, started int64, image string) Process {
 
 // Is matches either name of a process, in any case, with or without an extension.
 func (p *Process) Is(name string) bool {
-	return stem(p.Name) == stem(name) || stem(p.image) == stem(name)
-}
-
-func stem(name string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(name), ".exe"), ".dll")
+	wanted := source.Stem(name)
+	return source.Stem(p.Name) == wanted || source.Stem(p.image) == wanted
 }
 
 // Reader reads every process again and again. Its zero value is ready.

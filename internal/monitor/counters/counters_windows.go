@@ -61,7 +61,7 @@ func (r *Reader) list() (all []Process, err error) {
 }
 
 func programName(p *Process) string {
-	if stem(p.image) != "dotnet" {
+	if source.Stem(p.image) != "dotnet" {
 		return p.image
 	}
 	return cmp.Or(source.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), p.image)

@@ -26,7 +26,7 @@ type Recorder struct {
 	linuxExe, wineExe func() (string, error)
 	// machine is shared by ordinary cases, and held alone by the others.
 	machine sync.RWMutex
-	// prefixes holds a place for each recording under Wine. It is nil until one has needed it.
+	// prefixes is a pool with one entry for each concurrent recording. An entry is nil until a recording under Wine first takes it.
 	prefixes chan *winetest.Prefix
 }
 
