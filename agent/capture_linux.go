@@ -4,11 +4,14 @@ import (
 	"errors"
 
 	"leaktrace/internal/record"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/record/perfcapture"
 	"leaktrace/internal/record/pipecapture"
 )
 
 const defaultSource = sourcePerf
+
+var helperJobs = []helper.Job{pipecapture.KeepPort}
 
 func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	switch source {

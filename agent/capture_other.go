@@ -6,10 +6,13 @@ import (
 	"errors"
 
 	"leaktrace/internal/record"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/record/pipecapture"
 )
 
 const defaultSource = sourceEventPipe
+
+var helperJobs = []helper.Job{pipecapture.KeepPort}
 
 func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	if source != sourceEventPipe {

@@ -7,10 +7,13 @@ import (
 
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/etwcapture"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/record/pipecapture"
 )
 
 const defaultSource = sourceETW
+
+var helperJobs = []helper.Job{pipecapture.KeepPort, etwcapture.StopSessions}
 
 func newCapture(source string, plan record.Plan) (record.Capture, error) {
 	if source == sourceEventPipe {
@@ -26,11 +29,11 @@ func newCapture(source string, plan record.Plan) (record.Capture, error) {
 // offeringEventPipe tells a user who may not trace the kernel of the other way.
 type offeringEventPipe struct{ record.Capture }
 
-func (c offeringEventPipe) Run(ctx context.Context, host record.Host) (record.Outcome, error) {
-	outcome, err := c.Capture.Run(ctx, host)
+func (c offeringEventPipe) Start(ctx context.Context, host record.Host, end context.CancelCauseFunc) error {
+	err := c.Capture.Start(ctx, host, end)
 	if errors.Is(err, etwcapture.ErrNotElevated) {
 		err = fmt.Errorf("%w.\nWithout them, --via eventpipe records a program on .NET 8 or later: its GC handles, timers, threads, undisposed objects and heap."+
 			"\nIt cannot see kernel handles, native code or .NET Framework", err)
 	}
-	return outcome, err
+	return err
 }

@@ -15,7 +15,7 @@ import (
 	"leaktrace/event"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/control"
-	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/safe/private"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -31,6 +31,8 @@ type Recording struct {
 	// Stdin, Stdout and Stderr are the command's.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// User, if set, is the account that the command runs as. That takes root, and is not possible on Windows.
+	User string
 	// Via is "etw", "perf" or "eventpipe". The default is ETW on Windows, perf events on Linux unless All is set, and otherwise EventPipe.
 	Via string
 	// Types narrows kernel handles to these object types.
@@ -45,18 +47,19 @@ type Recording struct {
 	SnapshotAtStop bool
 	// NoSnapshots leaves out the snapshots that a launched command gets if neither of those is set.
 	NoSnapshots bool
+	// Finished, if set, is called once the trace is whole. Record may then still wait for the command.
+	Finished func()
 }
 
-// AllowHelper lets Record start a second copy of this executable, under a shell, when it launches a command over EventPipe.
-// The copy keeps the command's later .NET children from waiting for a recorder that has exited or crashed.
-// Call it first in main: in the copy it does that work and exits. Without it, Record starts no process
-// but the command, and those children are looked after only while this process lives.
-func AllowHelper() { pipecapture.AllowKeeper() }
+// AllowHelper lets Record start a second copy of this executable, under a shell, that cleans up if this process exits or is killed.
+// The copy keeps a command's later .NET children from waiting for the recorder, and on Windows stops its trace sessions.
+// Call it first in main: in the copy it does that work and exits. Without it, Record starts no process but the command.
+func AllowHelper() { helper.Allow(helperJobs...) }
 
 const checkpointPeriod = 2 * time.Second
 
-// Record records until the target exits, a limit is reached or ctx ends. It returns
-// the command's exit status if the command ended by itself, and otherwise 0.
+// Record records until the target exits, a limit is reached or ctx ends. It returns the command's exit status, or 0 if the
+// command runs on or was interrupted. It waits for a command whose input is a terminal, or whose trace has run out of room.
 func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	r.Via = r.source()
 	if r.Allocations == "" {
@@ -70,17 +73,25 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	if err := private.CheckWritable(r.Dir); err != nil {
 		return 0, err
 	}
-	source, err := newCapture(r.Via, record.Plan{
+	plan := record.Plan{
 		PID: event.PID(r.PID), Name: r.Name, All: r.All, Command: r.Command, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr,
-		Types: r.Types, Allocations: record.Allocations(r.Allocations), SnapshotAtStop: r.SnapshotAtStop,
-	})
+		User: r.User, Types: r.Types, Allocations: record.Allocations(r.Allocations),
+		SnapshotAtStop: r.SnapshotAtStop, AsksForSnapshots: r.SnapshotAtStop || r.SnapshotEvery > 0,
+	}
+	capture, err := newCapture(r.Via, plan)
 	if err != nil {
 		return 0, err
 	}
 	host, _ := os.Hostname()
 	s := newStore(r.Options, trace.Manifest{Host: host, Settings: r.settings()})
 	s.tally = newTally()
-	outcome, err := r.run(ctx, source, s)
+	s.symbolRoom.Store(symbolRoom(r.Dir, r.MaxSize))
+	timed, cancel := ctx, func() {}
+	if r.Duration > 0 {
+		timed, cancel = context.WithTimeout(ctx, r.Duration)
+	}
+	defer cancel()
+	command, err := r.run(timed, plan, capture, s)
 	if err == nil && s.writer == nil {
 		err = errors.New("nothing was recorded: no target appeared")
 	}
@@ -88,7 +99,14 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	if err == nil && r.Name != "" && !s.tally.sawTarget {
 		err = fmt.Errorf("no process named %q ran during the recording", r.Name)
 	}
-	return outcome.ExitCode, cmp.Or(s.finish(ctx), err)
+	err = cmp.Or(s.finish(ctx), err)
+	if r.Finished != nil {
+		r.Finished()
+	}
+	if command != nil {
+		exitStatus = command.Finish(ctx, timed, s.tell)
+	}
+	return exitStatus, err
 }
 
 const (
@@ -127,6 +145,8 @@ func (r *Recording) Check() error {
 		return fmt.Errorf("unknown allocation mode %q", r.Allocations)
 	case r.NoSnapshots && (r.SnapshotEvery > 0 || r.SnapshotAtStop):
 		return errors.New("--no-snapshots contradicts --snapshot and --snapshot-every")
+	case r.User != "" && len(r.Command) == 0:
+		return errors.New("--user says whom a command runs as, so it needs -- COMMAND")
 	case len(r.Types) > 0 && source == sourceEventPipe:
 		return errors.New("--types narrows kernel handles and descriptors, which EventPipe does not record")
 	}
@@ -146,7 +166,7 @@ func (r *Recording) settings() map[string]string {
 	return settings
 }
 
-func (r *Recording) run(ctx context.Context, source record.Capture, s *store) (record.Outcome, error) {
+func (r *Recording) run(ctx context.Context, plan record.Plan, capture record.Capture, s *store) (*record.Command, error) {
 	tracing, stopTracing := context.WithCancelCause(ctx)
 	defer stopTracing(nil)
 	// The helpers outlast ctx, since the end rundown that follows it must be kept safe too.
@@ -155,39 +175,47 @@ func (r *Recording) run(ctx context.Context, source record.Capture, s *store) (r
 	defer helpers.Wait()
 	defer stopHelpers()
 
-	if r.Duration > 0 {
-		defer time.AfterFunc(r.Duration, func() { stopTracing(context.DeadlineExceeded) }).Stop()
-	}
 	room := diskGuard{dir: r.Dir, limit: r.MaxSize}
 	helpers.Go(func() {
 		stopTracing(s.keepSafe(running, checkpointPeriod, func() {
 			if reason := room.exhausted(); reason != "" && tracing.Err() == nil {
-				s.Warn(reason)
-				stopTracing(context.DeadlineExceeded)
+				s.Miss(reason)
+				stopTracing(record.ErrNoRoom)
 			}
 		}))
 	})
 	helpers.Go(func() { sampleHandleCounts(tracing, s) })
-	helpers.Go(func() { r.serve(running, source, s) })
+	helpers.Go(func() { r.serve(running, capture, s) })
 	if r.Progress != nil {
 		helpers.Go(func() { every(running, progressPeriod, func() { r.Progress(s.status()) }) })
 	}
 	if r.SnapshotEvery > 0 {
-		helpers.Go(func() { every(tracing, r.SnapshotEvery, func() { takeSnapshot(tracing, source, s) }) })
+		helpers.Go(func() { every(tracing, r.SnapshotEvery, func() { takeSnapshots(tracing, capture, s) }) })
 	} else if r.looksUnasked() {
-		helpers.Go(func() { takeUnaskedSnapshots(tracing, source, s) })
+		helpers.Go(func() { record.Unasked{Capture: capture, Warn: s.Warn, Skipped: s.skipped}.Take(tracing) })
 	}
-	outcome, err := source.Run(tracing, s)
+	command, err := record.Run(tracing, plan, capture, s)
 	stopTracing(nil)
-	return outcome, err
+	return command, err
+}
+
+// looksUnasked is true for a launched command, which is a repro. An attached process may be in production.
+func (r *Recording) looksUnasked() bool {
+	return len(r.Command) > 0 && !r.NoSnapshots && r.SnapshotEvery == 0 && !r.SnapshotAtStop
+}
+
+// takeSnapshots does not mind if there is no heap: its turn may come while a command is still building, or as it exits.
+func takeSnapshots(ctx context.Context, capture record.Capture, s *store) {
+	if err := record.SnapshotAll(ctx, capture); err != nil && !errors.Is(err, record.ErrNoHeap) && ctx.Err() == nil {
+		s.Warn("A snapshot failed: " + err.Error())
+	}
 }
 
 // serve answers `leaktrace mark` and `leaktrace snapshot`.
-func (r *Recording) serve(ctx context.Context, source record.Capture, s *store) {
+func (r *Recording) serve(ctx context.Context, capture record.Capture, s *store) {
 	err := control.Serve(ctx, r.Dir, func(request control.Request) error {
 		if request.Snapshot {
-			_, err := source.Snapshot(ctx)
-			return err
+			return record.SnapshotAll(ctx, capture)
 		}
 		mark := &table.Mark{Name: request.Mark}
 		return s.addAt(request.Time, &mark.At, mark)

@@ -10,7 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"leaktrace/correlate"
 	"leaktrace/event"
@@ -28,6 +31,8 @@ type store struct {
 	tally *tally
 	// fromFiles is true if no source ever waits for its next event.
 	fromFiles bool
+	// symbolRoom is the bytes that a target's own files may still take.
+	symbolRoom atomic.Int64
 
 	// mu guards all below, and the correlators.
 	mu       sync.Mutex
@@ -38,6 +43,10 @@ type store struct {
 	// endedRecords counts the records of the streams that have ended.
 	endedRecords int64
 	cut          bool
+	// missed holds the reasons for what the trace lacks. They become rows at the end, since there may be no trace yet.
+	missed []table.Loss
+	// unexamined holds, by pid, why a heap has had no snapshot lately.
+	unexamined map[int32]string
 }
 
 type stream struct {
@@ -52,7 +61,7 @@ func newStore(options Options, m trace.Manifest) *store {
 	if m.Settings["keep"] = "all"; options.KeepSurvivors {
 		m.Settings["keep"] = "survivors"
 	}
-	return &store{options: options, manifest: m}
+	return &store{options: options, manifest: m, unexamined: map[int32]string{}}
 }
 
 // Consume correlates and stores one stream. The first stream's start is the trace's.
@@ -147,6 +156,13 @@ func (s *store) add(row trace.Row) {
 		}
 	case *table.Process:
 		row.CommandLine = withoutSignatures(row.CommandLine)
+	case *table.Sight:
+		if reason := s.unexamined[row.PID]; reason != "" && row.Resource == resource.Handle.Name {
+			objects := *row
+			objects.Resource, objects.Method, objects.Types, objects.Reason = resource.Object.Name, table.NotSeen, "", reason
+			s.writer.Append(&objects)
+			delete(s.unexamined, row.PID)
+		}
 	}
 	s.writer.Append(row)
 	s.tally.see(row)
@@ -173,14 +189,42 @@ func (s *store) Warn(message string) {
 		return
 	}
 	s.manifest.Warnings = append(s.manifest.Warnings, message)
+	s.tell(message)
+}
+
+func (s *store) tell(message string) {
 	if s.options.Warn != nil {
 		s.options.Warn(message)
 	}
 }
 
-// KeepSymbols stores a file of symbols with the trace, once.
-func (s *store) KeepSymbols(name string, content io.Reader) {
-	if err := storeSymbols(s.options.Dir, name, content); err != nil && !errors.Is(err, fs.ErrExist) {
+// Miss marks the trace as incomplete, and keeps the reason.
+func (s *store) Miss(reason string) {
+	const most = 100 // a script may run a privileged program all day
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cut = true
+	if len(s.missed) < most {
+		s.missed = append(s.missed, table.Loss{At: table.At{Nanos: s.manifest.DurationNanos}, Cause: table.Unrecorded, Detail: reason})
+	}
+}
+
+func (s *store) skipped(pid event.PID, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unexamined[int32(pid)] = reason
+}
+
+// KeepSymbols stores a file of symbols with the trace, once, if there is room.
+func (s *store) KeepSymbols(name string, content *io.SectionReader) {
+	err := fmt.Errorf("they take %s, and there is no room for that in the trace", humanize.Bytes(uint64(content.Size())))
+	if left := s.symbolRoom.Add(-content.Size()); left >= 0 {
+		err = storeSymbols(s.options.Dir, name, content)
+	}
+	if err != nil {
+		s.symbolRoom.Add(content.Size())
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		s.Warn(fmt.Sprintf("The symbols of %s could not be kept: %v.", filepath.Base(name), err))
 	}
 }
@@ -249,6 +293,9 @@ func (s *store) keepSafe(ctx context.Context, period time.Duration, after func()
 func (s *store) finish(ctx context.Context) error {
 	if s.writer == nil {
 		return nil
+	}
+	for _, loss := range s.missed {
+		s.writer.Append(&loss)
 	}
 	s.refresh()
 	s.manifest.Complete = !s.cut

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/event"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/windows/evntrace"
@@ -172,7 +174,13 @@ func (s *Session) settleFamily() {
 // Descendants names the running processes that Options.ChildrenOf started, directly or not.
 func (s *Session) Descendants() []string {
 	s.settleFamily()
-	return s.family.Running(uint32(s.options.ChildrenOf))
+	return slices.Compact(slices.Sorted(maps.Values(s.family.Running(uint32(s.options.ChildrenOf)))))
+}
+
+// DescendantPIDs gives the ids of the Descendants.
+func (s *Session) DescendantPIDs() []event.PID {
+	s.settleFamily()
+	return slices.Sorted(maps.Keys(s.family.Running(uint32(s.options.ChildrenOf))))
 }
 
 func (s *Session) picks(pid uint32) bool {

@@ -23,9 +23,10 @@ import (
 
 // The names are fixed, so that a crash leaves at most one of each behind and the next run finds it.
 const (
-	mainName  = "leaktrace"
-	heapName  = "leaktrace-heap"
-	ownerName = `Global\leaktrace-session`
+	mainName = "leaktrace"
+	heapName = "leaktrace-heap"
+	// Only an administrator can make a pipe under this prefix, so no other user can take the name first.
+	ownerName = `\\.\pipe\ProtectedPrefix\Administrators\leaktrace-session`
 )
 
 // windowMiB bounds the records that wait to be put in order.
@@ -69,6 +70,7 @@ type Session struct {
 	rundown live.Rundown
 	dump    live.Dump
 	family  live.Family
+	heaps   live.Heaps
 	missed  map[string]string
 	main    *logger
 
@@ -142,17 +144,17 @@ func describeMachine() event.Info {
 
 var errTaken = errors.New("another leaktrace is recording on this machine, and its session was left alone; stop it or wait for it to end")
 
-// claim makes this process the owner of the session names. The mutex is never
-// locked: it only has to exist for exactly as long as its creator is recording.
+// claim makes this process the owner of the session names. Nobody connects to
+// the pipe: it only has to exist for exactly as long as its creator is recording.
 func (s *Session) claim() (err error) {
-	s.owner, err = windows.CreateMutex(nil, false, windows.StringToUTF16Ptr(ownerName))
+	const mode = windows.PIPE_ACCESS_INBOUND | windows.FILE_FLAG_FIRST_PIPE_INSTANCE
+	s.owner, err = windows.CreateNamedPipe(windows.StringToUTF16Ptr(ownerName), mode, windows.PIPE_REJECT_REMOTE_CLIENTS, 1, 0, 0, 0, nil)
+	denied := errors.Is(err, windows.ERROR_ACCESS_DENIED)
 	switch {
-	case errors.Is(err, windows.ERROR_ALREADY_EXISTS):
-		return errors.Join(errTaken, windows.CloseHandle(s.owner))
-	case errors.Is(err, windows.ERROR_ACCESS_DENIED):
-		return errTaken // by another account, such as a service's
+	case errors.Is(err, windows.ERROR_PIPE_BUSY), denied && windows.GetCurrentProcessToken().IsElevated():
+		return errTaken
 	case err != nil:
-		return os.NewSyscallError("CreateMutex", err)
+		return os.NewSyscallError("CreateNamedPipe", err)
 	}
 	for _, name := range []string{heapName, mainName} {
 		found, err := evntrace.StopNamed(name)
@@ -163,6 +165,22 @@ func (s *Session) claim() (err error) {
 		s.reclaimed = s.reclaimed || found
 	}
 	return nil
+}
+
+// StopAbandoned stops the sessions of a leaktrace that has just been killed. It leaves those of a running one alone.
+func StopAbandoned() {
+	// Windows closes a dying process's handles one by one.
+	for range 20 {
+		s := new(Session)
+		err := s.claim()
+		if err == nil {
+			_ = windows.CloseHandle(s.owner)
+		}
+		if !errors.Is(err, errTaken) {
+			return
+		}
+		time.Sleep(pollInterval)
+	}
 }
 
 // Reclaimed reports whether Start had to stop a session that a crashed leaktrace had left running.
@@ -194,6 +212,7 @@ func (s *Session) observe(r *wire.Record) bool {
 	}
 	s.dump.ObserveCollection(r)
 	s.family.Observe(r)
+	s.heaps.Observe(r)
 	return true
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/event"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
@@ -32,18 +33,35 @@ var heapGUID = evntrace.GUID{Data1: 0xb83f20d9, Data2: 0x6c15, Data3: 0x4a7e, Da
 
 // Snapshot pauses each .NET target in turn for a full collection, and adds a dump of its heap to the stream.
 func (s *Session) Snapshot(ctx context.Context) error {
-	_, err := s.TimedSnapshot(ctx)
+	heaps, err := s.Heaps()
+	if err == nil && len(heaps) == 0 {
+		return source.ErrNoHeap
+	}
+	for pid := range heaps {
+		_, dumpErr := s.SnapshotOf(ctx, pid)
+		err = errors.Join(err, dumpErr)
+	}
 	return err
 }
 
-// TimedSnapshot is Snapshot, and also returns the longest time for which a target was paused.
-func (s *Session) TimedSnapshot(ctx context.Context) (longest time.Duration, err error) {
+// Heaps lists the running .NET targets, with what their events say of each heap's size.
+func (s *Session) Heaps() (map[event.PID]clr.HeapSize, error) {
 	if s.options.everything() {
-		return 0, errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
+		return nil, errors.New("a heap snapshot would pause every .NET process on the machine; record one process, one name or one command")
 	}
 	if reason := s.missed[resource.GCHandle.Name]; reason != "" {
-		return 0, fmt.Errorf("%w: %s", source.ErrNoHeap, reason)
+		return nil, fmt.Errorf("%w: %s", source.ErrNoHeap, reason)
 	}
+	targets, err := s.managedTargets()
+	heaps := map[event.PID]clr.HeapSize{}
+	for _, pid := range targets {
+		heaps[event.PID(pid)] = s.heaps.Size(pid)
+	}
+	return heaps, err
+}
+
+// SnapshotOf is Snapshot for one of the Heaps. It returns the time for which that process was paused.
+func (s *Session) SnapshotOf(ctx context.Context, pid event.PID) (time.Duration, error) {
 	s.dumping.Lock()
 	defer s.dumping.Unlock()
 	if s.stopping.Err() != nil {
@@ -52,21 +70,11 @@ func (s *Session) TimedSnapshot(ctx context.Context) (longest time.Duration, err
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.stopping, func() { cancel(errEnded) })()
-	targets, err := s.managedTargets()
+	dump, err := s.dumpHeap(ctx, uint32(pid))
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("heap snapshot of process %d: %w", pid, err)
 	}
-	if len(targets) == 0 {
-		return 0, source.ErrNoHeap
-	}
-	for _, pid := range targets {
-		dump, dumpErr := s.dumpHeap(ctx, pid)
-		if dumpErr != nil {
-			err = errors.Join(err, fmt.Errorf("heap snapshot of process %d: %w", pid, dumpErr))
-		}
-		longest = max(longest, time.Duration(s.clock.Time(dump.End)-s.clock.Time(dump.Start)))
-	}
-	return longest, err
+	return time.Duration(s.clock.Time(dump.End) - s.clock.Time(dump.Start)), nil
 }
 
 // dumpHeap uses a session of its own, so that the burst cannot crowd out handle

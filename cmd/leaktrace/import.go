@@ -33,12 +33,13 @@ and several .gcdump files of one process, oldest first, make a series.`,
 			options.Progress = line.importing
 			err := agent.Import(cmd.Context(), files, options)
 			line.clear()
+			err = cmp.Or(err, s.handOver())
 			if err != nil && s.report != nil {
 				return fmt.Errorf("%w; what was read is in %s, marked incomplete", err, s.dir)
 			} else if err != nil {
 				return err
 			}
-			return cmp.Or(s.conclude(cmd), s.gate(s.report))
+			return cmp.Or(s.conclude(cmd.OutOrStdout()), s.gate(s.report))
 		},
 	}
 	s.addTo(cmd)

@@ -71,31 +71,42 @@ func run(ctx context.Context, args []string) int {
 	return exit.status
 }
 
-// interruptible ends with the first signal. A second one kills the process, which loses only the last seconds.
+// interruptible ends with the first signal. A second Ctrl-C kills the process, which loses only the last seconds.
 func interruptible() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	// Windows sends SIGTERM when the console closes, and then allows five seconds.
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	// A reader that stops early, such as head, must not kill the process while it has temporary files.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
-		if <-signals != os.Interrupt {
-			cancel(record.ErrHurry)
-			return
+		for received := range signals {
+			fromKeyboard := received == os.Interrupt || received == syscall.SIGQUIT
+			switch first := ctx.Err() == nil; {
+			case first && received == os.Interrupt:
+				cancel(record.ErrInterrupted)
+			case fromKeyboard && record.CommandHasTerminal():
+				// It is for the command, which must not be left behind on the terminal.
+			case first && received == syscall.SIGHUP:
+				cancel(record.ErrHangup)
+			case first:
+				cancel(record.ErrHurry)
+			case errors.Is(context.Cause(ctx), record.ErrInterrupted):
+				exitAtOnce()
+			}
 		}
-		cancel(record.ErrInterrupted)
-		<-signals
-		scratch.RemoveAll()
-		if runtime.GOOS != "windows" {
-			os.Exit(statusInterrupted)
-		}
-		// Windows' trace sessions would outlive the process.
-		record.Abandon()
-		os.Exit(statusFailed)
 	}()
 	return ctx
+}
+
+func exitAtOnce() {
+	if runtime.GOOS != "windows" {
+		scratch.Exit(statusInterrupted)
+	}
+	// Windows' trace sessions would outlive the process.
+	record.Abandon()
+	scratch.Exit(statusFailed)
 }

@@ -33,14 +33,15 @@ On Windows, from an elevated terminal, it records kernel handles and .NET events
 On Linux, as root, it records any program's descriptors and threads, and .NET's events too.
 On macOS, with --all on Linux, or with --via eventpipe, it records .NET programs only.
 
-A launched .NET program gets heap snapshots, ever more rarely, unless you say --no-snapshots. An
+A launched .NET program gets heap snapshots while they are cheap, unless you say --no-snapshots. An
 attached one gets none unless you ask. Each pauses it for a full collection, and runs its finalizers.
 
 --allocations adaptive logs up to about 100 .NET objects of each type a second, with their stacks,
 which name the line that keeps an object. exact logs them all, and makes allocation some 50 times
 slower. Both work only for a launch. sampled logs one per 100 KB and costs next to nothing.
 
-If COMMAND fails, leaktrace still reports, then exits with status 1.`,
+COMMAND keeps the terminal and standard output, so the report goes to standard error. If COMMAND
+fails, leaktrace still reports, then exits with status 1.`,
 		Example: `  leaktrace record -- app.exe --serve
   leaktrace record --name w3wp --duration 10m --types Event,File
   leaktrace record --pid 4312 --keep survivors --max-size 2GB
@@ -53,6 +54,7 @@ If COMMAND fails, leaktrace still reports, then exits with status 1.`,
 	flags.IntVar(&to.PID, "pid", 0, "record the running process `N`")
 	flags.StringVar(&to.Name, "name", "", "record every process named `EXE`, later ones too")
 	flags.BoolVar(&to.All, "all", false, "record every process")
+	flags.StringVar(&to.User, "user", "", "run the command as the user `NAME`; this needs root")
 	flags.DurationVar(&to.Duration, "duration", 0, "stop after this long, such as 90s or 12h")
 	flags.StringVar(&r.maxSize, "max-size", "", "stop before the trace outgrows `SIZE`, such as 500MB")
 	flags.StringSliceVar(&to.Types, "types", nil, "record only these `TYPES` of handle or descriptor, such as File,Socket")
@@ -91,17 +93,28 @@ func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
 	line := newStatusLine(cmd)
 	to := r.recording
 	to.Options = r.options(cmd, time.Now().Format("20060102-150405"), line)
-	to.Progress = line.recording
+	// Standard output and the terminal are a launched command's.
+	report := cmd.OutOrStdout()
+	if len(command) > 0 {
+		report = cmd.ErrOrStderr()
+	}
+	if len(command) == 0 || line.width == 0 {
+		to.Progress = line.recording
+	}
 	to.Created = func() {
 		line.say(fmt.Sprintf("Recording to %s. Run the repro several times, then press Ctrl-C or let the target exit.", r.dir))
 		r.upload.start(cmd, r.dir)
 	}
+	var concluded error
+	to.Finished = func() {
+		line.clear()
+		concluded = errors.Join(r.conclude(report), r.upload.finish(cmd), r.handOver())
+	}
 	status, err := agent.Record(cmd.Context(), to)
-	line.clear()
 	if status != 0 {
 		err = errors.Join(err, fmt.Errorf("%s failed with exit status %d", command[0], status))
 	}
-	if err = errors.Join(err, r.conclude(cmd), r.upload.finish(cmd)); err != nil {
+	if err = errors.Join(err, concluded); err != nil {
 		return err
 	}
 	return r.gate(r.report)

@@ -10,6 +10,7 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/output"
+	"leaktrace/internal/safe/private"
 	"leaktrace/internal/safe/whole"
 	"leaktrace/trace"
 )
@@ -90,5 +91,10 @@ func (r *reportCommand) write(stdout io.Writer, chosen format, result *analyze.R
 		r.text.Colour = wantsColour(stdout)
 		return chosen.write(stdout, result, r.text)
 	}
-	return whole.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
+	isNew := len(private.Absent(r.output)) > 0
+	err := whole.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
+	if err == nil && isNew {
+		return private.HandOver(r.output)
+	}
+	return err
 }

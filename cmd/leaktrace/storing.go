@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/output"
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
 )
 
@@ -22,6 +24,8 @@ type storing struct {
 	dir, keep string
 	// report is set once the trace is finished.
 	report *finding.Report
+	// made is the outermost folder that will be made for the trace, or else the trace's own.
+	made string
 }
 
 func (s *storing) addTo(cmd *cobra.Command) {
@@ -39,6 +43,10 @@ func (s *storing) options(cmd *cobra.Command, stem string, line *statusLine) age
 			s.dir = dir
 		}
 	}
+	s.made = s.dir
+	if absent := private.Absent(s.dir); len(absent) > 0 {
+		s.made = absent[len(absent)-1]
+	}
 	return agent.Options{Dir: s.dir, KeepSurvivors: s.keep == "survivors", Warn: line.warn, Derive: func(r *trace.Reader) error {
 		line.clear()
 		// Ctrl-C is how a recording ends, so it must not cancel the report.
@@ -52,15 +60,22 @@ func (s *storing) options(cmd *cobra.Command, stem string, line *statusLine) age
 }
 
 // conclude prints the short report and the next command to type.
-func (s *storing) conclude(cmd *cobra.Command) error {
+func (s *storing) conclude(out io.Writer) error {
 	if s.report == nil {
 		return nil
 	}
 	s.suppress.apply(s.report)
-	out := cmd.OutOrStdout()
 	if err := output.Text(out, s.report, output.TextOptions{Colour: wantsColour(out)}); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "\nThe trace is in %s. Next:\n  leaktrace report %s --format html -o report.html\n", plain.Text(s.dir), plain.Text(plain.Quote(s.dir)))
 	return nil
+}
+
+// handOver gives a trace that was made under sudo to the user who asked for it.
+func (s *storing) handOver() error {
+	if !trace.Exists(s.dir) {
+		return nil
+	}
+	return private.HandOver(s.made)
 }

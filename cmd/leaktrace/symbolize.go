@@ -53,7 +53,7 @@ func runSymbolize(cmd *cobra.Command, s *storing, path string) error {
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "%s\n\n", coverage(result.Stacks.Locations))
 	s.dir, s.report = opened.Dir(), result.Report
-	if err := s.conclude(cmd); err != nil {
+	if err := s.conclude(cmd.OutOrStdout()); err != nil {
 		return err
 	}
 	return s.gate(s.report)

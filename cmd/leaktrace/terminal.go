@@ -65,7 +65,10 @@ func (s *statusLine) show(text string) {
 }
 
 func (s *statusLine) clear() {
-	if s.width > 0 {
+	s.mu.Lock()
+	drawn := s.drawn > 0
+	s.mu.Unlock()
+	if drawn {
 		s.show("")
 	}
 }

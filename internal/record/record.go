@@ -1,14 +1,16 @@
-// Package record is the contract between the agent and a way of recording live: ETW or EventPipe.
+// Package record launches or finds the processes to record, and decides when a recording ends. Each Capture beneath it supplies the events.
 package record
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
 	"leaktrace/correlate"
 	"leaktrace/event"
 	"leaktrace/internal/source"
+	"leaktrace/internal/source/dotnet/clr"
 )
 
 // Allocations is how much the .NET runtime reports of what the target allocates.
@@ -38,11 +40,15 @@ type Plan struct {
 	// Stdin, Stdout and Stderr are the command's.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// User, if set, is the account that the command runs as.
+	User string
 	// Types narrows kernel handle events to these object types.
 	Types       []string
 	Allocations Allocations
 	// SnapshotAtStop asks for a heap snapshot just before the recording stops.
 	SnapshotAtStop bool
+	// AsksForSnapshots is true if the user wants snapshots whatever they cost.
+	AsksForSnapshots bool
 }
 
 // Host is the agent's side of a recording. Its methods may be called from any goroutine.
@@ -51,27 +57,40 @@ type Host interface {
 	Consume(ctx context.Context, source event.Source, scope correlate.Scope) error
 	// Warn tells the user something that limits the recording, and stores it with the trace.
 	Warn(message string)
+	// Miss marks the trace as incomplete, with a sentence that says what it lacks and why.
+	Miss(reason string)
 }
 
 // SymbolKeeper is a Host that can store files with the trace.
 type SymbolKeeper interface {
 	// KeepSymbols stores a file that a later analysis could not find by its recorded path, as with one in a container.
-	KeepSymbols(name string, content io.Reader)
+	KeepSymbols(name string, content *io.SectionReader)
 }
 
-// Capture records one Plan.
+// Capture is one way of getting events: ETW, perf events or EventPipe. Run calls its methods.
 type Capture interface {
-	// Run starts tracing and any command, and feeds host until the target exits or ctx
-	// ends. Either way it takes the end rundown and drains its streams before it returns.
-	// If the cause of ctx's end is ErrHurry, it skips whatever would take seconds.
-	Run(ctx context.Context, host Host) (Outcome, error)
-	// Snapshot takes a heap snapshot of every .NET target while Run is running. It returns the longest time
-	// for which one was paused, which on a busy machine is far less than the time that the call takes.
-	Snapshot(ctx context.Context) (pause time.Duration, err error)
+	// Start returns once events would be recorded. It feeds host until ctx ends, and calls end if it cannot go on.
+	Start(ctx context.Context, host Host, end context.CancelCauseFunc) error
+	// Launch starts command.Cmd so that it is recorded from its first instruction.
+	Launch(command *Command) error
+	// Survivors lists the running processes that the command has started, and records any that were not yet.
+	Survivors() []event.PID
+	// Stop follows the end of Start's context. It takes the end rundown and drains the streams.
+	// If that context's cause is ErrHurry, it skips whatever would take seconds.
+	Stop() error
+
+	// Heaps lists the targets that run .NET. It and Snapshot may be called at any time.
+	Heaps() (map[event.PID]clr.HeapSize, error)
+	// Snapshot returns how long the target was paused, which on a busy machine is far less than the call takes.
+	Snapshot(ctx context.Context, pid event.PID) (pause time.Duration, err error)
 }
 
-// Outcome is how a recording ended.
-type Outcome struct {
-	// ExitCode is the command's, if it ended by itself during the recording.
-	ExitCode int
+// Attacher is a Capture that has to be given each running process. ETW picks them by itself.
+type Attacher interface {
+	// Attach returns ErrNotDotnet if it can record only .NET, and an fs.ErrPermission if this user may not trace the process.
+	Attach(pid event.PID) error
 }
+
+// ErrNotDotnet completes a sentence about a process that has no diagnostics server.
+var ErrNotDotnet = errors.New("not a .NET program, or its diagnostics are switched off (DOTNET_EnableDiagnostics=0). " +
+	"This kind of recording sees only .NET 5 and later; to record any program's handles, leave out --via on Linux, or run leaktrace as administrator on Windows")

@@ -1,18 +1,40 @@
 package record
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 )
 
 // Causes for the end of the context given to Run, besides the passing of a duration.
 var (
-	// ErrInterrupted is Ctrl-C. A launched command gets it too, once tracing has stopped.
+	// ErrInterrupted is Ctrl-C.
 	ErrInterrupted = errors.New("interrupted")
 	// ErrHurry means that the system is about to end this process, as when its console closes.
 	ErrHurry = errors.New("terminating")
+	// ErrHangup is the ErrHurry of a terminal that has closed.
+	ErrHangup = fmt.Errorf("%w: the terminal has closed", ErrHurry)
+	// ErrNoRoom means that the trace may grow no further. A launched command still runs to its end.
+	ErrNoRoom = errors.New("no room for more of the trace")
 )
+
+// Pause waits, and reports whether ctx lasted.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// Interrupted is true if Ctrl-C has ended ctx. It waits a moment, since a process on the same terminal may die of it first.
+func Interrupted(ctx context.Context) bool {
+	const signalDelay = 200 * time.Millisecond
+	return !Pause(ctx, signalDelay) && errors.Is(context.Cause(ctx), ErrInterrupted)
+}
 
 var abandoning atomic.Pointer[func()]
 

@@ -56,6 +56,9 @@ type Loss struct {
 	Stream  int32  `parquet:"stream_no,optional" added:"true"`
 }
 
+// Unrecorded is the cause of a loss where part of the run, or one of its processes, was not recorded at all.
+const Unrecorded = "unrecorded"
+
 // Values of process_sights.method.
 const (
 	// SeenByEvents: each open and close is reported.

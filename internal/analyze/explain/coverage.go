@@ -40,8 +40,9 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 		check(resource.Handle, strings.ReplaceAll(handles.Types, ",", ", ")+" handles", true, "", "")
 		check(resource.Handle, "other handles", false, "--types left them out", "")
 	case handles.Method == table.SeenByListing:
-		check(resource.Handle, "descriptors as /proc lists them", true, "", "")
+		check(resource.Handle, "descriptors as /proc lists them", !listedBriefly(p), "it ended too soon", "")
 		check(resource.Handle, "their call sites", false, "system calls were not recorded", "")
+		check(resource.Handle, "short-lived children", false, "system calls were not recorded", "")
 	case handles.Method != table.SeenByFinalizers:
 		check(resource.Handle, resource.Handle.Plural, p.Sees(resource.Handle), unrecorded, "")
 	default:
@@ -53,6 +54,8 @@ func (f *Facts) coverage(p *load.Process) finding.Coverage {
 		switch {
 		case kind == resource.Handle || kind.Managed && !p.Managed:
 		case kind.Quota > 0 && p.Sights[kind.Name].Method == "": // only Windows has them
+		case kind == resource.Object && p.Sights[kind.Name].Reason != "" && p.Sees(resource.GCHandle):
+			check(kind, kind.Plural, false, p.Sights[kind.Name].Reason, f.snapshotFlag(p))
 		case p.Sights[kind.Name].Reason != "":
 			check(kind, kind.Plural, false, p.Sights[kind.Name].Reason, "")
 		case kind == resource.Object:

@@ -13,24 +13,33 @@ import (
 	"leaktrace/internal/table"
 )
 
-const howToRecord = "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
-	"or with `PerfView /kernelEvents=default+Handle /ClrEvents=default+GCHandle collect`."
+// howToRecord names Windows' own tools only for a trace that came from them.
+func (f *Facts) howToRecord() string {
+	if f.Manifest().Source != "etl" {
+		return "Record one with `leaktrace record`."
+	}
+	return "Record one with `leaktrace record`, with `wpr -start Handle -filemode`, " +
+		"or with `PerfView /kernelEvents=default+Handle /ClrEvents=default+GCHandle collect`."
+}
 
 // tolerableLoss: with more than one event in this many lost, finding nothing proves nothing.
 const tolerableLoss = 10
 
 // notes says what limits the whole report, and whether finding nothing would mean anything.
 func (f *Facts) notes() (notes []string, judgeable bool) {
-	if blind := f.blindness(); blind != "" {
+	// A gap is the cause of any blindness.
+	notes = f.gaps()
+	if blind := f.blindness(); blind != "" && len(notes) == 0 {
 		notes = append(notes, blind)
 	}
 	for _, p := range f.Processes {
-		if silentTracing(p) {
+		if silentTracing(p) && atLimit(p) == "" {
 			notes = append(notes, fmt.Sprintf("Tracing is not working: the handle count of %s moved, but no handle event arrived. Run `leaktrace doctor`.", p))
 		}
 	}
 	m := f.Manifest()
-	judgeable = len(notes) == 0 && f.Lost(0)*tolerableLoss < m.Records
+	judgeable = len(notes) == 0 && m.Complete && f.Lost(0)*tolerableLoss < m.Records
+	notes = append(notes, f.incompleteness()...)
 	if m.LostEvents+m.LostBuffers > 0 {
 		lost := plural(m.LostEvents, "event")
 		if m.LostBuffers > 0 {
@@ -38,7 +47,7 @@ func (f *Facts) notes() (notes []string, judgeable bool) {
 		}
 		notes = append(notes, fmt.Sprintf("Lost %s, against %s kept. Loss can hide a leak as well as fake one.", lost, count(m.Records)))
 	}
-	notes = slices.Concat(notes, f.incompleteness(), m.Warnings, f.unaskedSnapshots())
+	notes = slices.Concat(notes, m.Warnings, f.unaskedSnapshots())
 	for _, p := range f.Processes {
 		notes = append(notes, bystanderNotes(p)...)
 		if h := f.heaps[p.Process]; h != nil && len(h.Whole()) < len(h.Snapshots) {
@@ -72,7 +81,7 @@ func sawHandles(p *load.Process) bool {
 
 // wouldShow is true of a source whose silence about a process means something.
 func wouldShow(p *load.Process) bool {
-	return p.ManagedOnly() && p.Sees(resource.GCHandle) || p.Sights[resource.Handle.Name].Method == table.SeenByListing
+	return p.ManagedOnly() && p.Sees(resource.GCHandle) || isListed(p)
 }
 
 // blindness explains a trace that holds none of the events that could show a leak.
@@ -93,7 +102,7 @@ func (f *Facts) blindness() string {
 	case f.Manifest().Settings["name"] != "" && !some(func(p *load.Process) bool { return len(p.Sights) > 0 }):
 		return fmt.Sprintf("No process named %q ran during the recording. Give --name the name of an executable or of a .NET entry assembly.", f.Manifest().Settings["name"])
 	case !f.Manifest().Complete:
-		return none + " in the part that was stored. " + howToRecord
+		return none + " in the part that was stored. " + f.howToRecord()
 	case some(func(p *load.Process) bool { return len(p.TypeCounts) > 0 }):
 		return none + " of its target: it did not run, or opened nothing. Run the repro while recording."
 	case some((*load.Process).ManagedOnly):
@@ -101,7 +110,7 @@ func (f *Facts) blindness() string {
 	case f.Manifest().HandleTracing:
 		return none + ", although they were switched on. `leaktrace doctor` checks that they arrive."
 	}
-	return none + ": it was recorded without them. " + howToRecord
+	return none + ": it was recorded without them. " + f.howToRecord()
 }
 
 func (f *Facts) actedInWindow(p *load.Process) bool {
@@ -138,12 +147,13 @@ func (f *Facts) incompleteness() []string {
 	switch {
 	case f.Recording():
 		notes = append(notes, "The recording is still running: this is its state a few seconds ago.")
+	case slices.ContainsFunc(f.Losses, func(l table.Loss) bool { return l.Cause == table.Unrecorded }): // gaps says why
 	case !f.Manifest().Complete:
 		notes = append(notes, "The trace is incomplete: it was cut short or damaged, and the report covers what could be read.")
 	}
 	for _, l := range f.Losses {
 		fresh := l.Detail != "" && !slices.Contains(notes, l.Detail)
-		if fresh && l.Cause != "dropped" && len(notes) <= mostDetails {
+		if fresh && l.Cause != "dropped" && l.Cause != table.Unrecorded && len(notes) <= mostDetails {
 			notes = append(notes, l.Detail)
 		}
 	}

@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"os"
 	"strconv"
-	"strings"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"leaktrace/event"
-	"leaktrace/internal/record/pipecapture"
-	"leaktrace/internal/source"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/source/linux"
 )
 
@@ -73,8 +71,7 @@ func field(line []byte, index int) int64 {
 }
 
 func programName(p *Process) string {
-	// A server that rewrites its arguments begins them as in "nginx: worker process".
-	return cmp.Or(strings.TrimSuffix(source.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), ":"), p.image)
+	return cmp.Or(proc.Name(event.PID(p.PID)), p.image)
 }
 
 // DescriptorLimit is the most that a process may have open, or 0 if that is not known.

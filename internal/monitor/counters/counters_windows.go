@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"leaktrace/event"
-	"leaktrace/internal/record/pipecapture"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/windows/evntrace"
 )
@@ -64,7 +64,7 @@ func programName(p *Process) string {
 	if source.Stem(p.image) != "dotnet" {
 		return p.image
 	}
-	return cmp.Or(source.ProgramName(pipecapture.CommandLineOf(event.PID(p.PID))), p.image)
+	return cmp.Or(proc.Name(event.PID(p.PID)), p.image)
 }
 
 // DescriptorLimit is 0, since Windows has no descriptors.

@@ -40,8 +40,8 @@ const (
 )
 
 func inboxes() (string, error) {
-	cache, err := os.UserCacheDir()
-	return filepath.Join(cache, "leaktrace", "recordings"), err
+	cache, err := private.CacheDir()
+	return filepath.Join(cache, "recordings"), err
 }
 
 // Serve passes each request for the recording into traceDir to handle, on a goroutine of its own, until ctx ends.

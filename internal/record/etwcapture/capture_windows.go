@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -11,12 +12,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/Microsoft/go-winio"
 	"golang.org/x/sys/windows"
 
 	"leaktrace/correlate"
 	"leaktrace/etw"
 	"leaktrace/event"
 	"leaktrace/internal/record"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
@@ -29,8 +32,15 @@ var ErrNotElevated = errors.New(`tracing kernel handles needs administrator righ
 const hurriedStop = 1500 * time.Millisecond
 
 type recording struct {
-	plan    record.Plan
+	plan record.Plan
+	host record.Host
+	// ctx lasts as long as the recording.
+	ctx     context.Context
 	session atomic.Pointer[etw.Session]
+	// target keeps the id of a --pid process from being reused.
+	target   windows.Handle
+	guard    *helper.Helper
+	consumed chan error
 }
 
 // New returns a Capture that starts nothing until it is run.
@@ -38,7 +48,7 @@ func New(plan record.Plan) (record.Capture, error) {
 	if strings.ContainsAny(plan.Name, `\/:;`) {
 		return nil, fmt.Errorf("%q is not a process name; give one executable's name without its folder, such as orders.exe", plan.Name)
 	}
-	return &recording{plan: plan}, nil
+	return &recording{plan: plan, consumed: make(chan error, 1)}, nil
 }
 
 func (r *recording) scope() correlate.Scope {
@@ -49,55 +59,79 @@ func (r *recording) scope() correlate.Scope {
 	return scope
 }
 
-func (r *recording) Run(ctx context.Context, host record.Host) (record.Outcome, error) {
-	t, err := findTarget(r.plan)
-	if err != nil {
-		return record.Outcome{}, err
+// StopSessions stops the sessions of an agent that was killed. They would go on walking stacks for the whole machine.
+var StopSessions = helper.Job{Name: "stop-sessions", Do: func(_ string, agent io.Reader) {
+	if farewell, _ := io.ReadAll(agent); len(farewell) == 0 {
+		etw.StopAbandoned()
 	}
-	defer t.release()
+}}
+
+func (r *recording) Start(ctx context.Context, host record.Host, end context.CancelCauseFunc) (err error) {
+	r.ctx, r.host = ctx, host
+	if err := r.openTarget(); err != nil {
+		return err
+	}
+	// It starts first, so that it is not taken for a child to record.
+	if r.guard, err = helper.Start(StopSessions, ""); err != nil {
+		return fmt.Errorf("starting the process that stops the session if leaktrace is killed: %w", err)
+	}
 	scope := r.scope()
 	session, err := r.start(scope, host)
 	if err != nil {
-		return record.Outcome{}, err
+		r.release()
+		return err
 	}
 	r.session.Store(session)
 	record.OnAbandon(session.Abandon)
-	defer record.OnAbandon(nil)
 	stream := &liveSource{Source: session, missed: session.Missed(), allocations: r.plan.Allocations != record.Off, reading: make(chan struct{})}
-	var consumeErr error
-	consumed := make(chan struct{})
 	go func() {
-		defer close(consumed)
-		consumeErr = host.Consume(context.WithoutCancel(ctx), stream, scope)
+		err := host.Consume(context.WithoutCancel(ctx), stream, scope)
+		r.consumed <- err
+		end(err)
 	}()
-
-	// The command starts only once there is a trace to record it in.
 	select {
 	case <-stream.reading:
-		err = t.start()
-	case <-consumed:
-		err = consumeErr
+		return nil
+	case err := <-r.consumed:
+		defer r.release()
+		return errors.Join(err, session.Stop(context.Background()))
 	}
-	if err != nil {
-		err = errors.Join(err, session.Stop(context.Background()))
-		<-consumed
-		return record.Outcome{}, err
+}
+
+func (r *recording) openTarget() (err error) {
+	if r.plan.PID == 0 {
+		return nil
 	}
-	var outcome record.Outcome
-	exited := false
-	select {
-	case outcome.ExitCode = <-t.exit:
-		exited = true
-		t.outlast(ctx, session, consumed, host)
-	case <-ctx.Done():
-	case <-consumed:
+	// An administrator needs this to open another account's service.
+	_ = winio.EnableProcessPrivileges([]string{"SeDebugPrivilege"})
+	r.target, err = windows.OpenProcess(windows.SYNCHRONIZE|windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(r.plan.PID))
+	switch {
+	case errors.Is(err, windows.ERROR_ACCESS_DENIED) && !windows.GetCurrentProcessToken().IsElevated():
+		return ErrNotElevated
+	case err != nil:
+		return fmt.Errorf("cannot watch process %d (%w); record it with --name", r.plan.PID, err)
 	}
-	err = r.stop(ctx, host, exited)
-	<-consumed
-	if !exited {
-		t.leave(context.Cause(ctx), host)
+	return nil
+}
+
+func (r *recording) release() {
+	record.OnAbandon(nil)
+	fmt.Fprintln(r.guard.Input, "stopped")
+	r.guard.Input.Close()
+	go r.guard.Wait()
+	if r.target != 0 {
+		_ = windows.CloseHandle(r.target)
 	}
-	return outcome, errors.Join(consumeErr, err)
+}
+
+func (r *recording) Launch(command *record.Command) error { return command.Cmd.Start() }
+
+func (r *recording) Survivors() []event.PID { return r.session.Load().DescendantPIDs() }
+
+func (r *recording) Stop() error {
+	defer r.release()
+	err := r.stop(r.ctx, r.host)
+	return errors.Join(<-r.consumed, err)
 }
 
 func (r *recording) start(scope correlate.Scope, host record.Host) (*etw.Session, error) {
@@ -120,9 +154,10 @@ func (r *recording) start(scope correlate.Scope, host record.Host) (*etw.Session
 	return session, nil
 }
 
-func (r *recording) stop(ctx context.Context, host record.Host, exited bool) error {
+func (r *recording) stop(ctx context.Context, host record.Host) error {
 	session := r.session.Load()
 	hurry := errors.Is(context.Cause(ctx), record.ErrHurry)
+	exited := errors.Is(context.Cause(ctx), record.ErrExited)
 	ctx = context.WithoutCancel(ctx)
 	if hurry {
 		ctx, cancel := context.WithTimeout(ctx, hurriedStop)
@@ -144,12 +179,16 @@ func (r *recording) stop(ctx context.Context, host record.Host, exited bool) err
 	return session.Stop(ctx)
 }
 
-func (r *recording) Snapshot(ctx context.Context) (time.Duration, error) {
+func (r *recording) Heaps() (map[event.PID]clr.HeapSize, error) {
 	session := r.session.Load()
 	if session == nil {
-		return 0, fmt.Errorf("the recording has not begun yet: %w", record.ErrNoHeap)
+		return nil, fmt.Errorf("the recording has not begun yet: %w", record.ErrNoHeap)
 	}
-	return session.TimedSnapshot(ctx)
+	return session.Heaps()
+}
+
+func (r *recording) Snapshot(ctx context.Context, pid event.PID) (time.Duration, error) {
+	return r.session.Load().SnapshotOf(ctx, pid)
 }
 
 // liveSource is the session as the host reads it.

@@ -6,170 +6,149 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os/exec"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
 	"leaktrace/correlate"
 	"leaktrace/event"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/source"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/linux"
 )
 
-const pollInterval = 100 * time.Millisecond
-
 type recording struct {
-	plan    record.Plan
-	host    record.Host
-	kernel  *linux.Source
-	runtime record.Capture
-	// programs counts the processes that were worth recording.
-	programs atomic.Int64
+	plan     record.Plan
+	host     record.Host
+	kernel   *linux.Source
+	runtimes *pipecapture.Recorder
+	helpers  sync.WaitGroup
+	consumed chan error
 }
 
 // New checks the plan and starts nothing.
-func New(plan record.Plan) (_ record.Capture, err error) {
-	r := &recording{plan: plan}
-	r.runtime, err = pipecapture.Beside(plan, pipecapture.Companion{
-		Launch: func(cmd *exec.Cmd) error { return r.kernel.Launch(cmd) }, Follows: func(pid event.PID) bool { return r.kernel.Follows(pid) },
-	})
-	return r, err
+func New(plan record.Plan) (record.Capture, error) {
+	runtimes, err := pipecapture.New(plan)
+	return &recording{plan: plan, runtimes: runtimes, consumed: make(chan error, 1)}, err
 }
 
-func (r *recording) Snapshot(ctx context.Context) (time.Duration, error) {
-	return r.runtime.Snapshot(ctx)
-}
-
-func (r *recording) Run(ctx context.Context, host record.Host) (outcome record.Outcome, err error) {
-	if err := r.checkTarget(); err != nil {
-		return outcome, err
+func (r *recording) Start(ctx context.Context, host record.Host, end context.CancelCauseFunc) error {
+	// This fails before a trace is begun.
+	if pid := r.plan.PID; pid != 0 {
+		if err := record.Refusal(pid, linux.MayInspect(pid)); err != nil {
+			return err
+		}
 	}
 	r.host = host
-	r.kernel = linux.Open(linux.Options{Identify: r.identify, Keep: r.keep})
-	defer r.kernel.Close()
+	r.kernel = linux.Open(linux.Options{Identify: r.identify, Keep: r.keep, Escaped: r.escaped})
 	if r.kernel.Refusal != nil {
 		host.Warn("Descriptors get no call sites, since system calls cannot be recorded: " + Explain(r.kernel.Refusal))
 	}
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	stream, consumed := &started{Source: r.kernel, reading: make(chan struct{})}, make(chan error, 1)
+	stream := &started{Source: r.kernel, reading: make(chan struct{})}
 	go func() {
-		consumed <- host.Consume(context.WithoutCancel(ctx), stream, correlate.Scope{Types: r.plan.Types})
+		r.consumed <- host.Consume(context.WithoutCancel(ctx), stream, correlate.Scope{Types: r.plan.Types})
 	}()
-	// The command starts only once there is a trace to record it in.
 	select {
 	case <-stream.reading:
-	case err := <-consumed:
-		return outcome, err
+	case err := <-r.consumed:
+		r.kernel.Close()
+		return err
 	}
-	var helpers sync.WaitGroup
-	var attachErr error
-	if len(r.plan.Command) == 0 {
-		helpers.Go(func() {
-			attachErr = r.attach(ctx)
-			end(nil)
-		})
+	r.runtimes.Follows = r.kernel.Follows
+	if err := r.runtimes.Start(ctx, merger{r}, end); err != nil {
+		return errors.Join(err, r.stopKernel())
 	}
-	// A launched command is sent Ctrl-C once this has returned, and what it does then is no part of the repro.
-	helpers.Go(func() {
+	// What a program does once it has had Ctrl-C is no part of the repro.
+	r.helpers.Go(func() {
 		<-ctx.Done()
 		r.kernel.Freeze()
 	})
-	outcome, err = r.runtime.Run(ctx, merger{r})
-	end(nil)
-	helpers.Wait()
-	r.kernel.Stop()
-	if err = errors.Join(err, attachErr, <-consumed); err == nil && r.plan.Name == "" && r.programs.Load() == 0 {
-		err = errors.New("there was nothing to record: only the .NET SDK ran, and it started no program")
-	}
-	return outcome, err
-}
-
-// checkTarget fails before a trace is begun.
-func (r *recording) checkTarget() error {
-	if len(r.plan.Command) > 0 {
-		if _, err := exec.LookPath(r.plan.Command[0]); err != nil {
-			return fmt.Errorf("cannot start the command: %w", err)
-		}
-	} else if pid := r.plan.PID; pid != 0 {
-		if !diagipc.Alive(pid) {
-			return fmt.Errorf("no process has the id %d", pid)
-		}
-		return refusal(pid, linux.MayInspect(pid))
+	if len(r.plan.Command) == 0 {
+		r.helpers.Go(func() { r.attachToRuntimes(ctx) })
 	}
 	return nil
 }
 
-func refusal(pid event.PID, err error) error {
-	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("cannot trace process %d: %w; run leaktrace as the process's user, or as root", pid, fs.ErrPermission)
-	} else if err != nil {
-		return fmt.Errorf("cannot trace process %d: %w", pid, err)
-	}
-	return nil
+func (r *recording) Launch(command *record.Command) error {
+	return r.runtimes.LaunchWith(command, r.kernel.Launch)
 }
 
-// attach returns when the target has exited, or for a name when ctx ends.
-func (r *recording) attach(ctx context.Context) error {
-	if pid := r.plan.PID; pid != 0 {
-		err := refusal(pid, r.kernel.Attach(pid))
-		for err == nil && diagipc.Alive(pid) && wait(ctx, pollInterval) {
-		}
-		return err
-	}
-	refused := map[event.PID]bool{}
-	for first := true; first || wait(ctx, 2*pollInterval); first = false {
-		pids, err := process.Pids()
-		if err != nil {
-			return fmt.Errorf("listing processes: %w", err)
-		}
-		for _, id := range pids {
-			if pid := event.PID(id); !refused[pid] && pipecapture.HasName(pid, r.plan.Name) {
-				if err := refusal(pid, r.kernel.Attach(pid)); err != nil {
-					refused[pid] = true
-					r.host.Warn(err.Error())
-				}
-			}
-		}
-		if first && r.programs.Load() == 0 {
-			r.host.Warn(fmt.Sprintf("no process named %q is running yet; waiting for one to start", r.plan.Name))
+func (r *recording) Attach(pid event.PID) error { return r.kernel.Attach(pid) }
+
+// attachToRuntimes adds the .NET events of each recorded process, once it has a runtime.
+func (r *recording) attachToRuntimes(ctx context.Context) {
+	settled := map[event.PID]bool{}
+	for record.Pause(ctx, record.PollInterval/2) {
+		earlier := settled
+		settled = map[event.PID]bool{}
+		for _, pid := range r.kernel.Processes() {
+			settled[pid] = earlier[pid] || r.attachToRuntime(ctx, pid)
 		}
 	}
-	return nil
 }
 
-func wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
+func (r *recording) attachToRuntime(ctx context.Context, pid event.PID) (settled bool) {
+	err := r.runtimes.Attach(pid)
+	if errors.Is(err, record.ErrNotDotnet) || errors.Is(err, diagipc.ErrHidden) {
 		return false
-	case <-time.After(d):
-		return true
 	}
+	if err != nil && ctx.Err() == nil && proc.Alive(pid) {
+		r.host.Miss(fmt.Sprintf("A .NET program has no managed frames, and its GC handles, timers and heap were not checked: %v.", record.Refusal(pid, err)))
+	}
+	return true
+}
+
+func (r *recording) Survivors() []event.PID {
+	// Listings alone miss a child whose parent exits at once.
+	for _, pid := range r.runtimes.Survivors() {
+		if r.kernel.Refusal != nil {
+			_ = r.kernel.Attach(pid) // one that may not be inspected is not among the heirs
+		}
+	}
+	return slices.Sorted(slices.Values(r.kernel.Processes()))
+}
+
+func (r *recording) Stop() error {
+	r.helpers.Wait()
+	return errors.Join(r.runtimes.Stop(), r.stopKernel())
+}
+
+func (r *recording) stopKernel() error {
+	defer r.kernel.Close()
+	r.kernel.Stop()
+	return <-r.consumed
+}
+
+func (r *recording) Heaps() (map[event.PID]clr.HeapSize, error) { return r.runtimes.Heaps() }
+
+func (r *recording) Snapshot(ctx context.Context, pid event.PID) (time.Duration, error) {
+	return r.runtimes.Snapshot(ctx, pid)
 }
 
 // identify leaves out the SDK under `dotnet run`. A process that has gone is known only by the kernel's name for it.
 func (r *recording) identify(pid event.PID, comm string) (name, commandLine string, wanted bool) {
-	commandLine = pipecapture.CommandLineOf(pid)
+	commandLine = proc.CommandLine(pid)
 	// It may have run yet another program since, and a new one's arguments appear a moment after its name.
 	if now, _ := (&process.Process{Pid: int32(pid)}).Name(); comm != "" && !strings.HasPrefix(now, comm) {
 		commandLine = ""
 	}
-	if wanted = len(r.plan.Command) == 0 || !pipecapture.IsSDK(commandLine); wanted {
-		r.programs.Add(1)
-	}
+	wanted = len(r.plan.Command) == 0 || !proc.IsSDK(commandLine)
 	// A server that rewrites its arguments begins them as in "nginx: worker process".
 	return cmp.Or(strings.TrimSuffix(source.ProgramName(commandLine), ":"), comm), commandLine, wanted
 }
 
-func (r *recording) keep(name string, content io.Reader) {
+func (r *recording) escaped(pid event.PID, cause error) {
+	r.host.Miss(fmt.Sprintf("Process %d was not checked: it ran a setuid, setgid or otherwise privileged program, at which the kernel stops tracing, and %v.", pid, cause))
+}
+
+func (r *recording) keep(name string, content *io.SectionReader) {
 	if keeper, can := r.host.(record.SymbolKeeper); can {
 		keeper.KeepSymbols(name, content)
 	}

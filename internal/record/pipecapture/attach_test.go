@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"leaktrace/event"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
-	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/testkit/dotnettest"
 )
 
@@ -51,13 +51,13 @@ func TestEachAttachGetsSnapshotsWithTypeNames(t *testing.T) {
 			r := start(t, record.Plan{PID: pid, SnapshotAtStop: atStop})
 			s := r.untilFirst("names", func(s *stream) bool { return s.precompiled > 0 })
 			if !atStop {
-				if paused, err := r.Snapshot(t.Context()); err != nil || paused <= 0 {
+				if paused, err := r.Snapshot(t.Context(), pid); err != nil || paused <= 0 {
 					t.Fatalf("paused for %v: %v", paused, err)
 				}
 			}
 			r.stop(context.DeadlineExceeded)
 			r.finish(1)
-			if pages := s.inSnapshots("EventHandlers.Page"); pages == 0 || s.rundowns != 1 || s.exit != nil || len(s.losses)+len(r.warnings) > 0 || !diagipc.Alive(pid) {
+			if pages := s.inSnapshots("EventHandlers.Page"); pages == 0 || s.rundowns != 1 || s.exit != nil || len(s.losses)+len(r.warnings) > 0 || !proc.Alive(pid) {
 				t.Errorf("at stop %v: %d pages, %d rundowns, exit %v, losses %v, warnings %q", atStop, pages, s.rundowns, s.exit, s.losses, r.warnings)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
@@ -13,8 +14,9 @@ import (
 
 // briefSession traces one provider for a moment, beside the main session. The caller holds otherSession.
 func (t *target) briefSession(lasting time.Duration, rundown bool, provider diagipc.Provider, sink event.Sink) error {
-	const bufferMiB = 256
-	session, err := t.runtime.Trace(t.open, diagipc.Tracing{BufferMiB: bufferMiB, Rundown: rundown, Providers: []diagipc.Provider{provider}})
+	const mostMiB = 256
+	tracing := diagipc.Tracing{BufferMiB: min(mostMiB, bufferMiB(t.runtime.PID, false)), Rundown: rundown, Providers: []diagipc.Provider{provider}}
+	session, err := t.runtime.Trace(t.open, tracing)
 	if err != nil {
 		return err
 	}
@@ -22,7 +24,7 @@ func (t *target) briefSession(lasting time.Duration, rundown bool, provider diag
 	defer context.AfterFunc(t.open, func() { session.Close() })()
 	stopped := make(chan error, 1)
 	go func() {
-		pause(t.open, lasting)
+		record.Pause(t.open, lasting)
 		err := session.Stop(t.open)
 		if err != nil {
 			session.Close()

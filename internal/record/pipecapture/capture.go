@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os/exec"
 	"slices"
 	"sync"
 	"time"
@@ -14,16 +13,22 @@ import (
 	"leaktrace/correlate"
 	"leaktrace/event"
 	"leaktrace/internal/record"
+	"leaktrace/internal/source/dotnet/clr"
+	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
 
-type recorder struct {
+// Recorder is a record.Capture and a record.Attacher.
+type Recorder struct {
+	// Follows is set if another source records the processes for which it is true. .NET is then only an extra.
+	Follows func(event.PID) bool
+
 	plan record.Plan
 	host record.Host
-	// beside is set if another source records the same processes, and so .NET is only an extra.
-	beside *Companion
-	// end stops the recording from within.
+	// ctx lasts as long as the recording, and end stops that from within.
+	ctx     context.Context
 	end     context.CancelCauseFunc
+	launch  *launch
 	streams sync.WaitGroup
 
 	mu       sync.Mutex
@@ -34,72 +39,98 @@ type recorder struct {
 }
 
 // New checks the plan and starts nothing.
-func New(plan record.Plan) (record.Capture, error) {
+func New(plan record.Plan) (*Recorder, error) {
 	if plan.Allocations.AtLaunchOnly() && len(plan.Command) == 0 {
 		return nil, fmt.Errorf("%s allocations must be switched on before the runtime starts: launch the program with `leaktrace record -- COMMAND`, or use --allocations sampled", plan.Allocations)
 	}
-	return &recorder{plan: plan, targets: map[event.PID]*target{}}, nil
+	return &Recorder{plan: plan, targets: map[event.PID]*target{}}, nil
 }
 
-// Companion is a source that records programs of any kind.
-type Companion struct {
-	Launch  func(*exec.Cmd) error
-	Follows func(event.PID) bool
-}
-
-// Beside records those of a companion's processes that run .NET, and does not mind if none does. Unless it launches, it runs until its context ends.
-func Beside(plan record.Plan, companion Companion) (record.Capture, error) {
-	capture, err := New(plan)
+// Start implements record.Capture.
+func (r *Recorder) Start(ctx context.Context, host record.Host, end context.CancelCauseFunc) error {
+	r.ctx, r.host, r.end = ctx, host, end
+	if len(r.plan.Command) == 0 {
+		return nil
+	}
+	keeper, err := startKeeper()
 	if err == nil {
-		capture.(*recorder).beside = &companion
+		r.launch = &launch{keeper: keeper}
 	}
-	return capture, err
+	return err
 }
 
-func (r *recorder) Run(ctx context.Context, host record.Host) (outcome record.Outcome, err error) {
-	r.host = host
-	ctx, r.end = context.WithCancelCause(ctx)
-	defer r.end(nil)
-	switch {
-	case len(r.plan.Command) > 0:
-		outcome, err = r.launch(ctx)
-	case r.beside != nil:
-		err = r.accompany(ctx)
-	case r.plan.PID != 0:
-		err = r.attachToPID(ctx)
-	default:
-		err = r.watch(ctx)
+// Attach implements record.Attacher.
+func (r *Recorder) Attach(pid event.PID) error {
+	var t *target
+	runtime, err := diagipc.Find(pid)
+	if err == nil {
+		t, err = r.startTracing(runtime)
 	}
-	return outcome, errors.Join(err, r.failure)
+	if errors.Is(err, diagipc.ErrNoRuntime) {
+		return record.ErrNotDotnet
+	} else if err != nil {
+		return err
+	}
+	r.follow(t)
+	return nil
 }
 
-func (r *recorder) Snapshot(ctx context.Context) (longest time.Duration, err error) {
-	targets := r.current()
-	if len(targets) == 0 {
+// Stop implements record.Capture.
+func (r *Recorder) Stop() (err error) {
+	r.mu.Lock()
+	r.draining = true
+	r.mu.Unlock()
+	r.streams.Wait()
+	if r.launch != nil {
+		err = r.endLaunch()
+	}
+	return errors.Join(err, r.failure)
+}
+
+// Heaps implements record.Capture.
+func (r *Recorder) Heaps() (map[event.PID]clr.HeapSize, error) {
+	heaps := map[event.PID]clr.HeapSize{}
+	for _, t := range r.current() {
+		heaps[t.runtime.PID] = t.heap.Size()
+	}
+	return heaps, nil
+}
+
+// Snapshot implements record.Capture.
+func (r *Recorder) Snapshot(ctx context.Context, pid event.PID) (time.Duration, error) {
+	r.mu.Lock()
+	t := r.targets[pid]
+	r.mu.Unlock()
+	if t == nil {
 		return 0, record.ErrNoHeap
 	}
-	for _, t := range targets {
-		paused, snapshotErr := t.snapshot(ctx)
-		longest = max(longest, paused)
-		err = errors.Join(err, snapshotErr)
-	}
-	return longest, err
+	return t.snapshot(ctx)
 }
 
-func (r *recorder) current() []*target {
+func (r *Recorder) current() []*target {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Values(r.targets))
 }
 
-func (r *recorder) tracedAny() bool {
+func (r *Recorder) tracedAny() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.traced > 0
 }
 
-// follow feeds t's stream to the host, in the background, until the process exits or ctx ends.
-func (r *recorder) follow(ctx context.Context, t *target) {
+// fail ends the recording, and keeps the first cause.
+func (r *Recorder) fail(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failure == nil {
+		r.failure = err
+		r.end(err)
+	}
+}
+
+// follow feeds t's stream to the host, in the background, until the process exits or the recording ends.
+func (r *Recorder) follow(t *target) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.draining {
@@ -109,26 +140,24 @@ func (r *recorder) follow(ctx context.Context, t *target) {
 	r.targets[t.runtime.PID] = t
 	r.traced++
 	r.streams.Go(func() {
-		err := r.consume(ctx, t)
+		if err := r.consume(t); err != nil {
+			r.fail(err)
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.targets, t.runtime.PID)
-		if err != nil && r.failure == nil {
-			r.failure = err
-			r.end(err)
-		}
 	})
 }
 
-func (r *recorder) consume(ctx context.Context, t *target) error {
+func (r *Recorder) consume(t *target) error {
 	var stopper sync.WaitGroup
 	defer stopper.Wait()
 	defer t.close()
 	stopper.Go(func() {
 		select {
 		case <-t.open.Done():
-		case <-ctx.Done():
-			r.stop(t, errors.Is(context.Cause(ctx), record.ErrHurry))
+		case <-r.ctx.Done():
+			r.stop(t, errors.Is(context.Cause(r.ctx), record.ErrHurry))
 		}
 	})
 	stream, err := eventpipe.NewLiveStream(t.session, t.runtime.PID)
@@ -137,21 +166,12 @@ func (r *recorder) consume(ctx context.Context, t *target) error {
 		return nil // the other targets go on
 	}
 	t.stream.Store(stream)
-	source := &liveSource{target: t, Stream: stream, dropAllocations: r.plan.Allocations == record.Off}
-	if err := r.host.Consume(context.WithoutCancel(ctx), source, correlate.Scope{}); err != nil {
+	source := &liveSource{target: t, Stream: stream, recording: r.ctx, dropAllocations: r.plan.Allocations == record.Off}
+	if err := r.host.Consume(context.WithoutCancel(r.ctx), source, correlate.Scope{}); err != nil {
 		return err
 	}
 	if source.exited && r.plan.SnapshotAtStop && !t.tookLastSnapshot.Load() {
 		r.host.Warn(fmt.Sprintf("%s exited before the recording stopped, so there is no snapshot at the stop: stop earlier with --duration or Ctrl-C, or use --snapshot-every", t))
 	}
 	return nil
-}
-
-// drain stops every stream and waits until the host has had all of it.
-func (r *recorder) drain() {
-	r.mu.Lock()
-	r.draining = true
-	r.mu.Unlock()
-	r.end(nil)
-	r.streams.Wait()
 }

@@ -87,11 +87,11 @@ func (s *stream) inSnapshots(typeName string) (n int) {
 // recording is a capture that is running, and its Host.
 type recording struct {
 	record.Capture
-	t       *testing.T
-	stop    context.CancelCauseFunc
-	done    chan struct{}
-	outcome record.Outcome
-	err     error
+	t      *testing.T
+	stop   context.CancelCauseFunc
+	done   chan struct{}
+	status int
+	err    error
 
 	mu       sync.Mutex
 	streams  []*stream
@@ -108,7 +108,10 @@ func start(t *testing.T, plan record.Plan) *recording {
 	r := &recording{Capture: c, t: t, stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
-		r.outcome, r.err = c.Run(ctx, r)
+		var command *record.Command
+		if command, r.err = record.Run(ctx, plan, c, r); command != nil {
+			r.status = command.Finish(ctx, ctx, r.Warn)
+		}
 	}()
 	t.Cleanup(func() {
 		stop(record.ErrInterrupted)
@@ -138,6 +141,8 @@ func (r *recording) Warn(message string) {
 	defer r.mu.Unlock()
 	r.warnings = append(r.warnings, message)
 }
+
+func (r *recording) Miss(reason string) { r.Warn(reason) }
 
 func (r *recording) warned(text string) bool {
 	return slices.ContainsFunc(r.warnings, func(w string) bool { return strings.Contains(w, text) })

@@ -4,51 +4,58 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
-	"sync/atomic"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/proc"
+	"leaktrace/internal/record"
+	"leaktrace/internal/record/helper"
 	"leaktrace/internal/source/dotnet/diagipc"
 )
 
-// A runtime that inherits the port's address waits there for ever unless someone resumes it, and
-// the command can outlive the recording. So a keeper stands by. When its input closes it takes over
-// the port until the command has gone.
-const keeperVariable = "LEAKTRACE_KEEP_PORT"
+// KeepPort takes over a launch's port from the agent, until the command and its heirs have gone. A runtime that
+// inherits the port's address waits there for ever unless someone resumes it, and it can outlive the recording.
+var KeepPort = helper.Job{Name: "keep-port", Do: keep}
 
-// executableVariable names the keeper to a shell, which starts it again if it is killed along with the agent.
-const executableVariable = "LEAKTRACE_KEEPER"
-
-// mayCopySelf lets the keeper be a second copy of this executable, which outlasts this process. Otherwise it is a goroutine.
-var mayCopySelf atomic.Bool
-
-// AllowKeeper lets launches start a copy of this executable. In that copy it does the keeper's work and exits.
-func AllowKeeper() {
-	if address := os.Getenv(keeperVariable); address != "" {
-		keep(address, os.Stdin)
-		os.Exit(0)
-	}
-	mayCopySelf.Store(true)
+// family is a command and the processes that have inherited its port.
+type family struct {
+	address string
+	// since is the agent's start, by the clock of proc.Started.
+	since   time.Duration
+	command event.PID
 }
 
-func keep(address string, agent io.Reader) {
-	defer diagipc.RemoveAddress(address)
-	var command event.PID
-	needed := func() bool { return command != 0 && commandLives(command) }
-	if _, err := fmt.Fscanln(agent, &command); err != nil {
-		// The agent died as it started the command, before it could say which process that is.
-		until := time.Now().Add(time.Minute)
-		needed = func() bool { return time.Now().Before(until) }
+func (f *family) heirs() []event.PID { return diagipc.Heirs(f.address, f.since) }
+
+// lives looks twice, since a process shows no environment while it starts a program.
+func (f *family) lives() bool {
+	for look := range 2 {
+		time.Sleep(time.Duration(look) * 20 * time.Millisecond)
+		if f.command != 0 && proc.Alive(f.command) || len(slices.DeleteFunc(f.heirs(), proc.IsIdleServer)) > 0 {
+			return true
+		}
 	}
+	return false
+}
+
+func keep(argument string, agent io.Reader) {
+	since, address, _ := strings.Cut(argument, " ")
+	nanos, _ := strconv.ParseInt(since, 10, 64) // startKeeper wrote it
+	f := family{address: address, since: time.Duration(nanos)}
+	defer diagipc.RemoveAddress(address)
+	// An agent that dies as it starts the command cannot name it. It is among the heirs then.
+	_, _ = fmt.Fscanln(agent, &f.command)
 	_, _ = io.Copy(io.Discard, agent) // an error means, as the end does, that the agent has gone
 	var port *diagipc.Port
-	for needed() {
+	for f.lives() {
 		if port == nil {
 			// On Windows this fails until the agent's last connection has closed.
 			port, _ = diagipc.Listen(address, resume)
 		}
-		time.Sleep(pollInterval)
+		time.Sleep(record.PollInterval)
 	}
 	if port != nil {
 		port.Close()
@@ -56,60 +63,35 @@ func keep(address string, agent io.Reader) {
 }
 
 type keeper struct {
-	address string
-	input   io.WriteCloser
-	// wait returns when the keeper has ended.
-	wait    func()
-	command event.PID
+	family
+	*helper.Helper
 }
 
-func startKeeper() (_ *keeper, err error) {
-	k := new(keeper)
-	if k.address, err = diagipc.NewAddress(); err != nil {
+func startKeeper() (*keeper, error) {
+	address, err := diagipc.NewAddress()
+	if err != nil {
 		return nil, fmt.Errorf("making a diagnostics port: %w", err)
 	}
-	if !mayCopySelf.Load() {
-		var running sync.WaitGroup
-		output, input := io.Pipe()
-		k.input, k.wait = input, running.Wait
-		running.Go(func() { keep(k.address, output) })
-	} else if err := k.startCopy(); err != nil {
-		diagipc.RemoveAddress(k.address)
+	k := &keeper{family: family{address: address, since: proc.Started(event.PID(os.Getpid()))}}
+	if k.Helper, err = helper.Start(KeepPort, fmt.Sprint(int64(k.since), " ", address)); err != nil {
+		diagipc.RemoveAddress(address)
 		return nil, fmt.Errorf("starting the process that resumes the command's children: %w", err)
 	}
 	return k, nil
 }
 
-func (k *keeper) startCopy() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := underShell(self)
-	cmd.Env = append(os.Environ(), keeperVariable+"="+k.address, executableVariable+"="+self)
-	k.wait = func() { _ = cmd.Wait() } // it has no result
-	if k.input, err = cmd.StdinPipe(); err != nil {
-		return err
-	}
-	return cmd.Start()
-}
-
-// watch names the command. It is 0 if none could be started.
 func (k *keeper) watch(command event.PID) {
 	k.command = command
-	fmt.Fprintln(k.input, command)
+	fmt.Fprintln(k.Input, command)
 }
 
 // handOver leaves the port to the keeper, and waits for it unless it has work to do.
-func (k *keeper) handOver(warn func(string)) {
-	needed := k.command != 0 && commandLives(k.command)
-	k.input.Close()
+func (k *keeper) handOver() {
+	needed := k.lives()
+	k.Input.Close()
 	if !needed {
-		k.wait()
+		k.Wait()
 		return
 	}
-	go k.wait()
-	if !mayCopySelf.Load() {
-		warn("A .NET program that the command starts after this process has exited will wait for ever; agent.AllowHelper prevents that.")
-	}
+	go k.Wait()
 }

@@ -32,8 +32,8 @@ func TestCommandThatExitsByItself(t *testing.T) {
 		r := start(t, record.Plan{Command: dotnettest.Example(t, sdk, "sawtooth").Command("--wrong"), SnapshotAtStop: true})
 		r.finish(1)
 		s := r.streams[0]
-		if r.outcome.ExitCode != 2 || s.exit == nil || s.exit.ExitStatus != 2 || s.name != "sawtooth" {
-			t.Errorf("outcome %+v, exit %+v, name %q", r.outcome, s.exit, s.name)
+		if r.status != 2 || s.exit == nil || s.exit.ExitStatus != 2 || s.name != "sawtooth" {
+			t.Errorf("status %d, exit %+v, name %q", r.status, s.exit, s.name)
 		}
 		if len(s.losses) > 0 || !slices.Contains(s.methods, "Sawtooth.Program.Main") || len(r.warnings) != 1 || !r.warned("no snapshot at the stop") {
 			t.Errorf("losses %v, %d methods, warnings %q", s.losses, len(s.methods), r.warnings)
@@ -52,7 +52,7 @@ func TestSnapshotsFromStartToExit(t *testing.T) {
 	eachSDK(t, func(t *testing.T, sdk string) {
 		r := start(t, record.Plan{Command: dotnettest.Example(t, sdk, "event-handler").Command("2")})
 		eventually(t, "the exit", func() bool {
-			if _, err := r.Snapshot(t.Context()); err != nil && !errors.Is(err, record.ErrNoHeap) {
+			if err := record.SnapshotAll(t.Context(), r); err != nil && !errors.Is(err, record.ErrNoHeap) {
 				t.Error(err)
 			}
 			select {
@@ -63,8 +63,8 @@ func TestSnapshotsFromStartToExit(t *testing.T) {
 			}
 		})
 		r.finish(1)
-		if s := r.streams[0]; s.inSnapshots("EventHandlers.Page") == 0 || r.outcome.ExitCode != 0 {
-			t.Errorf("outcome %+v, losses %v", r.outcome, s.losses)
+		if s := r.streams[0]; s.inSnapshots("EventHandlers.Page") == 0 || r.status != 0 {
+			t.Errorf("status %d, losses %v", r.status, s.losses)
 		}
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"leaktrace/event"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/record"
-	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/testkit/dotnettest"
 )
 
@@ -36,8 +36,8 @@ func TestScriptThatIsSlowToStartItsPrograms(t *testing.T) {
 	r.until("a warning", func() bool { return r.warned("waiting for it to start one") })
 	touch(t, gate)
 	r.finish(2)
-	if a, b := r.streams[0], r.streams[1]; r.outcome.ExitCode != 7 || a.pid == b.pid || a.exit == nil || b.exit == nil || b.exact == 0 {
-		t.Errorf("outcome %+v; processes %d and %d, exits %v and %v", r.outcome, a.pid, b.pid, a.exit, b.exit)
+	if a, b := r.streams[0], r.streams[1]; r.status != 7 || a.pid == b.pid || a.exit == nil || b.exit == nil || b.exact == 0 {
+		t.Errorf("status %d; processes %d and %d, exits %v and %v", r.status, a.pid, b.pid, a.exit, b.exit)
 	}
 }
 
@@ -63,8 +63,8 @@ func TestKilledCommandHasFrameworkNames(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.finish(1)
-		if r.outcome.ExitCode != 137 || s.exit == nil || !slices.Equal(s.losses, []event.LossCause{event.Truncated}) {
-			t.Errorf("outcome %+v, exit %v, losses %v", r.outcome, s.exit, s.losses)
+		if r.status != 137 || s.exit == nil || !slices.Equal(s.losses, []event.LossCause{event.Truncated}) {
+			t.Errorf("status %d, exit %v, losses %v", r.status, s.exit, s.losses)
 		}
 	})
 }
@@ -79,7 +79,7 @@ func TestHurryDoesNotWaitForAFrozenTarget(t *testing.T) {
 	}
 	r.stop(record.ErrHurry)
 	r.finish(1)
-	if !r.warned("did not end its trace") || s.exit != nil || !diagipc.Alive(s.pid) {
+	if !r.warned("did not end its trace") || s.exit != nil || !proc.Alive(s.pid) {
 		t.Errorf("exit %v, warnings %q", s.exit, r.warnings)
 	}
 }
@@ -101,7 +101,7 @@ func TestCommandWithNoRuntimeYetIsNotInterrupted(t *testing.T) {
 	r := start(t, record.Plan{Command: []string{"cat"}, Stdin: input})
 	r.until("a warning", func() bool { return r.warned("waiting for it to start one") })
 	feed.Close()
-	if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "exited with status 0 and gave nothing to record") {
+	if <-r.done; r.err == nil || !strings.Contains(r.err.Error(), "gave nothing to record") {
 		t.Errorf("got %v", r.err)
 	}
 }

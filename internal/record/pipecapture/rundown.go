@@ -1,19 +1,19 @@
 package pipecapture
 
 import (
-	"context"
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
 )
 
-// firstRundown gives a launched program time to start.
-const firstRundown = 2 * time.Second
+// shortestRundownPeriod also gives a launched program time to start.
+const shortestRundownPeriod = 2 * time.Second
 
-// takeRundowns names code while the process lives, since a killed process writes no rundown. The
-// stream itself names only what is compiled during it, never the framework's precompiled methods.
+// takeRundowns names code while the process lives, since one that is killed, or dies of Ctrl-C, writes no rundown.
+// The stream itself names only what is compiled during it, never the framework's precompiled methods.
 func (s *liveSource) takeRundowns() {
 	t := s.target
 	precompiled := map[event.Address]bool{}
@@ -34,26 +34,24 @@ func (s *liveSource) takeRundowns() {
 			s.pass(e)
 		}
 	}
-	// A program soon stops reaching new code, so the rundowns grow rare.
-	wait := firstRundown
-	if listAll {
-		wait = 0
-	}
-	for ; pause(t.open, wait) && !t.stopping.Load(); wait = max(firstRundown, 4*wait) {
+	// Each is due when the program has reached new code, or else ever more rarely, and takes a small share of its time.
+	const timeShare = 50
+	began := time.Now()
+	var last time.Time
+	var took time.Duration
+	for wait := time.Duration(0); record.Pause(t.open, wait) && !t.stopping.Load(); wait = record.PollInterval {
+		since := time.Since(last)
+		due := s.compiled.Load() && since > max(shortestRundownPeriod, timeShare*took) || since > max(shortestRundownPeriod, 4*last.Sub(began))
+		if !due || !listAll && time.Since(began) < shortestRundownPeriod {
+			continue
+		}
+		s.compiled.Store(false)
+		last = time.Now()
 		// A failure usually means that the process is ending, which its stream reports.
 		if t.rundown(names) == nil {
 			listAll = false
 		}
-	}
-}
-
-// pause waits, and reports whether ctx lasted.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+		took = time.Since(last)
 	}
 }
 

@@ -3,13 +3,15 @@ package pipecapture
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/proc"
+	"leaktrace/internal/record"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
-	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
 
@@ -17,7 +19,11 @@ import (
 // process's name from the start, the names of its code, and its exit.
 type liveSource struct {
 	*eventpipe.Stream
-	target            *target
+	target *target
+	// recording ends when the recording does.
+	recording context.Context
+	// compiled is set when the program reaches new code.
+	compiled          atomic.Bool
 	dropAllocations   bool
 	exited, truncated bool
 
@@ -56,7 +62,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	t.otherSession.Lock()
 	defer t.otherSession.Unlock()
 	t.source.Store(nil)
-	if s.exited = err == nil && (!t.stopping.Load() || !diagipc.Alive(t.runtime.PID)); s.exited {
+	if s.exited = err == nil && (!t.stopping.Load() || !proc.Alive(t.runtime.PID)); s.exited {
 		s.pass(&event.Process{
 			Header: event.Header{Time: end, PID: t.runtime.PID},
 			Phase:  event.End, ID: t.runtime.PID,
@@ -67,9 +73,16 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 }
 
 func (s *liveSource) filter(e event.Event) {
+	s.target.heap.See(e)
 	switch e := e.(type) {
 	case *event.Loss:
 		s.truncated = e.Cause == event.Truncated
+		// The Ctrl-C that ends a recording also kills a program on the same terminal.
+		if s.truncated && record.Interrupted(s.recording) {
+			return
+		}
+	case *clr.Method:
+		s.compiled.Store(true)
 	case *event.Process:
 		return // Read has said more, and sooner
 	case *clr.Finalizers:

@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"leaktrace/internal/proc"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source"
+	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
 	"leaktrace/internal/source/dotnet/eventpipe"
 )
@@ -31,7 +33,8 @@ type target struct {
 	stream      atomic.Pointer[eventpipe.Stream]
 	source      atomic.Pointer[liveSource]
 	// command is set if the session began before the runtime did.
-	command *command
+	command *record.Command
+	heap    clr.HeapGauge
 
 	// open ends when the session does, and takes pending commands with it.
 	open   context.Context
@@ -44,11 +47,12 @@ type target struct {
 	finalized atomic.Bool
 }
 
-func (r *recorder) startTracing(ctx context.Context, runtime *diagipc.Runtime) (*target, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, errFrozen)
+func (r *Recorder) startTracing(runtime *diagipc.Runtime) (*target, error) {
+	ctx, cancel := context.WithTimeoutCause(r.ctx, commandTimeout, errFrozen)
 	defer cancel()
-	commandLine := CommandLineOf(runtime.PID)
-	session, err := StartSession(ctx, runtime, r.plan.Allocations)
+	// A suspended .NET 8 knows only the path of its host, so the system is asked.
+	commandLine := proc.CommandLine(runtime.PID)
+	session, err := StartSession(ctx, runtime, r.plan)
 	if err != nil {
 		return nil, err
 	}
@@ -68,15 +72,11 @@ func (t *target) close() {
 
 // exitStatus is known only for the launched command itself, which exits a moment after its stream ends.
 func (t *target) exitStatus() int32 {
-	if t.command == nil || t.command.pid != t.runtime.PID {
+	if t.command == nil || t.command.PID() != t.runtime.PID {
 		return 0
 	}
-	select {
-	case <-t.command.exited:
-		return int32(t.command.status)
-	case <-time.After(hurriedStop):
-		return 0
-	}
+	status, _ := t.command.Status(hurriedStop)
+	return int32(status)
 }
 
 func (t *target) snapshot(ctx context.Context) (paused time.Duration, err error) {
@@ -98,10 +98,10 @@ func (t *target) snapshot(ctx context.Context) (paused time.Duration, err error)
 		// A runtime refuses, ignores the request or hangs up while it starts and while it exits.
 		_, refused := errors.AsType[diagipc.Refusal](err)
 		mayPass := refused || errors.Is(err, errIgnored)
-		if pause(ctx, pollInterval) && mayPass && time.Since(began) < commandTimeout {
+		if record.Pause(ctx, record.PollInterval) && mayPass && time.Since(began) < commandTimeout {
 			continue
 		}
-		if t.open.Err() != nil || !diagipc.Alive(t.runtime.PID) {
+		if t.open.Err() != nil || !proc.Alive(t.runtime.PID) {
 			err = record.ErrNoHeap
 		}
 		return 0, fmt.Errorf("no snapshot of %s: %w", t, err)
@@ -109,13 +109,13 @@ func (t *target) snapshot(ctx context.Context) (paused time.Duration, err error)
 }
 
 // stop ends t's session with a rundown, and returns once the stream has ended.
-func (r *recorder) stop(t *target, hurry bool) {
+func (r *Recorder) stop(t *target, hurry bool) {
 	t.stopping.Store(true)
 	var request sync.WaitGroup
 	defer request.Wait()
 	var refused atomic.Bool
 	request.Go(func() {
-		if !diagipc.Alive(t.runtime.PID) {
+		if !proc.Alive(t.runtime.PID) {
 			return
 		}
 		if r.plan.SnapshotAtStop && !hurry {
@@ -124,12 +124,12 @@ func (r *recorder) stop(t *target, hurry bool) {
 				r.host.Warn(err.Error())
 			}
 		}
-		refused.Store(t.session.Stop(t.open) != nil && diagipc.Alive(t.runtime.PID))
+		refused.Store(t.session.Stop(t.open) != nil && proc.Alive(t.runtime.PID))
 	})
 
 	// A rundown or a snapshot may take as long as it needs, provided that events keep coming.
 	records, progressed := int64(0), time.Now()
-	for pause(t.open, hurriedStop) {
+	for record.Pause(t.open, hurriedStop) {
 		if stream := t.stream.Load(); stream != nil && stream.Info().Records > records {
 			records, progressed = stream.Info().Records, time.Now()
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,10 +16,41 @@ func NewFolder(dir string) error {
 	if err := CheckEmpty(dir); err != nil {
 		return err
 	}
+	if err := checkPlanted(dir); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	// Someone may have got there in between.
+	if err := checkPlanted(dir); err != nil {
+		return err
+	}
 	return restrict(dir)
+}
+
+// CacheDir is this user's folder for what leaktrace can make again.
+func CacheDir() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil || isForeign(cache) {
+		account, err := user.Current()
+		if err != nil {
+			return "", err
+		}
+		cache = filepath.Join(account.HomeDir, ".cache")
+	}
+	return filepath.Join(cache, "leaktrace"), nil
+}
+
+// Absent lists dir and its parents as far as they do not exist, the deepest first.
+func Absent(dir string) (paths []string) {
+	for path := filepath.Clean(dir); !slices.Contains(paths, path); path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); err == nil {
+			break
+		}
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 // CheckEmpty says early whether NewFolder would refuse dir.
@@ -48,13 +80,7 @@ func IsLitter(name string) bool {
 
 // CheckWritable says early whether NewFolder could make dir, and files be written there. It leaves nothing behind.
 func CheckWritable(dir string) error {
-	var missing []string
-	for path := filepath.Clean(dir); !slices.Contains(missing, path); path = filepath.Dir(path) {
-		if _, err := os.Lstat(path); err == nil {
-			break
-		}
-		missing = append(missing, path)
-	}
+	missing := Absent(dir)
 	var probe string
 	err := NewFolder(dir)
 	if err == nil {

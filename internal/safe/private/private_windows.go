@@ -3,6 +3,7 @@ package private
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"golang.org/x/sys/windows"
 )
@@ -38,3 +39,48 @@ func restrict(dir string) error {
 	}
 	return nil
 }
+
+// IsMine is true of a file that no ordinary user but this one owns. An elevated process's files belong to the administrators.
+func IsMine(path string) bool { return strangerOf(path) == nil }
+
+// isTrusted is true of this user, SYSTEM, the administrators and Windows' installer.
+func isTrusted(sid *windows.SID) bool {
+	const trustedInstaller = "S-1-5-80-956008885-3418522649-1831038044-1853292631-2271478464"
+	if sid.IsWellKnown(windows.WinLocalSystemSid) || sid.IsWellKnown(windows.WinBuiltinAdministratorsSid) || sid.String() == trustedInstaller {
+		return true
+	}
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	return err == nil && sid.Equals(user.User.Sid)
+}
+
+// strangerOf returns the owner of a file, unless that is trusted or the volume has no owners.
+func strangerOf(path string) *windows.SID {
+	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	if err != nil || !isLocal(path) {
+		return nil
+	}
+	owner, _, _ := descriptor.Owner()
+	if owner == nil || owner.IsWellKnown(windows.WinWorldSid) || isTrusted(owner) {
+		return nil
+	}
+	return owner
+}
+
+// checkPlanted refuses a folder that another user made, since its owner can always give themselves access again.
+func checkPlanted(path string) error {
+	if owner := strangerOf(path); owner != nil {
+		return fmt.Errorf("%s belongs to another user (%s), who could read or replace what is written there", path, owner)
+	}
+	return nil
+}
+
+// isLocal is false for a file server's share, whose owners are the server's accounts.
+func isLocal(path string) bool {
+	path, _ = filepath.Abs(path)
+	return windows.GetDriveType(windows.StringToUTF16Ptr(filepath.VolumeName(path)+`\`)) != windows.DRIVE_REMOTE
+}
+
+func isForeign(string) bool { return false }
+
+// HandOver has nothing to do: an elevated process is the same user's, and Descriptor names that user.
+func HandOver(string) error { return nil }

@@ -3,12 +3,19 @@ package scratch
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"strconv"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
+
+	"leaktrace/internal/safe/private"
 )
 
 // Each folder lies in a wrapper of its own, beside a lock that is held while it is in use.
@@ -17,6 +24,9 @@ const (
 	lockName  = "lock"
 	filesName = "files"
 )
+
+// exitVariable holds the status that Exit was given.
+const exitVariable = "LEAKTRACE_SWEEP_AND_EXIT"
 
 var (
 	// busy is held while a folder is made or removed, so that the process does not exit halfway.
@@ -61,29 +71,46 @@ func remove(lock *flock.Flock) {
 	_ = os.RemoveAll(wrapper)
 }
 
-// RemoveAll is for a process that is about to exit without unwinding. Dir and Remove never return after it.
-func RemoveAll() {
+// Exit removes this process's folders and ends it without unwinding. The program must call Sweep as it starts.
+func Exit(status int) {
 	busy.Lock()
 	for _, lock := range locks {
 		remove(lock)
 	}
+	// A goroutine that still writes makes its folder anew. Running the program again stops them all, and then sweeps.
+	// Windows cannot do that, and leaves the sweep to the next run.
+	signal.Ignore(os.Interrupt)
+	if self, err := os.Executable(); err == nil {
+		_ = syscall.Exec(self, os.Args[:1], append(os.Environ(), fmt.Sprint(exitVariable, "=", status)))
+	}
+	os.Exit(status)
 }
 
-// Sweep removes the folders of processes that were killed, or that exited while they still wrote there.
+// Sweep removes the folders that this user's processes have left behind. After Exit it also ends the process.
 func Sweep() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
 		if ours, _ := filepath.Match(pattern, entry.Name()); !ours || !entry.IsDir() {
 			continue
 		}
+		// Another user could swap what lies in a folder of theirs for links.
 		wrapper := filepath.Join(os.TempDir(), entry.Name())
-		// Until the folder exists, its maker may not have taken the lock yet.
-		if _, err := os.Lstat(filepath.Join(wrapper, filesName)); err != nil {
-			continue
+		if info, err := entry.Info(); err == nil && private.IsMine(wrapper) {
+			sweep(wrapper, info.ModTime())
 		}
-		lock := flock.New(filepath.Join(wrapper, lockName), flock.SetFlag(os.O_RDWR))
-		if free, err := lock.TryLock(); free || errors.Is(err, fs.ErrNotExist) {
-			remove(lock)
-		}
+	}
+	if status, err := strconv.Atoi(os.Getenv(exitVariable)); err == nil {
+		os.Exit(status)
+	}
+}
+
+func sweep(wrapper string, changed time.Time) {
+	// Until the folder exists, its maker may not have taken the lock yet.
+	if _, err := os.Lstat(filepath.Join(wrapper, filesName)); err != nil && time.Since(changed) < time.Minute {
+		return
+	}
+	lock := flock.New(filepath.Join(wrapper, lockName), flock.SetFlag(os.O_RDWR))
+	if free, err := lock.TryLock(); free || errors.Is(err, fs.ErrNotExist) {
+		remove(lock)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
 )
 
@@ -77,11 +78,11 @@ func (u *uploader) survivesRedaction(f localFile, original checksum) bool {
 type receipts struct{ dir string }
 
 func openReceipts(at Location, redacted bool) *receipts {
-	cache, err := os.UserCacheDir()
+	cache, err := private.CacheDir()
 	if err != nil {
 		cache = filepath.Join(os.TempDir(), fmt.Sprint("leaktrace-cache-", os.Getuid()))
 	}
-	r := &receipts{filepath.Join(cache, "leaktrace", "sent", hashName(fmt.Sprint(at, redacted)))}
+	r := &receipts{filepath.Join(cache, "sent", hashName(fmt.Sprint(at, redacted)))}
 	_ = os.MkdirAll(r.dir, 0o700)
 	return r
 }

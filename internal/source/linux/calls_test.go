@@ -47,6 +47,7 @@ type noSystem struct{}
 func (noSystem) identify(_ uint32, comm string) (string, string, bool) {
 	return comm, comm, comm != "sdk"
 }
+func (noSystem) lostTrack(uint32, error)                {}
 func (noSystem) link(uint32, int32) string              { return "" }
 func (noSystem) image(*process, *mapping) *unwind.Image { return nil }
 

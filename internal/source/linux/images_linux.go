@@ -1,7 +1,9 @@
 package linux
 
 import (
+	"debug/elf"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/elfid"
+	"leaktrace/internal/safe/untrusted"
 	"leaktrace/internal/source/linux/unwind"
 )
 
@@ -43,23 +46,29 @@ func (h *host) image(p *process, m *mapping) *unwind.Image {
 	}
 	// What is no ELF file, such as a precompiled assembly, is left to frame pointers.
 	image, _ := unwind.ReadImage(file)
-	if h.images[key] = image; image != nil && !SameFile(file, m.path) {
+	if h.images[key] = image; image != nil && !untrusted.SameFile(file, m.path) {
 		name := filepath.Base(strings.TrimSuffix(m.path, " (deleted)"))
-		h.options.Keep(filepath.Join(image.BuildID, name), file)
-		if debug, err := OpenIn(pid, "/usr/lib/debug/"+elfid.DebugFile(image.BuildID)); err == nil {
+		h.keep(pid, file, filepath.Join(image.BuildID, name), image.BuildID)
+		if debug, err := untrusted.OpenIn(pid, "/usr/lib/debug/"+elfid.DebugFile(image.BuildID)); err == nil {
 			defer debug.Close()
-			h.options.Keep(elfid.DebugFile(image.BuildID), debug)
+			h.keep(pid, debug, elfid.DebugFile(image.BuildID), image.BuildID)
 		}
 	}
 	return image
 }
 
-// SameFile is true if this machine's own path leads to a file, so that its symbols can be read later.
-func SameFile(file *os.File, path string) bool {
-	opened, _ := file.Stat()
-	named, err := os.Stat(path)
-	return err == nil && os.SameFile(opened, named)
+// keep stores a file of the given build.
+func (h *host) keep(pid uint32, file *os.File, name, buildID string) {
+	content, err := untrusted.Copyable(pid, file, func(content *io.SectionReader) bool {
+		f, err := elf.NewFile(content)
+		return err == nil && elfid.Of(f) == buildID
+	})
+	if err == nil {
+		h.options.Keep(name, content)
+	}
 }
+
+func (h *host) lostTrack(pid uint32, cause error) { h.options.Escaped(event.PID(pid), cause) }
 
 // openMapped finds the file behind a mapping, and a process that sees the same files. The one that mapped it may be gone by now.
 func openMapped(p *process, m *mapping) (*os.File, uint32) {
@@ -71,16 +80,17 @@ func openMapped(p *process, m *mapping) (*os.File, uint32) {
 		}
 		return err == nil
 	}
-	if file, err := openRegular(procPath(p.pid, fmt.Sprintf("map_files/%x-%x", m.start, m.end))); accept(file, err) {
+	if file, err := untrusted.Open(procPath(p.pid, fmt.Sprintf("map_files/%x-%x", m.start, m.end))); accept(file, err) {
 		return file, p.pid
 	}
+	mapper := p.pid
 	for ; p != nil; p = p.parent {
-		if file, err := OpenIn(p.pid, m.path); accept(file, err) {
+		if file, err := untrusted.OpenIn(p.pid, m.path); accept(file, err) {
 			return file, p.pid
 		}
 	}
-	if file, err := openRegular(m.path); accept(file, err) {
-		return file, uint32(os.Getpid())
+	if file, err := untrusted.Open(m.path); accept(file, err) {
+		return file, mapper
 	}
 	return nil, 0
 }

@@ -90,7 +90,7 @@ func (t *tracker) reconcile(p *process, l *list) {
 			strangers[number] = e.link
 		}
 	}
-	p.listed, p.strangers = true, strangers
+	p.listed, p.strangers, p.owedLists = true, strangers, max(0, p.owedLists-1)
 	maps.DeleteFunc(p.touched, func(_ int32, at int64) bool { return at < l.began })
 }
 

@@ -1,9 +1,7 @@
 package linux
 
 import (
-	"cmp"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"regexp"
@@ -13,6 +11,8 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"leaktrace/event"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/source/linux/perf"
 )
 
@@ -53,23 +53,13 @@ func entryOf(pid uint32, number int32) entry {
 	return e
 }
 
-// running is false for a process that has exited, even if its parent has not yet collected it.
-func running(pid uint32) bool {
-	p, err := procfs.NewProc(int(pid))
-	if err != nil {
-		return false
-	}
-	stat, err := p.Stat()
-	return err == nil && (stat.State != "Z" || stat.NumThreads > 1)
-}
-
 // takeList reads the details only of what the table lacks. It returns nil if it may not look.
 func takeList(p *process) *list {
 	l := &list{began: perf.Now(), entries: map[int32]entry{}}
 	numbers, err := numbersIn(procPath(p.pid, "fd"))
 	// A process on its way out shows an empty table.
 	if len(numbers) == 0 || err != nil {
-		if l.gone, l.ended = !running(p.pid), perf.Now(); !l.gone {
+		if l.gone, l.ended = !proc.Alive(event.PID(p.pid)), perf.Now(); !l.gone {
 			return nil
 		}
 	}
@@ -153,27 +143,4 @@ func childrenByParent() map[uint32][]uint32 {
 		}
 	}
 	return children
-}
-
-// OpenIn opens a regular file as a process sees it. No link in a container can lead out of it.
-func OpenIn(pid uint32, path string) (*os.File, error) {
-	root, err := os.Open(procPath(pid, "root"))
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	fd, err := unix.Openat2(int(root.Fd()), path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	return openRegular(fmt.Sprint("/proc/self/fd/", fd))
-}
-
-// openRegular refuses a device or a pipe, which merely opening could disturb.
-func openRegular(path string) (*os.File, error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil, cmp.Or(err, fs.ErrInvalid)
-	}
-	return os.Open(path)
 }

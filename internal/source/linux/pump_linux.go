@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -49,6 +50,9 @@ func (s *Source) finish() {
 	s.step(false)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, p := range s.tracker.processes {
+		s.tracker.giveUp(p, errEndedFirst)
+	}
 	if s.session != nil && lost > s.session.Reported() {
 		s.tracker.lose(lost - s.session.Reported())
 	}
@@ -87,12 +91,25 @@ func (s *Source) step(list bool) (busy bool) {
 			s.nextSockets = began + socketsShare*(perf.Now()-began)
 		}
 	}
-	batch := s.batch
-	s.batch = nil
+	batch, escapees := s.batch, t.escapees
+	s.batch, t.escapees = nil, nil
 	s.mu.Unlock()
+	for _, p := range escapees {
+		s.recapture(p)
+	}
 	s.records.Add(records)
 	s.queue.add(batch, event.Time(until-s.origin), false)
 	return len(batch) > 0
+}
+
+// recapture follows a process that has escaped. Only root may, as a rule.
+func (s *Source) recapture(p *process) {
+	if err := s.attach(p.pid); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		p.attaching = false
+		s.tracker.giveUp(p, fmt.Errorf("leaktrace could not follow it again (%w)", err))
+	}
 }
 
 // readNames reads the links of the new descriptors that are still open, which are few unless they leak.

@@ -46,7 +46,9 @@ type Options struct {
 	// Identify returns a process's name and command line, and whether to record it. comm is the kernel's name for it, if known.
 	Identify func(pid event.PID, comm string) (name, commandLine string, wanted bool)
 	// Keep stores a file that holds symbols and that this machine's paths do not lead to.
-	Keep func(name string, content io.Reader)
+	Keep func(name string, content *io.SectionReader)
+	// Escaped is told of a process that the kernel stopped tracing, and why it could not be examined afterwards.
+	Escaped func(pid event.PID, cause error)
 }
 
 // Source is the event.Source of the processes that it is told to follow.
@@ -54,6 +56,7 @@ type Source struct {
 	// Refusal says why system calls cannot be recorded, if they cannot. /proc is then all that is read.
 	Refusal error
 
+	options Options
 	info    event.Info
 	origin  int64
 	session *perf.Session
@@ -74,7 +77,7 @@ type Source struct {
 
 // Open starts nothing until a process is named. Close it when done.
 func Open(options Options) *Source {
-	s := &Source{origin: perf.Now(), queue: newQueue(), frozen: make(chan struct{}), stopped: make(chan struct{})}
+	s := &Source{options: options, origin: perf.Now(), queue: newQueue(), frozen: make(chan struct{}), stopped: make(chan struct{})}
 	s.info = event.Info{Start: time.Now(), Format: "perf", OS: "Linux"}
 	var formats map[uint16]format
 	if s.Refusal = s.openSession(); s.Refusal == nil {
@@ -96,8 +99,8 @@ func (s *Source) openSession() (err error) {
 	if err != nil {
 		return err
 	}
-	// Whether tracepoints are allowed shows only by trying. These never start, since no thread here runs a new program.
-	if err := onOwnThread(func() error { return session.Follow(unix.Gettid(), s.calls.byCall[:1], true) }); err != nil {
+	// Whether tracepoints are allowed shows only by trying.
+	if err := session.Probe(s.calls.byCall[0]); err != nil {
 		session.Close()
 		return err
 	}
@@ -105,36 +108,32 @@ func (s *Source) openSession() (err error) {
 	return nil
 }
 
-// onOwnThread runs do on a thread that then ends, so that nothing else this program starts inherits its events.
-func onOwnThread(do func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() != os.Getpid() {
-			result <- do()
-			return
-		}
-		// The main thread cannot end, so it is held while another is found.
-		defer runtime.UnlockOSThread()
-		result <- onOwnThread(do)
-	}()
-	return <-result
-}
-
-// Launch starts a command that is recorded from its first instruction.
+// Launch starts a command that is recorded from its first instruction. The caller has locked its
+// goroutine to a thread for good, since whatever else that thread started would be recorded too.
 func (s *Source) Launch(cmd *exec.Cmd) error {
 	if s.session == nil {
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		return s.Attach(event.PID(cmd.Process.Pid))
-	}
-	return onOwnThread(func() error {
-		if err := s.session.Follow(unix.Gettid(), s.calls.byCall, true); err != nil {
-			return err
+		if err := s.Attach(event.PID(cmd.Process.Pid)); err != nil {
+			s.options.Escaped(event.PID(cmd.Process.Pid), fmt.Errorf("its descriptors cannot be listed (%w)", err))
 		}
-		return cmd.Start()
-	})
+		return nil
+	}
+	if err := s.session.Follow(unix.Gettid(), s.calls.byCall, true); err != nil {
+		return err
+	}
+	return cmd.Start()
+}
+
+// Processes lists those that are being followed, as of a few milliseconds ago.
+func (s *Source) Processes() (pids []event.PID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for pid := range s.tracker.processes {
+		pids = append(pids, event.PID(pid))
+	}
+	return pids
 }
 
 // Follows is true of a process that is being recorded.
@@ -154,11 +153,14 @@ func MayInspect(pid event.PID) error {
 
 // Attach records a running process, its threads and its descendants.
 func (s *Source) Attach(id event.PID) error {
-	pid := uint32(id)
-	if s.Follows(id) || int(pid) == os.Getpid() {
+	if s.Follows(id) || int(id) == os.Getpid() {
 		return nil
 	}
-	if err := MayInspect(id); err != nil {
+	return s.attach(uint32(id))
+}
+
+func (s *Source) attach(pid uint32) error {
+	if err := MayInspect(event.PID(pid)); err != nil {
 		return err
 	}
 	s.describe(pid, nil)

@@ -21,6 +21,8 @@ type system interface {
 	link(pid uint32, number int32) string
 	// image returns the file behind a mapping, or nil.
 	image(p *process, m *mapping) *unwind.Image
+	// lostTrack reports a process that escaped, and could not be examined afterwards.
+	lostTrack(pid uint32, cause error)
 }
 
 // tracker turns perf records, in time order, into events. It keeps each process's tables as the kernel does.
@@ -34,6 +36,8 @@ type tracker struct {
 	origin, now int64
 	lastLoss    int64
 	processes   map[uint32]*process
+	// escapees holds the processes that the kernel has stopped tracing, until they are followed again.
+	escapees []*process
 	// unnamed holds the descriptors opened since names were last read.
 	unnamed       []*descriptor
 	frames, chain []event.Address
@@ -57,6 +61,10 @@ type process struct {
 	// held keeps a new child's events back until it is known whether it is wanted. An unwanted one is muted.
 	held           []event.Event
 	holding, muted bool
+	// replaced is true if its last record was an exec.
+	replaced bool
+	// owedLists counts the lists that it takes to find what the process opened while it had escaped.
+	owedLists int
 }
 
 type thread struct {
@@ -147,6 +155,12 @@ func (t *tracker) consume(r *perf.Record) {
 		return
 	case p == nil:
 		p = t.adopt(r.PID, r.Name)
+	}
+	justReplaced := p.replaced
+	p.replaced = r.Kind == perf.Comm && r.Exec
+	if justReplaced && r.Kind == perf.Exit {
+		t.escape(p)
+		return
 	}
 	switch r.Kind {
 	case perf.Sample:
@@ -255,6 +269,7 @@ func (t *tracker) threadGone(p *process, tid uint32) {
 }
 
 func (t *tracker) end(p *process) {
+	t.giveUp(p, errEndedFirst)
 	t.release(p)
 	t.depart(p)
 	delete(t.processes, p.pid)

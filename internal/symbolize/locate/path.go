@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"leaktrace/internal/safe/private"
 )
 
 // place is one element of a symbol path.
@@ -126,9 +128,9 @@ func redact(s string) string {
 }
 
 func defaultCache() string {
-	base, err := os.UserCacheDir()
+	base, err := private.CacheDir()
 	if err != nil {
-		base = os.TempDir()
+		base = filepath.Join(os.TempDir(), fmt.Sprint("leaktrace-cache-", os.Getuid()))
 	}
-	return filepath.Join(base, "leaktrace", "symbols")
+	return filepath.Join(base, "symbols")
 }

@@ -77,7 +77,7 @@ func saveSession(ctx context.Context, runtime *diagipc.Runtime, path string, sna
 	if snapshot {
 		allocations = record.Sampled
 	}
-	session, err := pipecapture.StartSession(ctx, runtime, allocations)
+	session, err := pipecapture.StartSession(ctx, runtime, record.Plan{Allocations: allocations, AsksForSnapshots: true})
 	if err != nil {
 		return err
 	}

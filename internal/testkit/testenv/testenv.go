@@ -134,3 +134,25 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 	}
 	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
+
+// NeedRoot is for a test that acts as several users.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Need(t, "root", os.ErrPermission)
+	}
+}
+
+// PublicDir is a folder that every user may reach and write, as /tmp is.
+func PublicDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "leaktrace-public-")
+	if err == nil {
+		err = os.Chmod(dir, 0o777|os.ModeSticky)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	return dir
+}

@@ -94,6 +94,9 @@ func (d *Decoder) allocationTick() {
 		d.skip(4) // heap index
 		d.allocation.Object = d.pointer()
 	}
+	if d.record.Version >= 4 {
+		d.allocation.Size = d.u64()
+	}
 	d.emit(&d.allocation)
 }
 
@@ -103,7 +106,8 @@ func (d *Decoder) allocationSample() {
 	d.skipInstance()
 	d.allocation = Allocation{Header: d.record.Header, Sample: true, Count: 1, Type: TypeID(d.pointer()), TypeName: d.text(), Object: d.pointer()}
 	// Each byte has the same chance, so an object weighs its size over its chance of being picked.
-	if size := float64(d.u64()); size > 0 {
+	d.allocation.Size = d.u64()
+	if size := float64(d.allocation.Size); size > 0 {
 		d.allocation.Bytes = uint64(size / -math.Expm1(-size/meanBytesBetweenSamples))
 	}
 	d.emit(&d.allocation)

@@ -35,6 +35,8 @@ type Allocation struct {
 	Count, Bytes uint64
 	// Sample marks an allocation tick or random sample: Bytes is its weight, not the object's size.
 	Sample bool
+	// Size is a sampled object's own, or 0 if the runtime does not say.
+	Size uint64
 }
 
 // Finalizers brackets one pass of the finalizer thread, which the header names.

@@ -22,15 +22,33 @@ func Find(pid event.PID) (*Runtime, error) {
 		return nil, err
 	}
 	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil {
-			return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, path) }}, nil
+		// The path is the target's choice. A link must not lead to another program's socket.
+		if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+			return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, path, pid) }}, nil
 		}
 	}
 	return nil, ErrNoRuntime
 }
 
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "unix", address)
+// dial sends nothing to a socket that the process does not serve itself.
+func dial(ctx context.Context, address string, pid event.PID) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", address)
+	if err != nil {
+		return nil, err
+	}
+	if peer := peerOf(conn); peer != pid {
+		conn.Close()
+		return nil, fmt.Errorf("its diagnostics socket is served by process %d", peer)
+	}
+	return conn, nil
+}
+
+func withSocket(conn net.Conn, use func(fd int)) {
+	if socket, ok := conn.(*net.UnixConn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+		}
+	}
 }
 
 // socketPath follows the runtime's rule. The start time tells the socket from
@@ -46,14 +64,16 @@ func socketPath(environment []byte, pid, startTime string) string {
 	return filepath.Join(folder, fmt.Sprintf("dotnet-diagnostic-%s-%s-socket", pid, startTime))
 }
 
-// NewAddress returns an address that only this user can reach. RemoveAddress gives it up.
+// NewAddress returns an address that any user can reach, since a runtime that cannot would wait for ever. RemoveAddress gives it up.
 func NewAddress() (string, error) {
-	// A socket's path has about 100 bytes, and commas and semicolons would split PortVariable.
-	parent := os.TempDir()
-	if len(parent) > 70 || strings.ContainsAny(parent, ",;") || !filepath.IsAbs(parent) {
-		parent = "/tmp"
+	// TMPDIR may be closed to other users, or too long for a socket's path.
+	folder, err := os.MkdirTemp("/tmp", "leaktrace-")
+	if err != nil {
+		folder, err = os.MkdirTemp("", "leaktrace-")
 	}
-	folder, err := os.MkdirTemp(parent, "leaktrace-")
+	if err == nil {
+		err = os.Chmod(folder, 0o711)
+	}
 	return filepath.Join(folder, "port"), err
 }
 
@@ -68,5 +88,12 @@ func listen(address string) (net.Listener, error) {
 	if err := os.Remove(address); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return net.Listen("unix", address)
+	listener, err := net.Listen("unix", address)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(address, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
 }

@@ -30,25 +30,24 @@ func Find(pid event.PID) (*Runtime, error) {
 	if free, _, err := waitNamedPipe.Call(uintptr(unsafe.Pointer(name)), millisecond); free == 0 && errors.Is(err, windows.ERROR_FILE_NOT_FOUND) {
 		return nil, ErrNoRuntime
 	}
-	return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, address) }}, nil
+	return &Runtime{pid, func(ctx context.Context) (net.Conn, error) { return dial(ctx, address, pid) }}, nil
 }
 
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	return winio.DialPipeContext(ctx, pipes+address)
-}
-
-// Alive reports whether a process exists and has not exited.
-func Alive(pid event.PID) bool {
-	process, err := windows.OpenProcess(windows.SYNCHRONIZE, false, uint32(pid))
+// dial sends nothing to a pipe that another process has made under the runtime's name.
+func dial(ctx context.Context, address string, pid event.PID) (net.Conn, error) {
+	conn, err := winio.DialPipeContext(ctx, pipes+address)
 	if err != nil {
-		return errors.Is(err, windows.ERROR_ACCESS_DENIED)
+		return nil, err
 	}
-	defer windows.Close(process)
-	state, err := windows.WaitForSingleObject(process, 0)
-	return err == nil && state == uint32(windows.WAIT_TIMEOUT)
+	var server uint32
+	if pipe, ok := conn.(interface{ Fd() uintptr }); ok && windows.GetNamedPipeServerProcessId(windows.Handle(pipe.Fd()), &server) == nil && server != uint32(pid) {
+		conn.Close()
+		return nil, fmt.Errorf("its diagnostics pipe is served by process %d", server)
+	}
+	return conn, nil
 }
 
-// NewAddress returns an address that only this user can reach. RemoveAddress gives it up.
+// NewAddress returns an address that any user can reach, since a runtime that cannot would wait for ever. RemoveAddress gives it up.
 func NewAddress() (string, error) { return "leaktrace-port-" + rand.Text(), nil }
 
 // RemoveAddress has nothing to do: a pipe goes with its listener.
@@ -60,7 +59,16 @@ func listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return winio.ListenPipe(pipes+address, &winio.PipeConfig{
-		SecurityDescriptor: fmt.Sprintf("D:P(A;;GA;;;%s)", user.User.Sid), InputBufferSize: bufferSize, OutputBufferSize: bufferSize,
-	})
+	// Other users may read and write, but not listen.
+	access := fmt.Sprintf("D:P(A;;GA;;;%s)(A;;0x12019b;;;AU)", user.User.Sid)
+	return winio.ListenPipe(pipes+address, &winio.PipeConfig{SecurityDescriptor: access, InputBufferSize: bufferSize, OutputBufferSize: bufferSize})
+}
+
+// peerOf asks Windows who has connected to a pipe. It returns 0 if it cannot tell.
+func peerOf(conn net.Conn) event.PID {
+	var pid uint32
+	if pipe, ok := conn.(interface{ Fd() uintptr }); ok {
+		_ = windows.GetNamedPipeClientProcessId(windows.Handle(pipe.Fd()), &pid)
+	}
+	return event.PID(pid)
 }

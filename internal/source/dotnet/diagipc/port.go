@@ -1,6 +1,7 @@
 package diagipc
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/proc"
 )
 
 // Port is an address that starting runtimes connect to. Each then waits, before
@@ -23,11 +25,17 @@ type Port struct {
 	tasks    sync.WaitGroup
 
 	mu      sync.Mutex
-	callers map[cookie]*caller
+	callers map[identity]*caller
 }
 
 // cookie identifies a runtime across its connections.
 type cookie [16]byte
+
+// identity has the pid too, so that no process can speak for another.
+type identity struct {
+	cookie
+	pid event.PID
+}
 
 // caller is a runtime that keeps one connection open, and makes another whenever that one is used.
 type caller struct {
@@ -45,6 +53,14 @@ func PortVariable(address string) string {
 }
 
 const portsVariable = "DOTNET_DiagnosticPorts"
+
+// Heirs lists the processes, started no earlier than since, that have inherited the PortVariable of address.
+func Heirs(address string, since time.Duration) []event.PID {
+	pids, _ := proc.All()
+	return slices.DeleteFunc(pids, func(pid event.PID) bool {
+		return proc.Started(pid) < since || !strings.Contains(proc.Getenv(pid, portsVariable), address)
+	})
+}
 
 // OtherSuspenders lists the inherited settings under which a runtime also waits for another tool to resume it.
 func OtherSuspenders() (settings []string) {
@@ -66,7 +82,7 @@ func Listen(address string, arrived func(*Runtime)) (*Port, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Port{listener: listener, arrived: arrived, callers: map[cookie]*caller{}}
+	p := &Port{listener: listener, arrived: arrived, callers: map[identity]*caller{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.tasks.Go(func() {
 		for {
@@ -97,7 +113,8 @@ func (p *Port) greet(conn net.Conn) {
 		return
 	}
 	id := cookie(b[len(greeting):])
-	pid := callerOf(conn, event.PID(le.Uint64(b[len(greeting)+len(id):])))
+	// A runtime announces its pid in its own namespace, so the system's word comes first.
+	pid := cmp.Or(peerOf(conn), event.PID(le.Uint64(b[len(greeting)+len(id):])))
 	c := p.callerFor(id, pid)
 	select {
 	case c.conns <- conn:
@@ -109,19 +126,20 @@ func (p *Port) greet(conn net.Conn) {
 func (p *Port) callerFor(id cookie, pid event.PID) *caller {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c, ok := p.callers[id]; ok {
+	key := identity{id, pid}
+	if c, ok := p.callers[key]; ok {
 		return c
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	c := &caller{make(chan net.Conn), ctx}
-	p.callers[id] = c
+	p.callers[key] = c
 	p.tasks.Go(func() { p.arrived(&Runtime{pid, c.connect}) })
 	p.tasks.Go(func() {
 		defer cancel()
 		waitForExit(ctx, pid)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.callers, id)
+		delete(p.callers, key)
 	})
 	return c
 }
@@ -138,7 +156,7 @@ func (c *caller) connect(ctx context.Context) (net.Conn, error) {
 }
 
 func waitForExit(ctx context.Context, pid event.PID) {
-	for Alive(pid) {
+	for proc.Alive(pid) {
 		select {
 		case <-ctx.Done():
 			return

@@ -11,7 +11,7 @@ import (
 
 // answerOne plays a runtime: it connects to the port, takes one command and reports success.
 func answerOne(t *testing.T, address string) (received command) {
-	conn, err := dial(t.Context(), address)
+	conn, err := dial(t.Context(), address, event.PID(os.Getpid()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func TestPortUsesOneConnectionForEachCommand(t *testing.T) {
 
 func TestFindInAProcessWithoutARuntime(t *testing.T) {
 	self := event.PID(os.Getpid())
-	if _, err := Find(self); !errors.Is(err, ErrNoRuntime) || !Alive(self) || Alive(1<<30) {
+	if _, err := Find(self); !errors.Is(err, ErrNoRuntime) {
 		t.Errorf("got %v", err)
 	}
 }

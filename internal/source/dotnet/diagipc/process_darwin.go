@@ -3,19 +3,13 @@ package diagipc
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"leaktrace/event"
 )
-
-// Alive reports whether a process exists and has not exited.
-func Alive(pid event.PID) bool {
-	const zombie = 5 // SZOMB in sys/proc.h
-	info, err := unix.SysctlKinfoProc("kern.proc.pid", int(pid))
-	return err == nil && info.Proc.P_stat != zombie
-}
 
 func socketPaths(pid event.PID) ([]string, error) {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", int(pid))
@@ -30,4 +24,13 @@ func socketPaths(pid event.PID) ([]string, error) {
 		return nil, err
 	}
 	return []string{socketPath(argumentsAndEnvironment, fmt.Sprint(pid), fmt.Sprint(info.Proc.P_starttime.Sec))}, nil
+}
+
+// peerOf asks the kernel who is at the other end. It returns 0 if it cannot tell.
+func peerOf(conn net.Conn) (pid event.PID) {
+	withSocket(conn, func(fd int) {
+		id, _ := unix.GetsockoptInt(fd, unix.SOL_LOCAL, unix.LOCAL_PEERPID)
+		pid = event.PID(id)
+	})
+	return pid
 }

@@ -3,16 +3,22 @@ package diagipc
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"leaktrace/event"
 )
 
-func TestFindIgnoresTheSocketOfAnEarlierProcess(t *testing.T) {
-	dir := t.TempDir()
+func TestOnlyTheProcessesOwnSocketIsUsed(t *testing.T) {
+	dir, err := os.MkdirTemp("", "t") // t.TempDir is too long for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
 	cmd := exec.Command("cat")
 	cmd.Env = []string{"TMPDIR=" + dir}
 	input, inErr := cmd.StdinPipe()
@@ -27,7 +33,7 @@ func TestFindIgnoresTheSocketOfAnEarlierProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	pid := event.PID(cmd.Process.Pid)
-	_, startTime, err := readStat(pid)
+	startTime, err := startTimeOf(pid)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,11 +41,18 @@ func TestFindIgnoresTheSocketOfAnEarlierProcess(t *testing.T) {
 		key  string
 		want error
 	}{{"1", ErrNoRuntime}, {startTime, nil}} {
-		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("dotnet-diagnostic-%d-%s-socket", pid, c.key)), nil, 0o600); err != nil {
+		listener, err := net.Listen("unix", filepath.Join(dir, fmt.Sprintf("dotnet-diagnostic-%d-%s-socket", pid, c.key)))
+		if err != nil {
 			t.Fatal(err)
 		}
+		defer listener.Close()
 		if _, err := Find(pid); !errors.Is(err, c.want) {
 			t.Errorf("start time %s: got %v, want %v", c.key, err, c.want)
 		}
+	}
+	// This test serves the socket, and the target does not.
+	runtime, _ := Find(pid)
+	if _, err := runtime.connect(t.Context()); err == nil || !strings.Contains(err.Error(), "served by process") {
+		t.Errorf("connecting to another process's socket: %v", err)
 	}
 }

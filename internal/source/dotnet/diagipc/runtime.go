@@ -11,6 +11,9 @@ import (
 // ErrNoRuntime means that a process has no diagnostics server.
 var ErrNoRuntime = errors.New("no .NET runtime is listening")
 
+// ErrHidden means that a process does not show where its diagnostics server would be, so it may have none.
+var ErrHidden = errors.New("its environment cannot be read")
+
 // Runtime is the diagnostics server of one process.
 type Runtime struct {
 	PID event.PID

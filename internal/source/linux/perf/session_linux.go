@@ -127,6 +127,14 @@ func (s *Session) Descriptors(threads, tracepoints int) int {
 	return len(s.events) + threads*(tracepoints+1)*len(s.rings)
 }
 
+// Probe opens a tracepoint on this process, which never starts and which no child inherits.
+func (s *Session) Probe(t Tracepoint) error {
+	attr := s.sampling(t)
+	attr.Bits |= unix.PerfBitDisabled
+	_, err := s.open(attr, os.Getpid(), s.rings[0].cpu)
+	return err
+}
+
 // Follow records a thread and all that it starts from now on. With fromExec, each is recorded only once it runs a new program.
 func (s *Session) Follow(tid int, tracepoints []Tracepoint, fromExec bool) error {
 	tasks := s.attributes(unix.PERF_TYPE_SOFTWARE, unix.PERF_COUNT_SW_DUMMY)

@@ -1,9 +1,9 @@
 package live
 
 import (
-	"slices"
 	"sync"
 
+	"leaktrace/event"
 	"leaktrace/internal/source/windows/decode"
 	"leaktrace/internal/source/windows/wire"
 )
@@ -71,13 +71,14 @@ func (f *Family) descends(l *life, ancestor uint32) bool {
 }
 
 // Running names the descendants that have not ended.
-func (f *Family) Running(ancestor uint32) (names []string) {
+func (f *Family) Running(ancestor uint32) map[event.PID]string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, l := range f.lives {
+	names := map[event.PID]string{}
+	for pid, l := range f.lives {
 		if f.descends(l, ancestor) && l.end < l.start {
-			names = append(names, l.name)
+			names[event.PID(pid)] = l.name
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return names
 }

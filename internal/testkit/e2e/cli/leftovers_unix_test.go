@@ -51,11 +51,15 @@ func TestTemporaryFilesDoNotOutlastAnInterruptedCommand(t *testing.T) {
 		must(t, cmd.Start())
 		go func() { ended <- cmd.Wait() }()
 		for len(ended) == 0 {
-			if time.Sleep(50 * time.Millisecond); filesIn(t, temporary, "*/files/*") != nil {
+			if time.Sleep(3 * time.Millisecond); filesIn(t, temporary, "*/files/*") != nil {
 				_ = cmd.Process.Signal(signal)
 			}
 		}
 		if signal == syscall.SIGKILL {
+			// A folder that is killed before it holds anything is swept only after a while.
+			for _, left := range filesIn(t, temporary, "*") {
+				must(t, os.Chtimes(left, time.Time{}, time.Now().Add(-time.Hour)))
+			}
 			leaktrace(t, 0, "version")
 		}
 		if left := filesIn(t, temporary, "*"); left != nil {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/source/dotnet/diagipc"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/testkit/dotnettest"
 	"leaktrace/internal/testkit/testenv"
 )
@@ -52,7 +52,7 @@ func launchedPID(t *testing.T, output *bufio.Reader) (pid int) {
 		t.Fatalf("%q: %v", line, err)
 	}
 	t.Cleanup(func() {
-		if diagipc.Alive(event.PID(pid)) {
+		if proc.Alive(event.PID(pid)) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	})
@@ -136,7 +136,7 @@ func TestCtrlCStopsTheSessionAndThenTheCommand(t *testing.T) {
 		r := reportOn(t, trace)
 		checkWhole(t, r)
 		sawtooth.check(t, r)
-		eventually(t, "the command's exit", func() bool { return !diagipc.Alive(event.PID(pid)) })
+		eventually(t, "the command's exit", func() bool { return !proc.Alive(event.PID(pid)) })
 	})
 }
 

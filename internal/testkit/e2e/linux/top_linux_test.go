@@ -8,11 +8,10 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/creack/pty"
 
 	"leaktrace/internal/testkit/testenv"
 )
@@ -43,19 +42,10 @@ func TestTopTellsALeakingProcessFromABusyOne(t *testing.T) {
 
 // onTerminal starts leaktrace in a terminal, and returns its keyboard and all that it has drawn.
 func onTerminal(t testing.TB, args ...string) (cmd *exec.Cmd, keyboard io.Writer, screen *transcript) {
-	outer, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	must(t, err)
-	must(t, unix.IoctlSetPointerInt(int(outer.Fd()), unix.TIOCSPTLCK, 0))
-	must(t, unix.IoctlSetWinsize(int(outer.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 40, Col: 120}))
-	number, err := unix.IoctlGetInt(int(outer.Fd()), unix.TIOCGPTN)
-	must(t, err)
-	inner, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must(t, err)
-	defer inner.Close()
 	cmd, screen = exec.Command(leaktrace, args...), new(transcript)
 	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "TERM=xterm-256color", "LC_ALL=C.UTF-8")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = inner, inner, inner, &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	must(t, cmd.Start())
+	outer, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
+	must(t, err)
 	t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), outer.Close() })
 	go func() { _, _ = io.Copy(screen, outer) }()
 	return cmd, outer, screen

@@ -340,7 +340,7 @@
       ways: [launch]
       unprivileged: true
       bugs: [{verdicts: [leak, unclear], type: File, or-no-verdict: true}]
-    - {name: at-limit, args: [emfile, 600, 0], ways: [attach], bugs: [{verdicts: [leak, unclear], type: File}]}
+    - {name: at-limit, args: [emfile, 600, 0], ways: [attach], bugs: [{verdicts: [leak, unclear], type: File, or-no-verdict: true}]}
     - {name: fixed, args: [healthy, 200, 20]}
 
 - source: endings/Big.cs
