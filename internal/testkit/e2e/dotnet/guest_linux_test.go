@@ -116,6 +116,6 @@ func TestCtrlCAtATerminalGivesAWholeTrace(t *testing.T) {
 		r := reportOn(t, trace)
 		checkWhole(t, r)
 		sawtooth.check(t, r)
-		expect(t, testenv.Run(t, exec.Command(leaktrace, "heap", "types", trace)), 0, "System.String")
+		expect(t, testenv.Run(t, exec.Command(leaktrace, "heap", "types", trace)), 0, "StatusPoller")
 	}
 }
