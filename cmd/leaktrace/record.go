@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
@@ -72,9 +71,9 @@ func (r *recordCommand) parse(command []string) error {
 	to := &r.recording
 	to.Command, to.Stdin, to.Stdout, to.Stderr = command, os.Stdin, os.Stdout, os.Stderr
 	if r.maxSize != "" {
-		size, err := humanize.ParseBytes(r.maxSize)
-		if to.MaxSize = int64(size); err != nil || to.MaxSize <= 0 {
-			return usageErrorf("--max-size %q: give a size such as 500MB or 2GiB", r.maxSize)
+		var err error
+		if to.MaxSize, err = parseSize(r.maxSize); err != nil {
+			return usageErrorf("--max-size %q: %v", r.maxSize, err)
 		}
 	}
 	if err := to.Check(); err != nil {

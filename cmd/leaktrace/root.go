@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
@@ -39,8 +41,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
 				return err
 			}
 			err := cmd.ValidateFlagGroups()
-			*running = err == nil
-			return err
+			if *running = err == nil; err != nil {
+				return err
+			}
+			if slices.Contains([]string{"record", "watch", "top", "doctor"}, cmd.Name()) {
+				return nil
+			}
+			return dropCapabilities()
 		},
 	}
 	for _, newCommand := range commands {
@@ -82,4 +89,16 @@ func (c choice) Set(text string) error {
 func choiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed ...string) {
 	cmd.Flags().Var(choice{value, allowed}, name, usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// parseSize refuses a comma, which marks thousands for some people and decimals for others.
+func parseSize(text string) (int64, error) {
+	if strings.Contains(text, ",") {
+		return 0, errors.New("write a size without a comma, as in 1.5GB or 1500MB")
+	}
+	size, err := humanize.ParseBytes(strings.TrimSpace(text))
+	if err != nil || int64(size) <= 0 {
+		return 0, errors.New("give a size such as 500MB or 2GiB")
+	}
+	return int64(size), nil
 }

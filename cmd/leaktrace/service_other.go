@@ -14,3 +14,5 @@ func asService(ctx context.Context, run func(ctx context.Context, log io.Writer)
 	defer context.AfterFunc(ctx, stop)()
 	return run(unhurried, os.Stderr)
 }
+
+func isPrivileged() bool { return os.Geteuid() == 0 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"leaktrace/internal/monitor/counters"
 	"leaktrace/internal/record"
+	"leaktrace/internal/safe/private"
 )
 
 // asService answers the service manager if that started the process. The log then goes to the Application event log.
@@ -21,6 +23,8 @@ func asService(ctx context.Context, run func(ctx context.Context, log io.Writer)
 	if !startedByServiceManager() {
 		return run(ctx, os.Stderr)
 	}
+	// Without a registered source, Event Viewer puts a complaint before each entry. This fails if there is one already.
+	_ = eventlog.InstallAsEventCreate("leaktrace", eventlog.Error|eventlog.Warning|eventlog.Info)
 	log, err := eventlog.Open("leaktrace")
 	if err != nil {
 		return err
@@ -46,7 +50,14 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, changes 
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	ended := make(chan error, 1)
-	go func() { ended <- s.run(ctx, s.log) }()
+	go func() {
+		// Whoever can replace the executable has the service's rights at its next start.
+		self, err := os.Executable()
+		if err = cmp.Or(err, private.CheckProtected(self)); err == nil {
+			err = s.run(ctx, s.log)
+		}
+		ended <- err
+	}()
 	now := svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptShutdown}
 	for {
 		changes <- now
@@ -87,3 +98,6 @@ func (w eventWriter) Write(line []byte) (int, error) {
 	}
 	return len(line), report(1, string(bytes.TrimSpace(line)))
 }
+
+// isPrivileged is false in an elevated terminal, whose user has chosen the files themselves.
+func isPrivileged() bool { return startedByServiceManager() }

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/analyze"
@@ -20,6 +21,7 @@ import (
 	"leaktrace/internal/monitor/watch"
 	"leaktrace/internal/output"
 	"leaktrace/internal/output/suppress"
+	"leaktrace/internal/safe/private"
 	"leaktrace/internal/safe/whole"
 	"leaktrace/internal/share/upload"
 	"leaktrace/trace"
@@ -91,24 +93,25 @@ func (p period) Set(text string) (err error) {
 func (w *watchCommand) addThreshold(text string) error {
 	name, number, _ := strings.Cut(text, "=")
 	counter, known := counters.Named(strings.TrimSpace(name))
-	n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 63)
+	n, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
 	if counter == counters.Memory {
-		n, err = humanize.ParseBytes(strings.TrimSpace(number))
+		if n, err = parseSize(number); err != nil {
+			return err
+		}
 	}
-	if !known || err != nil || int64(n) <= 0 {
+	if !known || err != nil || n <= 0 {
 		return errors.New("name handles, gdi, user, threads or memory, and a count, as in handles=5000 or memory=2GB")
 	}
-	w.plan.Thresholds[counter] = int64(n)
+	w.plan.Thresholds[counter] = n
 	return nil
 }
 
-func (w *watchCommand) setBudget(text string) error {
+func (w *watchCommand) setBudget(text string) (err error) {
 	const least = 4e6
-	size, err := humanize.ParseBytes(text)
-	if w.plan.Budget = int64(size); err != nil || w.plan.Budget < least {
-		return errors.New("give a size such as 500MB or 2GiB, of at least 4MB")
+	if w.plan.Budget, err = parseSize(text); err == nil && w.plan.Budget < least {
+		return errors.New("give a size of at least 4MB")
 	}
-	return nil
+	return err
 }
 
 // checkSetting finds the faults that a flag would show only later. A URL is not parsed by its flag, whose error would quote its credentials.
@@ -123,6 +126,10 @@ func (w *watchCommand) checkSetting(name, value string) (err error) {
 }
 
 func (w *watchCommand) run(cmd *cobra.Command, _ []string) error {
+	// A crash would otherwise exit with the status of a mistake in the config, after which systemd does not restart.
+	if runtime.GOOS == "linux" {
+		debug.SetTraceback("crash")
+	}
 	return asService(cmd.Context(), func(ctx context.Context, log io.Writer) error {
 		cmd.SetErr(log)
 		if err := w.prepare(cmd); err != nil {
@@ -135,10 +142,15 @@ func (w *watchCommand) run(cmd *cobra.Command, _ []string) error {
 
 func (w *watchCommand) prepare(cmd *cobra.Command) error {
 	if w.config != "" {
+		// Whoever can change the file chooses what is recorded, and where it is sent.
+		if err := private.CheckProtected(w.config); err != nil && isPrivileged() {
+			return exitError{statusUsage, err}
+		}
 		if err := readConfig(w.config, cmd.Flags(), w.checkSetting); err != nil {
 			return exitError{statusUsage, err}
 		}
 	}
+	trimItems(cmd.Flags().Lookup("name"))
 	to := &w.plan
 	switch {
 	case len(to.Names) == 0:

@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/shirou/gopsutil/v4/mem"
 
+	"leaktrace/event"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 )
@@ -106,9 +107,5 @@ func (p *Process) Limit(c Counter) int64 {
 	if c != Memory {
 		return limit(p.PID, c)
 	}
-	system, err := mem.VirtualMemory()
-	if err != nil {
-		return 0
-	}
-	return p.Counts[Memory] + int64(system.Available)
+	return p.Counts[Memory] + proc.MemoryRoom(event.PID(p.PID))
 }

@@ -3,7 +3,6 @@ package counters
 import (
 	"bytes"
 	"cmp"
-	"os"
 	"strconv"
 
 	"github.com/prometheus/procfs"
@@ -14,31 +13,27 @@ import (
 	"leaktrace/internal/source/linux"
 )
 
-// Fields of /proc/PID/stat, counted from the one after the name, and of statm.
-const (
-	statThreads, statStarted   = 17, 19
-	statmResident, statmShared = 1, 2
-)
+// Fields of /proc/PID/stat, counted from the one after the name.
+const statThreads, statStarted = 17, 19
 
 // list parses only the fields it needs: procfs takes several times as long over each process.
 func (r *Reader) list() ([]Process, error) {
 	procs, err := procfs.AllProcs()
 	all := make([]Process, 0, len(procs))
-	for _, proc := range procs {
+	for _, process := range procs {
 		// A kernel thread has no memory, and nor has a process that has exited.
-		statm := r.read(proc.PID, "statm")
-		if field(statm, 0) == 0 {
+		private, hasMemory := privateBytes(r.read(process.PID, "status"))
+		if !hasMemory {
 			continue
 		}
-		private := (field(statm, statmResident) - field(statm, statmShared)) * int64(os.Getpagesize())
-		stat := r.read(proc.PID, "stat")
+		stat := r.read(process.PID, "stat")
 		open, closed := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 		if open < 0 || closed < open {
 			continue
 		}
-		p := unread(int32(proc.PID), field(stat[closed+1:], statStarted), string(stat[open+1:closed]))
+		p := unread(int32(process.PID), field(stat[closed+1:], statStarted), string(stat[open+1:closed]))
 		p.Counts[Threads], p.Counts[Memory] = field(stat[closed+1:], statThreads), private
-		if n, err := proc.FileDescriptorsLen(); err == nil {
+		if n, err := process.FileDescriptorsLen(); err == nil {
 			p.Counts[Handles] = int64(n)
 		}
 		all = append(all, p)
@@ -46,10 +41,17 @@ func (r *Reader) list() ([]Process, error) {
 	return all, err
 }
 
+// privateBytes counts what is swapped out too, or a leak that nothing touches again would look flat.
+func privateBytes(status []byte) (n int64, found bool) {
+	_, resident, found := bytes.Cut(status, []byte("\nRssAnon:"))
+	_, swapped, _ := bytes.Cut(resident, []byte("\nVmSwap:"))
+	return (field(resident, 0) + field(swapped, 0)) << 10, found
+}
+
 // read returns nothing for a process that has gone. The bytes last until the next call.
 func (r *Reader) read(pid int, name string) []byte {
 	if r.buffer == nil {
-		r.buffer = make([]byte, 1024)
+		r.buffer = make([]byte, 16<<10)
 	}
 	file, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -83,10 +85,16 @@ func limit(pid int32, c Counter) int64 {
 		return 0
 	}
 	limits, _ := p.Limits()
-	if c == Threads {
-		return max(0, int64(limits.Processes))
+	if c != Threads {
+		return max(0, int64(limits.OpenFiles))
 	}
-	return max(0, int64(limits.OpenFiles))
+	most := max(0, int64(limits.Processes))
+	if room, limited := proc.TaskRoom(event.PID(pid)); limited {
+		stat, _ := p.Stat()
+		inGroup := int64(stat.NumThreads) + room
+		return min(inGroup, cmp.Or(most, inGroup))
+	}
+	return most
 }
 
 // Types counts a process's handles by type.

@@ -10,8 +10,8 @@ import (
 // tracesPerBudget is how many of the largest traces fit in the budget.
 const tracesPerBudget = 4
 
-// makeRoom deletes the agent's oldest traces until wanted bytes of the budget are free, and returns how many are.
-// It keeps those that wait to be uploaded, and the newest unless another is about to be made.
+// makeRoom deletes the agent's traces until wanted bytes of the budget are free, and returns how many are. Those with no
+// finding go first, and else the oldest. It keeps those that wait to be uploaded, and a newest with a finding unless another is about to be made.
 func (w *watcher) makeRoom(wanted int64) (free int64) {
 	captures := w.ledger.all()
 	sizes := make([]int64, len(captures))
@@ -25,11 +25,13 @@ func (w *watcher) makeRoom(wanted int64) (free int64) {
 			w.failed("the ledger cannot be written", w.ledger.forget(c))
 		}
 	}
-	for i, c := range captures {
-		kept := c.Unsent && w.Upload != nil || wanted == 0 && i == len(captures)-1
-		if free < wanted && sizes[i] >= 0 && !kept && !w.failed("a trace cannot be deleted", w.remove(c)) {
-			w.Log.Info("deleted, to keep within the disk budget", "trace", c.Folder)
-			free += sizes[i]
+	for _, empty := range []bool{true, false} {
+		for i, c := range captures {
+			kept := c.Unsent && w.Upload != nil || wanted == 0 && i == len(captures)-1 && !c.Empty
+			if free < wanted && c.Empty == empty && sizes[i] >= 0 && !kept && !w.failed("a trace cannot be deleted", w.remove(c)) {
+				w.Log.Info("deleted, to keep within the disk budget", "trace", c.Folder)
+				free += sizes[i]
+			}
 		}
 	}
 	return free

@@ -56,3 +56,15 @@ func TestTheBudgetTakesOnlyTheAgentsOwnTracesOldestFirst(t *testing.T) {
 		t.Errorf("a second agent got %v", err)
 	}
 }
+
+func TestATraceWithAFindingOutlastsEmptyOnes(t *testing.T) {
+	w := newWatcher(t)
+	for _, c := range []capture{{Folder: "old-leak"}, {Folder: "empty", Empty: true}, {Folder: "new-leak"}} {
+		w.ledger.add(t, c)
+	}
+	w.Budget = sizeOf([]string{w.Dir + "/old-leak", w.Dir + "/new-leak"})
+	w.makeRoom(0)
+	if left := w.ledger.all(); len(left) != 2 || left[0].Folder != "old-leak" || left[1].Folder != "new-leak" {
+		t.Errorf("left are %+v", left)
+	}
+}

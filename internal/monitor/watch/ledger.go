@@ -1,12 +1,12 @@
 package watch
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,6 +32,10 @@ type capture struct {
 	Reason  string `json:"reason"`
 	// Reported is true once the trace is finished and its reports have been tried.
 	Reported bool `json:"reported"`
+	// Unwritten is true while its reports are missing, as after a full disk.
+	Unwritten bool `json:"unwritten,omitempty"`
+	// Empty is true if its report has no finding.
+	Empty bool `json:"empty,omitempty"`
 	// Unsent is true until an upload that was asked for has succeeded.
 	Unsent bool `json:"unsent"`
 }
@@ -46,15 +50,20 @@ type ledger struct {
 		// Captures is oldest first.
 		Captures     []capture            `json:"traces"`
 		LastRecorded map[string]time.Time `json:"last_recorded"`
+		// EmptyInARow counts each name's latest recordings that had no finding.
+		EmptyInARow map[string]int `json:"empty_in_a_row,omitempty"`
 	}
 }
 
 func openLedger(dir string) (*ledger, error) {
 	// A folder that is in use keeps the permissions that its owner gave it.
 	if private.CheckEmpty(dir) == nil {
-		if err := private.NewFolder(dir); err != nil {
+		if err := cmp.Or(private.NewFolder(dir), private.HandOver(dir)); err != nil {
 			return nil, err
 		}
+	}
+	if err := private.CheckPlanted(dir); err != nil {
+		return nil, err
 	}
 	l := &ledger{dir: dir, lock: flock.New(filepath.Join(dir, lockName))}
 	if free, err := l.lock.TryLock(); err != nil {
@@ -117,24 +126,38 @@ func (l *ledger) put(c capture) error {
 	})
 }
 
+// update edits a capture as it now stands, since the uploader changes captures too.
+func (l *ledger) update(c capture, edit func(*capture)) error {
+	return l.change(func() {
+		if i := slices.IndexFunc(l.state.Captures, c.same); i >= 0 {
+			edit(&l.state.Captures[i])
+		}
+	})
+}
+
 func (l *ledger) forget(c capture) error {
 	return l.change(func() { l.state.Captures = slices.DeleteFunc(l.state.Captures, c.same) })
 }
 
 func (c capture) same(other capture) bool { return c.Folder == other.Folder }
 
-func (l *ledger) noteRecorded(name string) error {
+// noteRecorded starts a name's rest. emptyInARow is 0 unless the recording has ended with no finding.
+func (l *ledger) noteRecorded(name string, emptyInARow int) error {
 	return l.change(func() {
-		times := map[string]time.Time{}
-		maps.Copy(times, l.state.LastRecorded)
-		times[name], l.state.LastRecorded = time.Now(), times
+		if l.state.LastRecorded == nil {
+			l.state.LastRecorded = map[string]time.Time{}
+		}
+		if l.state.EmptyInARow == nil {
+			l.state.EmptyInARow = map[string]int{}
+		}
+		l.state.LastRecorded[name], l.state.EmptyInARow[name] = time.Now(), emptyInARow
 	})
 }
 
-func (l *ledger) lastRecorded(name string) time.Time {
+func (l *ledger) lastRecorded(name string) (at time.Time, emptyInARow int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.state.LastRecorded[name]
+	return l.state.LastRecorded[name], l.state.EmptyInARow[name]
 }
 
 // traceID reads the id of whatever trace is now in a capture's folder. It is empty if there is none.

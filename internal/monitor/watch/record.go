@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
 )
 
@@ -33,6 +33,7 @@ func (w *watcher) record(ctx context.Context, c capture) (made bool) {
 		return false
 	}
 	w.Log.Info("recording", "name", c.Name, "pid", c.PID, "reason", c.Reason, "trace", c.Folder)
+	_, emptyInARow := w.ledger.lastRecorded(c.Name)
 	recording, stop := context.WithCancel(ctx)
 	var checker sync.WaitGroup
 	r := w.Recording
@@ -41,7 +42,7 @@ func (w *watcher) record(ctx context.Context, c capture) (made bool) {
 	r.Derive = func(*trace.Reader) error { return nil }
 	r.Created = func() {
 		// A recording that kills the agent must not begin again at once.
-		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name))
+		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name, 0))
 		checker.Go(func() {
 			w.awaitVerdict(recording, r.Dir)
 			stop()
@@ -51,10 +52,13 @@ func (w *watcher) record(ctx context.Context, c capture) (made bool) {
 	stop()
 	checker.Wait()
 	w.failed("the recording failed", err)
-	if made = w.ledger.traceID(c) != ""; made {
-		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name))
+	made = w.ledger.traceID(c) != ""
+	if emptyInARow++; !w.conclude(ctx, c) {
+		emptyInARow = 0
 	}
-	w.conclude(ctx, c)
+	if made {
+		w.failed("the ledger cannot be written", w.ledger.noteRecorded(c.Name, emptyInARow))
+	}
 	return made
 }
 
@@ -68,7 +72,7 @@ func (w *watcher) failed(what string, err error) bool {
 // awaitVerdict returns once two looks in a row, a while apart, blame the same site.
 func (w *watcher) awaitVerdict(ctx context.Context, dir string) {
 	// A look reads the whole trace so far, so looks grow rarer, and take at most a twentieth of the time.
-	const pollsPerLook, ageShare, restPerLook = 12, 2, 20
+	const ageShare, restPerLook = 2, 20
 	var blamed []string
 	began := time.Now()
 	for wait := pollsPerLook * w.Interval; sleep(ctx, wait); {
@@ -100,51 +104,67 @@ func (w *watcher) blamedSites(ctx context.Context, dir string) (ids []string) {
 	return ids
 }
 
-// conclude finishes a capture, after a clean stop and after a crash alike.
-func (w *watcher) conclude(ctx context.Context, c capture) {
-	if c.TraceID = w.ledger.traceID(c); c.TraceID == "" {
+// conclude finishes a capture, after a clean stop, a crash or a full disk alike. It reports whether the trace had no finding.
+func (w *watcher) conclude(ctx context.Context, c capture) (empty bool) {
+	id := w.ledger.traceID(c)
+	if id == "" {
 		// Nothing was recorded, so the folder holds at most an empty journal.
 		w.failed("an empty trace cannot be removed", errors.Join(os.RemoveAll(w.ledger.path(c)), w.ledger.forget(c)))
-		return
+		return true
 	}
-	w.failed("the report cannot be written", w.report(context.WithoutCancel(ctx), c))
-	c.Reported = true
-	w.failed("the ledger cannot be written", w.ledger.put(c))
+	empty, err := w.report(context.WithoutCancel(ctx), c)
+	w.failed("the report cannot be written, and will be tried again", err)
+	w.failed("the ledger cannot be written", w.ledger.update(c, func(c *capture) {
+		// A copy that was sent before the report lacks the findings.
+		c.Unsent = c.Unsent || c.Unwritten && err == nil && w.Upload != nil
+		c.TraceID, c.Reported, c.Unwritten, c.Empty = id, true, err != nil, empty
+	}))
 	w.makeRoom(0)
 	select {
 	case w.finished <- struct{}{}:
 	default:
 	}
+	return empty
 }
 
-func (w *watcher) report(ctx context.Context, c capture) error {
+// writeMissingReports tries each trace whose reports could not be written.
+func (w *watcher) writeMissingReports(ctx context.Context) {
+	for _, c := range w.ledger.all() {
+		if c.Unwritten && w.stillOurs(c) {
+			w.conclude(ctx, c)
+		}
+	}
+}
+
+func (w *watcher) report(ctx context.Context, c capture) (empty bool, err error) {
 	dir := w.ledger.path(c)
 	r, err := trace.Open(dir)
 	if err != nil {
-		return err
+		return false, err
 	}
 	result, err := w.Diagnose(ctx, r, explain.Options{Detail: explain.Listed, Path: dir})
 	if err != nil {
-		return err
+		return false, err
 	}
 	err = result.Save()
 	w.Suppress(result.Report)
 	for extension, write := range w.Reports {
 		err = cmp.Or(err, write(dir+extension, result))
 	}
-	w.announce(c, result)
-	return err
-}
-
-func (w *watcher) announce(c capture, result *analyze.Result) {
-	listed := 0
-	for _, f := range result.Report.Findings {
-		if f.Verdict.NeedsAttention() {
-			listed++
+	for _, path := range w.files(c) {
+		err = cmp.Or(err, private.HandOver(path))
+	}
+	listed := slices.DeleteFunc(slices.Clone(result.Report.Findings), func(f finding.Finding) bool { return !f.Verdict.NeedsAttention() })
+	// The findings are logged once, even if no file can be written.
+	if !c.Unwritten {
+		for _, f := range listed {
 			w.Log.Warn(string(f.Verdict), "type", f.Type, "site", f.Site, "outstanding", f.Outstanding, "trace", c.Folder)
 		}
 	}
-	w.Log.Info("reported", "trace", c.Folder, "findings", listed)
+	if err == nil {
+		w.Log.Info("reported", "trace", c.Folder, "findings", len(listed))
+	}
+	return len(listed) == 0, err
 }
 
 // sleep reports false if ctx ended first.

@@ -53,8 +53,8 @@ func (w *watcher) send(ctx context.Context, c capture) error {
 	if err != nil {
 		return err
 	}
-	c.Unsent = false
-	if err = w.ledger.put(c); err == nil {
+	// If its tables were written meanwhile, it goes again.
+	if err = w.ledger.update(c, func(now *capture) { now.Unsent = now.Unwritten != c.Unwritten }); err == nil {
 		w.Log.Info("uploaded", "trace", c.Folder, "to", address)
 	}
 	return err

@@ -83,40 +83,99 @@ func Run(ctx context.Context, plan Plan) error {
 	return w.poll(ctx, &helpers)
 }
 
+// pollsPerLook polls are the unit of time for whatever is done less often than polling: a minute, by default.
+const pollsPerLook = 12
+
+// turn is the recording under way.
+type turn struct {
+	process *trend.Process
+	name    string
+	stop    context.CancelFunc
+	// peaks holds its highest counts, and grew is when one of them last rose.
+	peaks [len(counters.All)]int64
+	grew  time.Time
+}
+
 // poll goes on during a recording, so that no history has a gap. There is one recording at a time.
 func (w *watcher) poll(ctx context.Context, helpers *sync.WaitGroup) error {
 	var reader counters.Reader
 	var tracker trend.Tracker
-	var recorded *trend.Process
+	var current *turn
 	began, ticker, done := time.Now(), time.NewTicker(w.Interval), make(chan bool, 1)
 	defer ticker.Stop()
-	for {
+	for nextRetry := began; ; {
 		readings, err := reader.Read()
 		if err != nil {
 			return err
 		}
 		running := tracker.Add(time.Since(began), w.follow(readings))
-		for i := 0; i < len(running) && recorded == nil; i++ {
-			p, name := running[i], w.seen[running[i].Instance].name
-			if reason := w.trigger(p); reason != "" && !w.coolingDown(name) {
-				c := capture{Name: name, PID: p.PID, Reason: reason}
-				recorded = p
-				helpers.Go(func() { done <- w.record(ctx, c) })
-				w.notBefore[name] = time.Now().Add(min(w.Cooldown, retryRecording))
+		if current == nil && time.Now().After(nextRetry) {
+			// A try reads the whole trace, so tries take at most a twentieth of the time.
+			tried := time.Now()
+			w.writeMissingReports(ctx)
+			nextRetry = time.Now().Add(max(pollsPerLook*w.Interval, 20*time.Since(tried)))
+		}
+		p, reason := w.next(running, current)
+		switch {
+		case current != nil:
+			if idle := w.isIdle(current); idle && p != nil {
+				w.Log.Info("ending a recording in which nothing grows, since another process waits", "pid", current.process.PID)
+				current.stop()
+				current.grew = time.Now()
 			}
+		case p != nil:
+			recording, stop := context.WithCancel(ctx)
+			current = &turn{process: p, name: w.seen[p.Instance].name, stop: stop, peaks: p.Counts, grew: time.Now()}
+			c := capture{Name: current.name, PID: p.PID, Reason: reason}
+			helpers.Go(func() {
+				defer stop()
+				done <- w.record(recording, c)
+			})
 		}
 		select {
 		case <-ctx.Done():
 			w.Log.Info("stopping")
 			return nil
 		case made := <-done:
-			if s := w.seen[recorded.Instance]; s != nil && made {
-				s.recordedAt = recorded.Counts
+			if s := w.seen[current.process.Instance]; s != nil && made {
+				s.recordedAt = current.process.Counts
 			}
-			recorded = nil
+			if !made {
+				w.notBefore[current.name] = time.Now().Add(min(w.Cooldown, retryRecording))
+			}
+			current = nil
 		case <-ticker.C:
 		}
 	}
+}
+
+// next picks a process to record now, or to follow the current one. That one's name will not rest long if it shows nothing.
+func (w *watcher) next(running []*trend.Process, current *turn) (p *trend.Process, reason string) {
+	for _, p := range running {
+		name := w.seen[p.Instance].name
+		if current != nil && current.process.Instance == p.Instance {
+			continue
+		}
+		if reason := w.trigger(p); reason != "" && (!w.coolingDown(name) || current != nil && current.name == name) {
+			return p, reason
+		}
+	}
+	return nil, ""
+}
+
+// isIdle is true once no count that a recording could explain has risen for two looks.
+func (w *watcher) isIdle(t *turn) bool {
+	for _, c := range counters.All {
+		if n := t.process.Counts[c]; n > t.peaks[c] && w.explains(c) {
+			t.peaks[c], t.grew = n, time.Now()
+		}
+	}
+	return time.Since(t.grew) > 2*pollsPerLook*w.Interval
+}
+
+// explains is false for memory unless there are snapshots.
+func (w *watcher) explains(c counters.Counter) bool {
+	return c != counters.Memory || w.Recording.SnapshotEvery > 0
 }
 
 // retryRecording is the wait after a recording that could not start, as for want of rights or room.
@@ -133,6 +192,7 @@ func (w *watcher) follow(readings []counters.Process) (watched []counters.Proces
 		if seen[p.Instance] = w.seen[p.Instance]; seen[p.Instance] == nil {
 			seen[p.Instance] = &sighting{name: w.Names[i]}
 			w.Log.Info("found", "name", w.Names[i], "pid", p.PID)
+			w.warnOfUnreadable(p)
 		}
 		watched = append(watched, p)
 	}
@@ -157,8 +217,7 @@ func (w *watcher) trigger(p *trend.Process) string {
 		if threshold > 0 && n >= threshold && n > recordedAt[c]+recordedAt[c]/10 {
 			return fmt.Sprintf("%s at %s, past the threshold of %s", c, c.Format(n), c.Format(threshold))
 		}
-		// Only snapshots could explain memory.
-		if w.NoGrowth || c == counters.Memory && w.Recording.SnapshotEvery == 0 {
+		if w.NoGrowth || !w.explains(c) {
 			continue
 		}
 		if j := p.Series[c].Judge(); j.Trend == trend.Growing && j.Settled {
@@ -168,6 +227,26 @@ func (w *watcher) trigger(p *trend.Process) string {
 	return ""
 }
 
+func (w *watcher) warnOfUnreadable(p counters.Process) {
+	for c := range w.Thresholds {
+		if p.Counts[c] != counters.Unknown {
+			continue
+		}
+		cause := "this user may not read that count"
+		if c == counters.GDI || c == counters.User {
+			cause = "only Windows has that count, for a process with windows in watch's own logon session, which a service does not share"
+		}
+		w.Log.Warn("a threshold cannot be checked: "+cause, "counter", c, "pid", p.PID)
+	}
+}
+
+// coolingDown gives a name only a short rest after a recording that showed nothing, which doubles each time that happens again.
 func (w *watcher) coolingDown(name string) bool {
-	return time.Now().Before(w.notBefore[name]) || time.Since(w.ledger.lastRecorded(name)) < w.Cooldown
+	const mostDoublings = 16
+	last, emptyInARow := w.ledger.lastRecorded(name)
+	rest := w.Cooldown
+	if emptyInARow > 0 {
+		rest = min(rest, pollsPerLook*w.Interval<<min(emptyInARow-1, mostDoublings))
+	}
+	return time.Now().Before(w.notBefore[name]) || time.Since(last) < rest
 }

@@ -16,14 +16,14 @@ func NewFolder(dir string) error {
 	if err := CheckEmpty(dir); err != nil {
 		return err
 	}
-	if err := checkPlanted(dir); err != nil {
+	if err := CheckPlanted(dir); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	// Someone may have got there in between.
-	if err := checkPlanted(dir); err != nil {
+	if err := CheckPlanted(dir); err != nil {
 		return err
 	}
 	return restrict(dir)

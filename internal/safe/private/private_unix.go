@@ -37,8 +37,8 @@ func isTrusted(info fs.FileInfo) bool {
 
 const writableByAll = 0o002
 
-// checkPlanted refuses a path through anything that a stranger has put in a shared folder, such as /tmp.
-func checkPlanted(path string) error {
+// CheckPlanted refuses a path through anything that a stranger has put in a shared folder, such as /tmp.
+func CheckPlanted(path string) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -54,6 +54,16 @@ func checkPlanted(path string) error {
 		}
 	}
 	return nil
+}
+
+// CheckProtected refuses a file that root obeys, if any user could change or replace it.
+func CheckProtected(path string) error {
+	for _, name := range []string{path, filepath.Dir(path)} {
+		if info, err := os.Stat(name); err == nil && info.Mode()&writableByAll != 0 && info.Mode()&fs.ModeSticky == 0 {
+			return fmt.Errorf("any user can change %s, so root does not obey it: run `chmod o-w` on it", name)
+		}
+	}
+	return CheckPlanted(path)
 }
 
 // isForeign is true of a path in another user's home, as root's cache is when root has kept their HOME.

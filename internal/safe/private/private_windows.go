@@ -1,9 +1,11 @@
 package private
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
@@ -66,10 +68,45 @@ func strangerOf(path string) *windows.SID {
 	return owner
 }
 
-// checkPlanted refuses a folder that another user made, since its owner can always give themselves access again.
-func checkPlanted(path string) error {
+// CheckPlanted refuses a folder that another user made, since its owner can always give themselves access again.
+func CheckPlanted(path string) error {
 	if owner := strangerOf(path); owner != nil {
 		return fmt.Errorf("%s belongs to another user (%s), who could read or replace what is written there", path, owner)
+	}
+	return nil
+}
+
+// CheckProtected refuses a file that a service runs or obeys, if an ordinary user could change it or put another beside it.
+func CheckProtected(path string) error {
+	for _, name := range []string{path, filepath.Dir(path)} {
+		if writer := cmp.Or(strangerOf(name), writerOf(name)); writer != nil {
+			return fmt.Errorf(`%s can be changed by %s, who is no administrator, so a service does not use it: move it under C:\Program Files`, name, writer)
+		}
+	}
+	return nil
+}
+
+// writerOf returns an untrusted account or group that may change a file, if there is one.
+func writerOf(path string) *windows.SID {
+	const deleteChild = 0x40
+	const changes = windows.FILE_WRITE_DATA | deleteChild | windows.DELETE | windows.WRITE_DAC | windows.WRITE_OWNER | windows.GENERIC_WRITE | windows.GENERIC_ALL
+	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+	if err != nil {
+		return nil
+	}
+	list, _, _ := descriptor.DACL()
+	if list == nil {
+		everyone, _ := windows.CreateWellKnownSid(windows.WinWorldSid)
+		return everyone
+	}
+	for i := range uint32(list.AceCount) {
+		var entry *windows.ACCESS_ALLOWED_ACE
+		if windows.GetAce(list, i, &entry) != nil || entry.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE || entry.Header.AceFlags&windows.INHERIT_ONLY_ACE != 0 {
+			continue
+		}
+		if sid := (*windows.SID)(unsafe.Pointer(&entry.SidStart)); entry.Mask&changes != 0 && !isTrusted(sid) {
+			return sid
+		}
 	}
 	return nil
 }

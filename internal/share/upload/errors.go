@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,8 @@ import (
 type refusal struct {
 	status int
 	code   string
+	// region is where S3 says that the bucket is, if that is not where it was asked for.
+	region string
 }
 
 // maxAnswerBytes bounds a listing's page, or the explanation of a refusal.
@@ -57,30 +60,47 @@ func denied(err error) bool {
 	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.Is(err, fs.ErrPermission)
 }
 
+const clockSkewed = "RequestTimeTooSkewed"
+
+// passingCodes are S3's refusals that the next try may not get.
+var passingCodes = []string{"RequestTimeout", "BadDigest", "ConditionalRequestConflict", clockSkewed}
+
+var errTooLarge = errors.New("S3 takes files of up to 5 GiB")
+
+// unanswered is true if the store may have carried out the request all the same.
+func unanswered(err error) bool {
+	status, _ := refusalIn(err)
+	return err != nil && !lasting(err) && slices.Contains([]int{0, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout}, status)
+}
+
 // lasting is true for an error that trying again would only repeat.
 func lasting(err error) bool {
 	status, code := refusalIn(err)
-	if status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == "BadDigest" {
+	if status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || slices.Contains(passingCodes, code) {
 		return false
 	}
 	if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok && e.Response != nil {
 		status = e.Response.StatusCode
 	}
 	return status == http.StatusNotImplemented || taken(err) || status >= 300 && status < 500 || absent(err) || denied(err) ||
-		errors.Is(err, errMismatch) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)
+		errors.Is(err, errMismatch) || errors.Is(err, errTooLarge) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)
 }
 
 // describe puts an SDK's error in one line, without credentials. Every such error leaves the package through here.
 func (l Location) describe(err error) string {
 	text := err.Error()
 	if status, code := refusalIn(err); status != 0 {
-		text = (&refusal{status, code}).Error()
-		switch {
+		text = (&refusal{status: status, code: code}).Error()
+		switch e, _ := errors.AsType[*refusal](err); {
+		case e != nil && e.region != "":
+			text += fmt.Sprintf(": the bucket is in %s, so add region=%[1]s to the URL", e.region)
+		case code == clockSkewed:
+			text += ": check this machine's clock"
 		case denied(err):
 			text += ": check that the credentials are right, have not expired and allow this"
 		case absent(err):
 			text += ": check the URL, and that its bucket or container exists"
-		case status == http.StatusMovedPermanently:
+		case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
 			text += ": check the region"
 		}
 	} else if e, ok := errors.AsType[*net.OpError](err); ok && !strings.Contains(text, "credential") {

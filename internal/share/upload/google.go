@@ -24,22 +24,30 @@ type googleBucket struct {
 	server, name string
 }
 
+const defaultUniverse = "googleapis.com"
+
 func openGoogle(ctx context.Context, u *url.URL) (*googleBucket, error) {
 	// The keys only ever signed URLs, and every bucket but a zonal one answers without gRPC.
 	options, err := optionsOf(u, []string{"access_id", "private_key_path", "universe_domain"}, []string{"anonymous", "grpc"})
 	if err != nil {
 		return nil, err
 	}
-	domain := cmp.Or(options.Get("universe_domain"), os.Getenv("GOOGLE_CLOUD_UNIVERSE_DOMAIN"), "googleapis.com")
+	domain := cmp.Or(options.Get("universe_domain"), os.Getenv("GOOGLE_CLOUD_UNIVERSE_DOMAIN"), defaultUniverse)
 	b := &googleBucket{http.DefaultClient, "https://storage." + domain, u.Host}
 	if emulator := os.Getenv("STORAGE_EMULATOR_HOST"); emulator != "" {
 		b.server = "http://" + strings.TrimPrefix(emulator, "http://")
 	} else if !options.on("anonymous", false) && options.Get("access_id") != "-" {
 		// The client keeps its context, to renew its tokens with.
 		ctx := context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Timeout: silence})
-		if b.client, err = google.DefaultClient(ctx, "https://www.googleapis.com/auth/cloud-platform"); err != nil {
+		credentials, err := google.FindDefaultCredentials(ctx, "https://www.googleapis.com/auth/cloud-platform")
+		if err != nil {
 			return nil, fmt.Errorf("no credentials were found: set GOOGLE_APPLICATION_CREDENTIALS (%w)", err)
 		}
+		// A URL must not send the token to a host of its choice.
+		if own, err := credentials.GetUniverseDomain(); domain != defaultUniverse && (err != nil || own != domain) {
+			return nil, fmt.Errorf("the credentials are not for the universe %s, so they are not sent there", domain)
+		}
+		b.client = oauth2.NewClient(ctx, credentials.TokenSource)
 		b.client.Timeout = 0
 	}
 	return b, nil
@@ -65,7 +73,7 @@ func (b *googleBucket) do(request *http.Request) (io.ReadCloser, error) {
 	defer response.Body.Close()
 	var answer struct{ Error struct{ Message string } }
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer) // The status is enough.
-	return nil, &refusal{response.StatusCode, answer.Error.Message}
+	return nil, &refusal{status: response.StatusCode, code: answer.Error.Message}
 }
 
 func (b *googleBucket) fetch(ctx context.Context, path string) (io.ReadCloser, error) {

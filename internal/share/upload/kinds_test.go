@@ -3,6 +3,7 @@ package upload
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,5 +65,21 @@ func TestCredentialsThatMayOnlyCreateCanResume(t *testing.T) {
 	wantError(t, err, "503")
 	if got := must(Upload(t.Context(), r, at, Options{})); !got.Whole || got.Present != 4 || len(g.writes()) != len(contents(r.Dir()))+1 {
 		t.Errorf("got %+v, with the writes %v", got, g.writes())
+	}
+}
+
+func TestALostAnswerDoesNotBlockAStoreThatMayOnlyBeWritten(t *testing.T) {
+	var posts atomic.Int32
+	var g *fakeGoogle
+	g, at := startGoogle(t, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodPost || posts.Add(1) != 1 {
+			return denyReads(w, r)
+		}
+		g.ServeHTTP(httptest.NewRecorder(), r)
+		panic(http.ErrAbortHandler)
+	})
+	r := newTrace(t)
+	if got, err := Upload(t.Context(), r, at, Options{Retries: 2}); err != nil || !got.Whole || len(g.writes()) != len(contents(r.Dir()))+1 {
+		t.Errorf("got %+v and %v, with the writes %v", got, err, g.writes())
 	}
 }

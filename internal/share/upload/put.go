@@ -3,6 +3,7 @@ package upload
 import (
 	"context"
 	"crypto/md5"
+	"errors"
 	"io"
 	"path"
 	"time"
@@ -33,14 +34,22 @@ func prepare(ctx context.Context, name string, content *io.SectionReader) (outgo
 
 func (s *store) write(ctx context.Context, o outgoing) error {
 	patience := silence + time.Duration(min(o.Size, bufferedBytes)/slowestBytesPerSecond)*time.Second
-	return s.retry(ctx, o.name, patience, func(ctx context.Context, alive func()) error {
+	mayHaveArrived := false
+	err := s.retry(ctx, o.name, patience, func(ctx context.Context, alive func()) error {
 		fromStart := io.NewSectionReader(o.bytes, 0, o.Size)
 		o.content = struct {
 			io.Reader
 			io.Seeker
 		}{watchedReader{ctx, fromStart, alive}, fromStart}
-		return s.bucket.put(ctx, s.key(o.name), o.object)
+		err := s.bucket.put(ctx, s.key(o.name), o.object)
+		mayHaveArrived = mayHaveArrived || unanswered(err)
+		return err
 	})
+	// What is in the way is then the earlier try.
+	if failure, failed := errors.AsType[*storeError](err); failed && failure.taken && o.onlyIfAbsent && mayHaveArrived {
+		return nil
+	}
+	return err
 }
 
 // holds is false where it cannot tell, as with credentials that may only write.

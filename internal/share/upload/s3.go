@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/xml"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -28,6 +30,10 @@ type s3Bucket struct {
 	credentials               aws.CredentialsProvider
 	service, region           string
 	encryption, encryptionKey string
+	// directory is true of a directory bucket, which refuses MD5 sums.
+	directory bool
+	// skew is how many nanoseconds the store's clock is ahead of this machine's.
+	skew atomic.Int64
 }
 
 var defaultS3Client = awshttp.NewBuildableClient()
@@ -51,10 +57,28 @@ func (b *s3Bucket) do(ctx context.Context, method, key string, query url.Values,
 		return response, err
 	}
 	defer response.Body.Close()
-	var answer struct{ Code string }
-	_ = xml.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer) // The answer to a HEAD has no body.
-	return nil, &refusal{response.StatusCode, answer.Code}
+	return nil, b.refusalOf(response)
 }
+
+// refusalOf also learns the store's time from a refusal that is due to this machine's clock.
+func (b *s3Bucket) refusalOf(response *http.Response) *refusal {
+	const tolerableSkew = 15 * time.Minute
+	var answer struct{ Code, Region string }
+	_ = xml.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer) // The answer to a HEAD has no body.
+	r := &refusal{status: response.StatusCode, code: answer.Code}
+	if region := cmp.Or(response.Header.Get("X-Amz-Bucket-Region"), answer.Region); region != b.region {
+		r.region = region
+	}
+	if now, err := http.ParseTime(response.Header.Get("Date")); err == nil && r.status == http.StatusForbidden {
+		if r.code == clockSkewed || r.code == "" && now.Sub(b.now()).Abs() > tolerableSkew {
+			r.code = clockSkewed
+			b.skew.Store(int64(time.Until(now)))
+		}
+	}
+	return r
+}
+
+func (b *s3Bucket) now() time.Time { return time.Now().Add(time.Duration(b.skew.Load())) }
 
 func (b *s3Bucket) sign(request *http.Request, contentSHA256 string) error {
 	if b.credentials == nil {
@@ -67,7 +91,7 @@ func (b *s3Bucket) sign(request *http.Request, contentSHA256 string) error {
 	request.Header.Set("X-Amz-Content-Sha256", contentSHA256)
 	// S3 alone wants the path signed as it is sent.
 	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
-	return signer.SignHTTP(request.Context(), credentials, request, contentSHA256, b.service, b.region, time.Now())
+	return signer.SignHTTP(request.Context(), credentials, request, contentSHA256, b.service, b.region, b.now())
 }
 
 func (b *s3Bucket) stat(ctx context.Context, key string) (checksum, error) {
@@ -87,9 +111,17 @@ func (b *s3Bucket) get(ctx context.Context, key string) (io.ReadCloser, error) {
 }
 
 func (b *s3Bucket) put(ctx context.Context, key string, o object) error {
+	if o.Size > 5<<30 {
+		return errTooLarge
+	}
+	sumName, sum := "Content-MD5", o.md5
+	if b.directory {
+		sumName = "X-Amz-Checksum-Sha256"
+		sum, _ = hex.DecodeString(o.SHA256) // this package wrote it
+	}
 	header := http.Header{}
 	for name, value := range map[string]string{
-		"Content-Type": o.contentType, "Content-MD5": base64.StdEncoding.EncodeToString(o.md5), "X-Amz-Meta-" + checksumKey: o.SHA256,
+		"Content-Type": o.contentType, sumName: base64.StdEncoding.EncodeToString(sum), "X-Amz-Meta-" + checksumKey: o.SHA256,
 		"X-Amz-Server-Side-Encryption": b.encryption, "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id": b.encryptionKey,
 	} {
 		if value != "" {

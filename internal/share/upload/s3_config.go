@@ -90,7 +90,7 @@ var (
 // locate finds the bucket's address, and the names that its requests are signed with.
 func (b *s3Bucket) locate(ctx context.Context, name string, cfg aws.Config, options urlOptions) error {
 	server, dualStack, fips := configuredServer(ctx, cfg)
-	b.service, b.region = "s3", cfg.Region
+	b.service, b.region, b.directory = "s3", cfg.Region, directoryBucket.MatchString(name)
 	if server = cmp.Or(options.Get("endpoint"), server); server == "" {
 		// Every service of a region has one domain, and the SDK knows it.
 		sibling, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{Region: &cfg.Region})
@@ -137,6 +137,9 @@ func configuredServer(ctx context.Context, cfg aws.Config) (server string, dualS
 			server = cmp.Or(server, own, os.Getenv("AWS_ENDPOINT_URL"))
 			dualStack, fips = dualStack || stacks == aws.DualStackEndpointStateEnabled, fips || validated == aws.FIPSEndpointStateEnabled
 		}
+	}
+	if ignored, _, _ := config.GetIgnoreConfiguredEndpoints(ctx, cfg.ConfigSources); ignored {
+		return "", dualStack, fips
 	}
 	return cmp.Or(server, aws.ToString(cfg.BaseEndpoint)), dualStack, fips
 }

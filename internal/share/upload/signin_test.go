@@ -65,6 +65,8 @@ func TestGoogleSignsInWithAServiceAccount(t *testing.T) {
 	write(file, string(must(json.Marshal(map[string]string{"type": "service_account", "client_email": "a@b.example", "private_key": string(key), "token_uri": server}))))
 	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
 	t.Setenv("STORAGE_EMULATOR_HOST", "")
+	_, err := openGoogle(t.Context(), must(Parse("gs://leaks?universe_domain=elsewhere.example")).url)
+	wantError(t, err, "are not sent there")
 	b := must(openGoogle(t.Context(), must(Parse("gs://leaks")).url))
 	b.server = server
 	if _, err := b.stat(t.Context(), "a"); !absent(err) {

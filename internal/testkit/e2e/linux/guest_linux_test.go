@@ -112,3 +112,26 @@ func TestATargetCannotHaveRootCopyAFile(t *testing.T) {
 		}
 	}
 }
+
+func TestGrantedCapabilitiesServeOnlyForRecording(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Parallel()
+	secret, copied := record(t, "--", "true"), filepath.Join(testenv.PublicDir(t), "leaktrace")
+	run(t, exec.Command("cp", leaktrace, copied))
+	testenv.Need(t, "file capabilities", exec.Command(testenv.Tool(t, "setcap"), "cap_perfmon,cap_dac_read_search,cap_sys_ptrace,cap_ipc_lock+ep", copied).Run())
+	asNobody := func(args ...string) testenv.Result {
+		cmd := exec.Command(copied, args...)
+		cmd.Dir, cmd.SysProcAttr = filepath.Dir(copied), &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		cmd.Env = append(os.Environ(), "HOME="+cmd.Dir)
+		return testenv.Run(t, cmd)
+	}
+	if r := asNobody("report", secret); r.Status != 1 || !strings.Contains(r.Stderr, "permission denied") {
+		t.Errorf("reading root's trace: %+v", r)
+	}
+	if r := asNobody("record", "-o", "own", "--", "true"); r.Status != 0 || strings.Contains(r.Stderr, "no call sites") {
+		t.Errorf("recording: %+v", r)
+	}
+	if r := asNobody("report", "own"); r.Status != 0 {
+		t.Errorf("reading their own trace: %+v", r)
+	}
+}

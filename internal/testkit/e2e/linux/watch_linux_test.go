@@ -165,7 +165,61 @@ func TestWatchPicksUpAfterItsCrashAndFinishesOnAStop(t *testing.T) {
 	log.await(t, "msg=recording", 1)
 	time.Sleep(2 * time.Second)
 	stopWatch(t, watch)
-	if stopped := tracesIn(t, dir)[1]; !report(t, stopped).Trace.Complete || !strings.Contains(log.String(), "findings=1") {
+	if stopped := tracesIn(t, dir)[1]; !strings.Contains(report(t, stopped).Notes[0], "told to terminate") || !strings.Contains(log.String(), "findings=1") {
 		t.Errorf("the stop did not finish the trace:\n%s", log)
+	}
+}
+
+// startHolder runs a process that holds some 200 descriptors, and opens no more.
+func startHolder(t *testing.T) (name string) {
+	name = "hold" + rand.Text()[:8]
+	program := filepath.Join(t.TempDir(), name)
+	run(t, exec.Command("cp", testenv.Tool(t, "bash"), program))
+	start(t, exec.Command(program, "-c", `for i in $(seq 10 210); do eval "exec $i</dev/null"; done; echo; kill -STOP $$`))
+	return name
+}
+
+func TestWatchTurnsFromAnIdleProcessToOneThatWaits(t *testing.T) {
+	t.Parallel()
+	program, name := turns(t)
+	_, log := startWatch(t, "--name", startHolder(t)+", "+name, "-o", t.TempDir(), "--threshold", "handles=100", "--threshold", "gdi=5", "--no-growth", "--interval", "50ms")
+	log.await(t, "msg=recording", 1)
+	log.await(t, "a threshold cannot be checked", 1)
+	start(t, exec.Command(program, "/", forever))
+	log.await(t, "msg=recording name="+name, 1)
+}
+
+func TestWatchRestsOnlyBrieflyAfterARecordingThatShowedNothing(t *testing.T) {
+	t.Parallel()
+	program, _ := turns(t)
+	name := startHolder(t)
+	_, log := startWatch(t, "--name", name, "-o", t.TempDir(), "--threshold", "handles=100", "--no-growth", "--interval", "50ms", "--duration", "1s")
+	log.await(t, "findings=0", 1)
+	namesake := filepath.Join(t.TempDir(), name)
+	must(t, os.Rename(program, namesake))
+	start(t, exec.Command(namesake, "/", forever))
+	log.await(t, "msg=recording", 2)
+}
+
+// The unit does not restart after status 2, which is also what Go gives a crash.
+func TestACrashOfWatchIsNotTakenForAMistakeInItsConfig(t *testing.T) {
+	t.Parallel()
+	cmd, log := exec.Command("sh", "-c", `ulimit -c 0; exec "$0" watch --name absent -o "$1"`, leaktrace, t.TempDir()), new(transcript)
+	cmd.Stderr = log
+	must(t, cmd.Start())
+	log.await(t, "msg=watching", 1)
+	_, _ = cmd.Process.Signal(syscall.SIGABRT), cmd.Wait()
+	if !cmd.ProcessState.Sys().(syscall.WaitStatus).Signaled() {
+		t.Errorf("it ended with %v", cmd.ProcessState)
+	}
+}
+
+func TestRootObeysNoConfigThatAnyoneCanChange(t *testing.T) {
+	testenv.NeedRoot(t)
+	config := filepath.Join(t.TempDir(), "watch.yaml")
+	must(t, os.WriteFile(config, []byte("name: absent\nno-growth: true\n"), 0o600))
+	must(t, os.Chmod(config, 0o666))
+	if r := testenv.Run(t, exec.Command(leaktrace, "watch", "--config", config)); r.Status != 2 || !strings.Contains(r.Stderr, "any user can change") {
+		t.Errorf("%+v", r)
 	}
 }
