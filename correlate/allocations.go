@@ -10,7 +10,7 @@ import (
 // allocations sums what a process allocates, and remembers where each live object came from.
 type allocations struct {
 	byKey map[allocationKey]*allocationSite
-	// sites is indexed by objects.Object.Site less one.
+	// sites is indexed by the tags in objects, less one.
 	sites       []*allocationSite
 	touched     []*allocationSite
 	since, last event.Time
@@ -35,8 +35,8 @@ type allocationSite struct {
 
 // origin returns where the object at an address was allocated, or nil.
 func (a *allocations) origin(address event.Address) *allocationSite {
-	if o := a.objects.Find(address); o != nil && o.Site != 0 {
-		return a.sites[o.Site-1]
+	if o := a.objects.Find(address); o != nil {
+		return a.sites[o.Tag-1]
 	}
 	return nil
 }
@@ -55,7 +55,7 @@ func (c *Correlator) allocate(p *process, e *clr.Allocation) {
 	site.bytes += int64(e.Bytes)
 	a.last = e.Time
 	if e.Object != 0 {
-		a.objects.Add(objects.Object{Address: e.Object, Site: site.number})
+		a.objects.Add(objects.Object{Address: e.Object, Tag: site.number})
 	}
 	if !e.Sample {
 		m.recentOn(e.TID).allocated = site.typ

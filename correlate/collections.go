@@ -126,7 +126,9 @@ func (c *Correlator) applyMoves(p *process, gc *collection) {
 	gc.worked, gc.applied = true, true
 	m := p.managed
 	moves := objects.SortMoves(gc.moves)
-	m.allocations.objects.Collect(moves, gc.condemned())
+	condemned := gc.condemned()
+	m.allocations.objects.Collect(moves, condemned)
+	m.snapshots.firstSeen.Collect(moves, condemned)
 	if m.framework {
 		m.timers.follow(moves)
 	}

@@ -1,6 +1,7 @@
 package correlate
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ type snapshots struct {
 	// allocated sums what the collections since last have found new.
 	allocated  int64
 	largeBytes uint64
+	// firstSeen tags each object with the first snapshot that had it.
+	firstSeen objects.Tracker
 }
 
 type openDump struct {
@@ -97,12 +100,12 @@ func (c *Correlator) closeDump(p *process) {
 		return
 	}
 	in := table.InSnapshot{Process: p.Process, Snapshot: row.Snapshot}
-	c.storeObjects(p, d, in)
+	sites, firstSeen := c.storeObjects(p, d, in)
 	row.References = c.storeReferences(d, in)
 	c.storeRoots(p, d, in)
 	// Nothing says where the collections between two saved dumps moved an object.
 	if row.Complete && d.saved == nil {
-		p.managed.allocations.objects.Adopt(&d.Census)
+		p.managed.allocations.objects, s.firstSeen = sites.Tracker(), firstSeen.Tracker()
 	}
 	c.snapshotRemainder(p, c.emit)
 	s.last, s.allocated = row, 0
@@ -129,37 +132,45 @@ func (s *snapshots) isEcho(row *table.Snapshot) bool {
 	return s.runtime != 0 || gap < delay/4 && row.GC == last.GC+1 && change <= last.Objects/200 && -change <= last.Objects/8
 }
 
-func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) {
+// storeObjects returns where the dump's objects were allocated, and when they were first seen.
+func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) (sites, firstSeen objects.Census) {
+	const smallestObject = 12
 	a := &p.managed.allocations
-	a.objects.Recall(&d.Census)
+	knownSites, knownFirst := a.objects.Index(), p.managed.snapshots.firstSeen.Index()
 	// Lost moves would make old objects look new, or new ones old.
-	followed := in.Snapshot == 1 || !c.lostSince(p.managed.snapshots.last.Nanos) && anyFollowed(&d.Census)
+	followed := in.Snapshot == 1 || !c.lostSince(p.managed.snapshots.last.Nanos) && anyFollowed(d, knownFirst)
 	followed = followed && d.saved == nil
 	var generations []clr.GenerationRange
 	if d.gc != nil {
 		generations = d.gc.after
 	}
-	d.EachObject(generations, func(o *objects.Object, row *table.HeapObject) {
-		row.InSnapshot, row.Stack, row.FirstSnapshot = in, 0, 0
-		if o.Site != 0 {
-			if site := a.sites[o.Site-1]; site.typeID == clr.TypeID(row.TypeID) {
+	var previous table.HeapObject
+	for row := range d.Rows(generations) {
+		address := event.Address(row.Address)
+		row.InSnapshot = in
+		if tag := knownSites.Tag(address); tag != 0 {
+			sites.Add(address, tag, false)
+			if site := a.sites[tag-1]; site.typeID == clr.TypeID(row.TypeID) {
 				row.Stack = site.stack
 			}
 		}
-		if o.Snapshot == 0 || !followed {
-			o.Snapshot = in.Snapshot
-		}
+		first := in.Snapshot
 		if followed {
-			row.FirstSnapshot = o.Snapshot
+			first = cmp.Or(int32(knownFirst.Tag(address)), first)
+			row.FirstSnapshot = first
 		}
+		gap := row.Address - previous.Address - previous.Size
+		firstSeen.Add(address, uint32(first), gap >= 0 && gap < smallestObject && row.Generation == previous.Generation)
+		previous = *row
 		c.emit(row)
-	})
+	}
+	return sites, firstSeen
 }
 
 // anyFollowed is false if no object is known from an earlier dump. The runtime's own always survive, so moves were not recorded.
-func anyFollowed(census *objects.Census) bool {
-	for o := range census.All {
-		if o.Snapshot != 0 {
+func anyFollowed(d *openDump, known *objects.Index) bool {
+	for n := range d.Nodes {
+		if known.Tag(n.Address) != 0 {
 			return true
 		}
 	}

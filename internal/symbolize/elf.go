@@ -74,7 +74,7 @@ func (s *search) nameFromDWARF(found []elfsym.Symbol, whole bool) error {
 	for i, symbol := range found {
 		var symbols []stacks.Symbol
 		for _, frame := range symbol.Frames {
-			symbols = append(symbols, stacks.Symbol{Function: frame.Function, File: frame.File, Line: frame.Line, Callee: symbol.Callee})
+			symbols = append(symbols, stacks.Symbol{Function: frame.Function, Position: frame.Position, Callee: symbol.Callee})
 			whole, symbol.Callee = whole || frame.Line > 0, ""
 		}
 		s.name(s.locations[i], symbols...)

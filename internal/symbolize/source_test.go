@@ -37,7 +37,7 @@ func TestSourceLine(t *testing.T) {
 		{"link.c", 1, ""},
 		{"Orders", 1, ""},
 	} {
-		if got := sourceLine(dir, c.recorded, c.line); got != c.want {
+		if got, _ := sourceLine(dir, c.recorded, c.line, nil); got != c.want {
 			t.Errorf("%s:%d: %q, want %q", c.recorded, c.line, got, c.want)
 		}
 	}

@@ -3,7 +3,6 @@ package symbolize
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -23,6 +22,8 @@ type Resolver struct {
 
 	// missing is keyed by the module's name, which is all that a finding's frame has.
 	missing map[string][]finding.MissingSymbols
+	// locations are those of the last Resolve.
+	locations []*stacks.Location
 }
 
 // Resolve names whichever of all it can, and reports whether it changed any. Servers are asked only
@@ -36,6 +37,7 @@ func (r *Resolver) Resolve(ctx context.Context, t *trace.Reader, all, wanted []*
 		Trees:   []string{filepath.Join(t.Dir(), "pdbs")},
 		Folders: append(localFolders(t.Manifest().Inputs), t.Dir(), filepath.Join(t.Dir(), "..")),
 	}
+	r.locations = all
 	r.missing = map[string][]finding.MissingSymbols{}
 	for _, s := range searches(all) {
 		s.locator, s.near = r.Locator, near
@@ -86,10 +88,7 @@ func (r *Resolver) Annotate(report *finding.Report) {
 	for i := range report.Findings {
 		f := &report.Findings[i]
 		if r.Sources != "" && len(f.Stack) > 0 && f.Stack[0].Line > 0 {
-			site := f.Stack[0]
-			if f.Source = sourceLine(r.Sources, site.File, site.Line); f.Source == "" {
-				f.Caveats = append(f.Caveats, fmt.Sprintf("Line %d of %s was not found under %s.", site.Line, site.File, r.Sources))
-			}
+			r.addSource(f)
 		}
 		for _, module := range f.ModulesToName() {
 			for _, m := range r.missing[module] {

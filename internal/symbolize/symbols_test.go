@@ -58,7 +58,7 @@ func TestAssemblyWithWindowsPDB(t *testing.T) {
 	mapped := &stacks.Location{Module: module, Method: "Ops.Poll", Token: 0x06000004, IL: 9}
 	unmapped := &stacks.Location{Module: module, Method: "Ops.Poll", Token: 0x06000004, IL: -1}
 	resolve(t, dir, mapped, unmapped)
-	if diff := cmp.Diff([]stacks.Symbol{{File: symtest.ScriptedFile, Line: 21}}, mapped.Symbols); diff != "" || unmapped.Symbols != nil {
+	if diff := cmp.Diff([]stacks.Symbol{{Position: debuginfo.Position{File: symtest.ScriptedFile, Line: 21}}}, mapped.Symbols); diff != "" || unmapped.Symbols != nil {
 		t.Errorf("with no IL offset: %v; with one:\n%s", unmapped.Symbols, diff)
 	}
 }

@@ -54,7 +54,7 @@ func (s *search) useNative(ctx context.Context, file io.ReaderAt, size int64) er
 	for i, symbol := range found {
 		var symbols []stacks.Symbol
 		for _, frame := range symbol.Frames {
-			symbols = append(symbols, stacks.Symbol{Function: frame.Function, File: frame.File, Line: frame.Line})
+			symbols = append(symbols, stacks.Symbol{Function: frame.Function, Position: frame.Position})
 		}
 		s.name(s.locations[i], symbols...)
 	}
@@ -157,7 +157,7 @@ func (s *search) useManaged(ctx context.Context, file io.ReaderAt, size int64) e
 	pinvokes := s.findPInvokes(ctx, f)
 	for i, position := range positions {
 		if l := s.locations[i]; position.Line > 0 {
-			s.name(l, stacks.Symbol{File: position.File, Line: position.Line, Callee: pinvokes[methodLine{l.Token, position}]})
+			s.name(l, stacks.Symbol{Position: position, Callee: pinvokes[methodLine{l.Token, position}]})
 		}
 	}
 	return nil

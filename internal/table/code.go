@@ -91,6 +91,8 @@ type Symbol struct {
 	Line     int32  `parquet:"line,optional"`
 	// Callee is the function that is called there, if the debug information says.
 	Callee string `parquet:"callee,dict,optional" added:"true"`
+	// FileChecksum is the digest of File as it was compiled, in hexadecimal, if the symbols have one.
+	FileChecksum string `parquet:"file_checksum,dict,optional" added:"true"`
 }
 
 func (*RawStack) Table() string { return "raw_stacks" }

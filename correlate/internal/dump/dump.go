@@ -3,10 +3,10 @@ package dump
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 
-	"leaktrace/correlate/internal/objects"
 	"leaktrace/event"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
@@ -14,32 +14,23 @@ import (
 
 // Dump is the pieces received so far. The zero value is empty.
 type Dump struct {
-	Census         objects.Census
 	Objects, Bytes int64
 
-	// shapes parallels Census. It and targets are kept in pieces, so that growth copies nothing.
-	shapes  [][]shape
-	targets [][]event.Address
-	types   []clr.TypeID
-	indexOf map[clr.TypeID]uint32
+	// nodes holds five numbers for each object, and targets one for each reference.
+	nodes, targets       tape
+	lastNode, lastTarget event.Address
+	types                []clr.TypeID
+	indexOf              map[clr.TypeID]uint32
 	// claimed sums the objects' reference counts, and listed counts the references that came.
 	claimed, listed uint64
 	// aligned counts the objects before the first gap among them. Edges name no source, so past a gap they belong to nobody.
 	aligned int64
-
-	// unlisted is empty, or says for each object how many more it stands for.
-	unlisted map[event.Address]int32
 
 	roots      []clr.Root
 	statics    []clr.Static
 	dependents []clr.Dependent
 
 	nodeEvents, edgeEvents, rootEvents, dependentEvents sequence
-}
-
-type shape struct {
-	size       int64
-	edges, typ uint32
 }
 
 // sequence checks the numbering of one kind of event.
@@ -63,7 +54,10 @@ func (d *Dump) Add(e event.Event) {
 		}
 	case *clr.Edges:
 		if d.edgeEvents.unbroken(e.Index) {
-			d.targets = append(d.targets, slices.Clone(e.Targets))
+			for _, target := range e.Targets {
+				d.targets.write(int64(target - d.lastTarget))
+				d.lastTarget = target
+			}
 			d.listed += uint64(len(e.Targets))
 		}
 	case *clr.Roots:
@@ -81,25 +75,20 @@ func (d *Dump) Add(e event.Event) {
 
 func (d *Dump) addNodes(nodes []clr.Node) {
 	if d.indexOf == nil {
-		d.indexOf, d.unlisted = map[clr.TypeID]uint32{}, map[event.Address]int32{}
+		d.indexOf = map[clr.TypeID]uint32{}
 	}
-	shapes := make([]shape, len(nodes))
-	for i, n := range nodes {
+	for _, n := range nodes {
 		typ, ok := d.indexOf[n.Type]
 		if !ok {
 			typ = uint32(len(d.types))
 			d.types, d.indexOf[n.Type] = append(d.types, n.Type), typ
 		}
-		shapes[i] = shape{int64(n.Size), uint32(n.Edges), typ}
-		d.Census.Add(objects.Object{Address: n.Address})
-		d.Bytes += int64(n.Size) * int64(1+n.Unlisted)
-		if n.Unlisted > 0 {
-			d.unlisted[n.Address], d.Objects = int32(n.Unlisted), d.Objects+int64(n.Unlisted)
-		}
+		d.nodes.write(int64(n.Address-d.lastNode), int64(n.Size), int64(n.Edges), int64(typ), int64(n.Unlisted))
+		d.lastNode = n.Address
+		d.Objects += 1 + int64(n.Unlisted)
+		d.Bytes += int64(n.Size) * (1 + int64(n.Unlisted))
 		d.claimed += n.Edges
 	}
-	d.shapes = append(d.shapes, shapes)
-	d.Objects += int64(len(nodes))
 }
 
 // Whole is true if the pieces fit together. Every heap has objects and roots.
@@ -108,55 +97,61 @@ func (d *Dump) Whole() bool {
 	return !broken && d.claimed == d.listed && d.Objects > 0 && d.rootEvents.next > 0
 }
 
-func (d *Dump) each(visit func(*objects.Object, *shape)) {
-	pieces, piece := d.shapes, []shape(nil)
-	for o := range d.Census.All {
-		for len(piece) == 0 {
-			piece, pieces = pieces[0], pieces[1:]
+// Nodes yields the objects in the order in which they came.
+func (d *Dump) Nodes(yield func(*clr.Node) bool) {
+	var n clr.Node
+	for r := d.nodes.reader(); r.more(); {
+		n.Address += event.Address(r.read())
+		n.Size = uint64(r.read())
+		n.Edges = uint64(r.read())
+		n.Type = d.types[r.read()]
+		n.Unlisted = uint32(r.read())
+		if !yield(&n) {
+			return
 		}
-		visit(o, &piece[0])
-		piece = piece[1:]
 	}
 }
 
-// EachObject fills in each object's address, type, size and generation, and passes on the same row every time.
-func (d *Dump) EachObject(generations []clr.GenerationRange, visit func(*objects.Object, *table.HeapObject)) {
+// Rows fills in each object's address, type, size and generation, and yields the same row every time.
+func (d *Dump) Rows(generations []clr.GenerationRange) iter.Seq[*table.HeapObject] {
 	ranges := slices.DeleteFunc(slices.Clone(generations), func(r clr.GenerationRange) bool { return r.Used == 0 })
 	slices.SortFunc(ranges, func(a, b clr.GenerationRange) int { return cmp.Compare(a.Start, b.Start) })
-	var row table.HeapObject
 	at := none
 	within := func(address event.Address) bool {
 		return at != none && uint64(address-ranges[at].Start) < ranges[at].Used
 	}
-	d.each(func(o *objects.Object, s *shape) {
-		if !within(o.Address) {
-			at = sort.Search(len(ranges), func(i int) bool { return ranges[i].Start > o.Address }) - 1
+	return func(yield func(*table.HeapObject) bool) {
+		var row table.HeapObject
+		for n := range d.Nodes {
+			if !within(n.Address) {
+				at = sort.Search(len(ranges), func(i int) bool { return ranges[i].Start > n.Address }) - 1
+			}
+			row = table.HeapObject{Address: int64(n.Address), TypeID: int64(n.Type), Size: int64(n.Size), Generation: table.NoGeneration, Unlisted: int32(n.Unlisted)}
+			if within(n.Address) {
+				row.Generation = int32(ranges[at].Generation)
+			}
+			if !yield(&row) {
+				return
+			}
 		}
-		row.Address, row.TypeID, row.Size, row.Generation = int64(o.Address), int64(d.types[s.typ]), s.size, table.NoGeneration
-		row.Unlisted = d.unlisted[o.Address]
-		if within(o.Address) {
-			row.Generation = int32(ranges[at].Generation)
-		}
-		visit(o, &row)
-	})
+	}
 }
 
 const none = -1
 
 // EachReference lists the references whose source is certain.
 func (d *Dump) EachReference(visit func(from, to event.Address)) {
-	pieces, piece, left := d.targets, []event.Address(nil), d.aligned
-	d.each(func(o *objects.Object, s *shape) {
-		left--
-		for edges := s.edges; left >= 0 && edges > 0 && len(piece)+len(pieces) > 0; {
-			if len(piece) == 0 {
-				piece, pieces = pieces[0], pieces[1:]
-				continue
-			}
-			visit(o.Address, piece[0])
-			piece, edges = piece[1:], edges-1
+	targets, left := d.targets.reader(), d.aligned
+	var to event.Address
+	for n := range d.Nodes {
+		if left--; left < 0 {
+			break
 		}
-	})
+		for edges := n.Edges; edges > 0 && targets.more(); edges-- {
+			to += event.Address(targets.read())
+			visit(n.Address, to)
+		}
+	}
 	for _, entry := range d.dependents {
 		if entry.Key != 0 && entry.Value != 0 {
 			visit(entry.Key, entry.Value)

@@ -1,69 +1,52 @@
 package objects
 
-import "slices"
+import (
+	"math"
+	"slices"
 
-// Census lists the objects of a heap dump in the order given. A dump walks each
-// region of the heap upwards, so that order falls into sorted runs without sorting.
-type Census struct {
-	runs    [][]Object
-	filling []Object
+	"leaktrace/event"
+)
+
+// Index answers for every object of a heap dump, and fastest for rising addresses.
+type Index struct {
+	all []Object
+	// next is the first that begins past the last address asked for.
+	next int
 }
 
-// Add appends an object.
-func (c *Census) Add(o Object) {
-	if n := len(c.filling); n == runObjects || n > 0 && o.Address <= c.filling[n-1].Address {
-		c.seal()
-	}
-	c.filling = append(c.filling, o)
-}
-
-func (c *Census) seal() {
-	if len(c.filling) > 0 {
-		c.runs, c.filling = append(c.runs, slices.Clone(c.filling)), c.filling[:0]
-	}
-}
-
-// All yields each object, which the caller may change but not move.
-func (c *Census) All(yield func(*Object) bool) {
-	c.seal()
-	for _, run := range c.runs {
-		for i := range run {
-			if !yield(&run[i]) {
-				return
-			}
-		}
-	}
-}
-
-// Recall copies what the tracker knows into the census's objects.
-func (t *Tracker) Recall(c *Census) {
+// Index copies what the tracker knows.
+func (t *Tracker) Index() *Index {
 	t.seal()
-	c.seal()
-	for _, known := range t.runs {
-		for _, run := range c.runs {
-			if run[0].Address <= known[len(known)-1].Address && known[0].Address <= run[len(run)-1].Address {
-				recallRun(run[firstAt(run, known[0].Address):], known[firstAt(known, run[0].Address):])
-			}
-		}
-	}
+	return &Index{all: sorted(slices.Concat(t.runs...))}
 }
 
-func recallRun(run, known []Object) {
-	for len(run) > 0 && len(known) > 0 {
-		switch {
-		case run[0].Address < known[0].Address:
-			run = run[1:]
-		case run[0].Address == known[0].Address:
-			run[0] = known[0]
-			fallthrough
-		default:
-			known = known[1:]
-		}
+// Tag returns the tag at an address, or 0.
+func (x *Index) Tag(address event.Address) uint32 {
+	passed := x.next < len(x.all) && x.all[x.next].Address <= address
+	if passed || x.next > 0 && x.all[x.next-1].Address > address {
+		x.next = firstAt(x.all, address+1)
 	}
+	if x.next > 0 && address <= x.all[x.next-1].last() {
+		return x.all[x.next-1].Tag
+	}
+	return 0
 }
 
-// Adopt replaces all that the tracker knows with a census of the whole heap, which must not be used again.
-func (t *Tracker) Adopt(c *Census) {
-	c.seal()
-	t.runs, t.fresh = c.runs, t.fresh[:0]
+// Census gathers the tags of a dump's objects, to replace all that a tracker knew.
+type Census struct{ tagged []Object }
+
+// Add tags an object. If it adjoins the one before, with no room for another between, the two may share a stretch.
+func (c *Census) Add(address event.Address, tag uint32, adjoins bool) {
+	if n := len(c.tagged); adjoins && n > 0 {
+		if o := &c.tagged[n-1]; o.Tag == tag && address-o.Address < math.MaxUint32 {
+			o.Extent = uint32(address - o.Address)
+			return
+		}
+	}
+	c.tagged = append(c.tagged, Object{Address: address, Tag: tag})
+}
+
+// Tracker returns one that knows the census, which must not be used again.
+func (c *Census) Tracker() Tracker {
+	return Tracker{runs: slices.Collect(slices.Chunk(sorted(c.tagged), runObjects))}
 }

@@ -10,12 +10,16 @@ import (
 	"leaktrace/internal/source/dotnet/clr"
 )
 
-// Object is what is remembered of one object. The meanings of Site and Snapshot are the caller's; 0 is none.
+// Object is a tag on one object, or on a stretch of neighbours that share it.
 type Object struct {
-	Address  event.Address
-	Site     uint32
-	Snapshot int32
+	Address event.Address
+	// Extent is how far past Address the last of the neighbours begins.
+	Extent uint32
+	// Tag is the caller's, and never 0.
+	Tag uint32
 }
+
+func (o Object) last() event.Address { return o.Address + event.Address(o.Extent) }
 
 // Range is a span of addresses, End excluded.
 type Range struct{ Start, End event.Address }
@@ -23,7 +27,7 @@ type Range struct{ Start, End event.Address }
 // runObjects bounds one run, so that growth never copies the whole heap.
 const runObjects = 1 << 16
 
-// Tracker maps addresses to objects in 16 bytes each. A thread allocates at rising
+// Tracker maps addresses to tags. A thread allocates at rising
 // addresses, so objects are kept in sorted runs; a newer run hides an older one.
 type Tracker struct {
 	runs [][]Object
@@ -34,7 +38,7 @@ type Tracker struct {
 // freshObjects bounds the objects that a lookup searches one by one.
 const freshObjects = 256
 
-// Add remembers an object, in place of any other at its address.
+// Add remembers one object, in place of any other at its address.
 func (t *Tracker) Add(o Object) {
 	if len(t.fresh) == freshObjects {
 		t.seal()
@@ -91,7 +95,7 @@ func merge(older, newer []Object) []Object {
 	return append(append(merged, older...), newer...)
 }
 
-// Find returns the object at an address, or nil. The pointer is valid until the next Add or Collect.
+// Find returns what Add was told of an address, or nil. The pointer is valid until the next Add or Collect.
 func (t *Tracker) Find(address event.Address) *Object {
 	if address == 0 {
 		return nil
@@ -141,25 +145,27 @@ func (t *Tracker) Collect(moves Moves, condemned []Range) {
 	}
 }
 
-// collectRun visits only the condemned stretches, so a young collection does not pay for the old heap.
+// collectRun visits only the condemned ranges, so a young collection does not pay for the old heap.
 func collectRun(run []Object, moves Moves, condemned []Range) (stayed, moved []Object) {
-	const gone = ^uint32(0)
+	const gone = 0
 	changed := false
 	for _, r := range condemned {
 		for i := firstAt(run, r.Start); i < len(run) && run[i].Address < r.End; i++ {
 			o := &run[i]
-			to, survived := moves.Follow(o.Address)
-			if o.Site == gone || survived && to == o.Address {
+			if o.Tag == gone {
 				continue
 			}
-			if survived {
-				moved = append(moved, Object{to, o.Site, o.Snapshot})
+			before := len(moved)
+			moved = moves.appendSurvivors(moved, *o)
+			if len(moved) == before+1 && moved[before] == *o {
+				moved = moved[:before]
+			} else {
+				o.Tag, changed = gone, true
 			}
-			o.Site, changed = gone, true
 		}
 	}
 	if changed {
-		run = slices.Clone(slices.DeleteFunc(run, func(o Object) bool { return o.Site == gone }))
+		run = slices.Clone(slices.DeleteFunc(run, func(o Object) bool { return o.Tag == gone }))
 	}
 	return run, moved
 }
@@ -180,4 +186,20 @@ func (m Moves) Follow(address event.Address) (event.Address, bool) {
 		return 0, false
 	}
 	return m[i].New + (address - m[i].Old), true
+}
+
+// appendSurvivors appends each part of a stretch that survived, at its new address.
+func (m Moves) appendSurvivors(to []Object, o Object) []Object {
+	first := sort.Search(len(m), func(i int) bool { return m[i].Old > o.Address }) - 1
+	for _, move := range m[max(first, 0):] {
+		if move.Old > o.last() {
+			break
+		}
+		start := max(o.Address, move.Old)
+		end := min(o.last()+1, move.Old+event.Address(move.Length))
+		if start < end {
+			to = append(to, Object{Address: move.New + (start - move.Old), Extent: uint32(end - 1 - start), Tag: o.Tag})
+		}
+	}
+	return to
 }

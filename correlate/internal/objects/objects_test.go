@@ -16,9 +16,9 @@ func TestTrackerAgreesWithAMap(t *testing.T) {
 		model := map[event.Address]uint32{}
 		for range 12 {
 			for range random.IntN(3000) {
-				o := Object{Address: event.Address(1 + random.IntN(young)), Site: 1 + random.Uint32N(1000)}
+				o := Object{Address: event.Address(1 + random.IntN(young)), Tag: 1 + random.Uint32N(1000)}
 				tracker.Add(o)
-				model[o.Address] = o.Site
+				model[o.Address] = o.Tag
 			}
 			stay := clr.Move{Old: 100, New: 100, Length: 500}
 			promote := clr.Move{Old: event.Address(1000 + random.IntN(4000)), New: event.Address(young + 1 + random.IntN(4000)), Length: 3000}
@@ -35,10 +35,57 @@ func TestTrackerAgreesWithAMap(t *testing.T) {
 			for address := range event.Address(space) {
 				var got uint32
 				if o := tracker.Find(address); o != nil {
-					got = o.Site
+					got = o.Tag
 				}
 				if got != model[address] {
 					t.Fatalf("seed %d: address %d has site %d, want %d", seed, address, got, model[address])
+				}
+			}
+		}
+	}
+}
+
+func TestStretchesAgreeWithSingleObjects(t *testing.T) {
+	const size, space = 24, 1 << 16
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var together, apart Census
+		tag, adjoins := uint32(1), false
+		for address := event.Address(size); address < space; address += size {
+			if random.IntN(50) == 0 {
+				tag++
+			}
+			present := random.IntN(30) > 0
+			if present {
+				together.Add(address, tag, adjoins)
+				apart.Add(address, tag, false)
+			}
+			adjoins = present
+		}
+		if 10*len(together.tagged) > len(apart.tagged) {
+			t.Fatalf("%d stretches for %d objects", len(together.tagged), len(apart.tagged))
+		}
+		got, want := together.Tracker(), apart.Tracker()
+		for range 3 {
+			var moves Moves
+			for from, to := event.Address(size), event.Address(size); from < space; {
+				length := event.Address(size * (1 + random.IntN(40)))
+				if random.IntN(4) == 0 {
+					to = from
+				}
+				moves = append(moves, clr.Move{Old: from, New: to, Length: uint64(length)})
+				from, to = from+length+event.Address(size*random.IntN(5)), to+length
+			}
+			got.Collect(moves, []Range{{End: space}})
+			want.Collect(moves, []Range{{End: space}})
+			index := got.Index()
+			for _, i := range random.Perm(space / size) {
+				address, wanted := event.Address(i*size), uint32(0)
+				if o := want.Find(address); o != nil {
+					wanted = o.Tag
+				}
+				if found := index.Tag(address); found != wanted {
+					t.Fatalf("seed %d: address %d has tag %d, want %d", seed, address, found, wanted)
 				}
 			}
 		}

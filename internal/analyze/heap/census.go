@@ -95,8 +95,8 @@ func (w *walk) census(earlier []Snapshot) census {
 		}
 		f := &c.byClass[w.class[o]]
 		f.count += g.weight(o)
-		f.bytes += g.size[o]
-		born, first := len(earlier), g.firstSnapshot.at(o)
+		f.bytes += g.shape(o).size
+		born, first := len(earlier), g.shape(o).firstSnapshot
 		for first != 0 && born > 0 && first <= earlier[born-1].Number {
 			born, c.followed = born-1, true
 		}

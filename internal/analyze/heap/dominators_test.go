@@ -12,10 +12,10 @@ import (
 func graphOf(objects int32, size func(object) int64, references func(func(from, to int32)), roots ...root) *Graph {
 	g := &Graph{
 		heap: &Heap{types: &typeTable{all: []managedType{{name: "Node", own: true}}}}, roots: roots,
-		typeOf: make([]typeIndex, objects), generation: make([]int8, objects),
 	}
 	for o := range objects {
-		g.address, g.size = append(g.address, 0x1000+32*int64(o)), append(g.size, size(o))
+		g.address = append(g.address, 0x1000+32*int64(o))
+		g.shapeOf, g.shapes = append(g.shapeOf, o), append(g.shapes, shape{size: size(o)})
 	}
 	g.firstTarget, g.targets = groupPairs(objects, references)
 	return g
@@ -75,7 +75,7 @@ func lostWithout(g *Graph, gone object, handles ...table.HandleID) (lost []objec
 func bytesOf(g *Graph, objects []object) (sum int64) {
 	slices.Sort(objects)
 	for _, o := range slices.Compact(objects) {
-		sum += g.size[o]
+		sum += g.shape(o).size
 	}
 	return sum
 }

@@ -16,12 +16,10 @@ type Graph struct {
 	Snapshot Snapshot
 	heap     *Heap
 
-	address, size []int64
-	typeOf        []typeIndex
-	generation    []int8
-	// These stay empty for as long as every value is 0.
-	stack                   sparse[table.StackID]
-	firstSnapshot, unlisted sparse[int32]
+	address []int64
+	// Object o has shapes[shapeOf[o]]. Millions of objects have only thousands of shapes.
+	shapeOf []int32
+	shapes  []shape
 	// placed is true if the trace holds the generations' bounds.
 	placed bool
 
@@ -33,6 +31,17 @@ type Graph struct {
 	dominators *dominatorTree
 	paths      *walk
 }
+
+// shape is all that is known of an object, apart from its address and references.
+type shape struct {
+	// size is that of all the objects that this one stands for.
+	size                                int64
+	stack                               table.StackID
+	typ                                 typeIndex
+	generation, firstSnapshot, unlisted int32
+}
+
+func (g *Graph) shape(o object) *shape { return &g.shapes[g.shapeOf[o]] }
 
 // root is a row of heap_roots whose object is in the graph.
 type root struct {
@@ -48,33 +57,16 @@ func (r *root) keepsAlive() bool {
 }
 
 // weight is how many objects one stands for. Its size is already theirs.
-func (g *Graph) weight(o object) int64 { return 1 + int64(g.unlisted.at(o)) }
+func (g *Graph) weight(o object) int64 { return 1 + int64(g.shape(o).unlisted) }
 
 func (g *Graph) count() int32 { return int32(len(g.address)) }
 
 func (g *Graph) references(o object) []object { return g.targets[g.firstTarget[o]:g.firstTarget[o+1]] }
 
-func (g *Graph) typeAt(o object) *managedType { return &g.heap.types.all[g.typeOf[o]] }
+func (g *Graph) typeAt(o object) *managedType { return &g.heap.types.all[g.shape(o).typ] }
 
 // frozen is true for the string literals and type objects that are never collected.
-func (g *Graph) frozen(o object) bool { return g.placed && g.generation[o] == table.NoGeneration }
-
-// sparse is a column that takes no memory up to its first value other than 0.
-type sparse[T comparable] []T
-
-func (s *sparse[T]) set(o object, value T, capacity int) {
-	if value != *new(T) {
-		*s = slices.Grow(*s, max(capacity, int(o)+1)-len(*s))[:o+1]
-		(*s)[o] = value
-	}
-}
-
-func (s sparse[T]) at(o object) (value T) {
-	if int(o) < len(s) {
-		value = s[o]
-	}
-	return value
-}
+func (g *Graph) frozen(o object) bool { return g.placed && g.shape(o).generation == table.NoGeneration }
 
 // alive marks the objects that would stay if only some references counted. From is none for a root's.
 func (g *Graph) alive(counts func(from, to object) bool) []bool {
@@ -107,10 +99,7 @@ func (g *Graph) alive(counts func(from, to object) bool) []bool {
 
 // HasNew is true if an object of a type was made since the process's first snapshot.
 func (g *Graph) HasNew(typeName string) bool {
-	for o := range g.count() {
-		if g.firstSnapshot.at(o) > 1 && g.typeAt(o).name == typeName {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.shapes, func(s shape) bool {
+		return s.firstSnapshot > 1 && g.heap.types.all[s.typ].name == typeName
+	})
 }

@@ -95,8 +95,8 @@ func (y *history) describe(causes []cause) []Growth {
 		}
 		return memberOf[y.class[o]]
 	})
-	for o, stack := range g.stack {
-		id := y.class[o]
+	for o, id := range y.class {
+		stack := g.shape(object(o)).stack
 		if stack == 0 || id == none || memberOf[id] == none {
 			continue
 		}

@@ -20,7 +20,7 @@ func (g *Graph) Targets() map[table.HandleID]*Target {
 		if r.handle == 0 {
 			continue
 		}
-		k, t := key{r.kind, g.typeOf[r.object]}, g.typeAt(r.object)
+		k, t := key{r.kind, g.shape(r.object).typ}, g.typeAt(r.object)
 		if alike[k] == nil {
 			alike[k] = &Target{Type: t.name}
 			if r.keepsAlive() {

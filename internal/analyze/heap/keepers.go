@@ -22,7 +22,7 @@ func (y *history) keepers(c cause) (keepers []map[table.StackID]int64) {
 		}
 	}
 	// A linked source registers itself, perhaps in a link that another line made and gave back.
-	if len(g.stack) == 0 || len(links)+len(arrays) == 0 || linkedSource.MatchString(y.typeOf(subject.id).name) {
+	if len(links)+len(arrays) == 0 || linkedSource.MatchString(y.typeOf(subject.id).name) {
 		return nil
 	}
 	byClass := map[int32]map[table.StackID]int64{}
@@ -40,8 +40,8 @@ func (y *history) keepers(c cause) (keepers []map[table.StackID]int64) {
 			if y.class[o] != subject.id {
 				seen[o] = true
 			}
-			if counts := byClass[y.class[o]]; counts != nil && g.stack.at(o) != 0 {
-				counts[g.stack.at(o)]++
+			if counts := byClass[y.class[o]]; counts != nil && g.shape(o).stack != 0 {
+				counts[g.shape(o).stack]++
 			}
 			if holder := y.holder[o]; holder != none && y.class[holder] >= y.class[o] && !slices.Contains(arrays, y.class[holder]) {
 				break // the chain goes on through other objects' links

@@ -1,17 +1,19 @@
 package heap
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"math/bits"
-	"runtime"
+	"runtime/debug"
+	"slices"
 
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
 
 // maxReserved bounds the rows that a snapshot's own count can reserve room for. Larger snapshots grow as they load.
-const maxReserved = 1 << 25
+const maxReserved = 1 << 26
 
 // objectRow and referenceRow leave out the columns that a graph does not need.
 type objectRow struct {
@@ -59,7 +61,7 @@ func (h *Heap) eachGraph(snapshots []Snapshot, each func(*Graph)) (err error) {
 func reclaim(s Snapshot) {
 	const large = 1 << 18
 	if s.Objects >= large {
-		runtime.GC()
+		debug.FreeOSMemory()
 	}
 }
 
@@ -108,9 +110,10 @@ func (c *cursor[T]) close() error {
 
 type loader struct {
 	*Graph
-	index addressIndex
-	// from[i] refers to targets[i], in the table's order.
-	from []object
+	index    addressIndex
+	numberOf map[shape]int32
+	// late holds the references that did not come in the order of their objects, as those of dependent handles do not.
+	late [][2]object
 }
 
 func newLoader(h *Heap, s Snapshot) *loader {
@@ -118,26 +121,50 @@ func newLoader(h *Heap, s Snapshot) *loader {
 	if s.Sampled {
 		objects = min(objects, references)
 	}
-	return &loader{from: make([]object, 0, references), Graph: &Graph{
-		Snapshot: s, heap: h, address: make([]int64, 0, objects), size: make([]int64, 0, objects),
-		typeOf: make([]typeIndex, 0, objects), generation: make([]int8, 0, objects), targets: make([]object, 0, references),
+	return &loader{numberOf: map[shape]int32{}, Graph: &Graph{
+		Snapshot: s, heap: h, address: make([]int64, 0, objects), shapeOf: make([]int32, 0, objects),
+		firstTarget: make([]int32, 0, objects+1), targets: make([]object, 0, references),
 	}}
 }
 
 func (l *loader) addObject(row *objectRow) {
-	l.stack.set(l.count(), row.Stack, cap(l.address))
-	l.firstSnapshot.set(l.count(), row.FirstSnapshot, cap(l.address))
-	l.unlisted.set(l.count(), row.Unlisted, cap(l.address))
+	s := shape{
+		size: row.Size * int64(1+row.Unlisted), stack: row.Stack, typ: l.heap.types.index(row.TypeID),
+		generation: row.Generation, firstSnapshot: row.FirstSnapshot, unlisted: row.Unlisted,
+	}
+	l.shapeOf = append(l.shapeOf, l.number(s))
 	l.address = append(l.address, row.Address)
-	l.size = append(l.size, row.Size*int64(1+row.Unlisted))
-	l.typeOf = append(l.typeOf, l.heap.types.index(row.TypeID))
-	l.generation = append(l.generation, int8(row.Generation))
 	l.placed = l.placed || row.Generation != table.NoGeneration
 }
 
+func (l *loader) number(s shape) int32 {
+	if last := l.count() - 1; last >= 0 && *l.shape(last) == s {
+		return l.shapeOf[last]
+	}
+	n, known := l.numberOf[s]
+	if !known {
+		n = int32(len(l.shapes))
+		l.shapes, l.numberOf[s] = append(l.shapes, s), n
+	}
+	return n
+}
+
 func (l *loader) addReference(row *referenceRow) {
-	if from, to := l.index.find(row.From), l.index.find(row.To); from != none && to != none {
-		l.from, l.targets = append(l.from, from), append(l.targets, to)
+	from, to := l.index.find(row.From), l.index.find(row.To)
+	switch {
+	case from == none || to == none:
+	case int(from) < len(l.firstTarget)-1:
+		l.late = append(l.late, [2]object{from, to})
+	default:
+		l.beginReferences(from)
+		l.targets = append(l.targets, to)
+	}
+}
+
+// beginReferences ends the references of all objects before one.
+func (l *loader) beginReferences(of object) {
+	for len(l.firstTarget) <= int(of) {
+		l.firstTarget = append(l.firstTarget, int32(len(l.targets)))
 	}
 }
 
@@ -147,12 +174,22 @@ func (l *loader) addRoot(row *table.HeapRoot) {
 	}
 }
 
+// finish puts the late references in their places, from the back so that it needs no second array.
 func (l *loader) finish() *Graph {
-	l.firstTarget, l.targets = groupPairs(l.count(), func(pair func(key, value int32)) {
-		for i, from := range l.from {
-			pair(from, l.targets[i])
+	l.beginReferences(l.count())
+	late := l.late
+	slices.SortStableFunc(late, func(a, b [2]object) int { return cmp.Compare(a[0], b[0]) })
+	l.targets = append(l.targets, make([]object, len(late))...)
+	for o := l.count() - 1; len(late) > 0; o-- {
+		early := l.references(o)
+		end := int(l.firstTarget[o+1]) + len(late)
+		l.firstTarget[o+1] = int32(end)
+		for ; len(late) > 0 && late[len(late)-1][0] == o; late = late[:len(late)-1] {
+			end--
+			l.targets[end] = late[len(late)-1][1]
 		}
-	})
+		copy(l.targets[end-len(early):], early)
+	}
 	return l.Graph
 }
 

@@ -108,7 +108,7 @@ func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 // storesStatics is true for the runtime's handle to an array of static fields. .NET Framework
 // pins such arrays among the large objects, and later runtimes make them on the pinned heap.
 func (g *Graph) storesStatics(r *root) bool {
-	generation := g.generation[r.object]
+	generation := g.shape(r.object).generation
 	// A saved dump has no generations.
 	large := generation == table.LargeObjects || !g.placed
 	return g.typeAt(r.object).name == "System.Object[]" &&

@@ -59,7 +59,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 		case shared[o]:
 			node.Shared++
 		default:
-			node.Bytes += g.size[o]
+			node.Bytes += g.shape(o).size
 			node.TotalObjects++
 			if !inside[id] {
 				node.Count++

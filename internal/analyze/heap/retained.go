@@ -62,7 +62,7 @@ func (g *Graph) layOut(order, dominator []int32, spare [3][]int32) *dominatorTre
 	for place, node := range t.nodes {
 		t.retained[place+1] = t.retained[place]
 		if node < g.count() {
-			t.retained[place+1] += g.size[node]
+			t.retained[place+1] += g.shape(node).size
 		}
 	}
 	for place, span := range t.span {

@@ -129,7 +129,7 @@ func (w *tracer) path(objects []object) Path {
 	g, first := w.graph, objects[0]
 	p := Path{Root: Root{Kind: Unrooted}}
 	for _, o := range objects {
-		p.Count, p.Bytes = p.Count+g.weight(o), p.Bytes+g.size[o]
+		p.Count, p.Bytes = p.Count+g.weight(o), p.Bytes+g.shape(o).size
 	}
 	if w.class[first] == none {
 		p.Steps = []Step{{Type: g.typeAt(first).name, Own: g.typeAt(first).own}}

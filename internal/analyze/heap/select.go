@@ -50,12 +50,12 @@ func (g *Graph) selectObjects(target string) (*selection, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.has = func(o object) bool { return g.typeOf[o] == typ }
+		s.has = func(o object) bool { return g.shape(o).typ == typ }
 	}
 	for o := range g.count() {
 		if s.has(o) {
 			s.Count += g.weight(o)
-			s.Bytes += g.size[o]
+			s.Bytes += g.shape(o).size
 		}
 	}
 	s.objects = make([]object, 0, min(s.Count, int64(g.count())))
@@ -79,8 +79,8 @@ func parseAddress(text string) (Address, bool) {
 func (g *Graph) findType(name string) (typeIndex, error) {
 	types := g.heap.types.all
 	present := make([]bool, len(types))
-	for _, t := range g.typeOf {
-		present[t] = true
+	for _, s := range g.shapes {
+		present[s.typ] = true
 	}
 	matching := func(fits func(full string) bool) (found []typeIndex) {
 		for t := range types {

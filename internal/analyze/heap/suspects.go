@@ -86,8 +86,8 @@ func (w *walk) unreached() (suspects []finding.Suspect) {
 	g := w.graph
 	byType := make([]figures, len(w.types.all))
 	for o := range g.count() {
-		if f := &byType[g.typeOf[o]]; w.class[o] == none && !g.frozen(o) {
-			f.count, f.bytes = f.count+g.weight(o), f.bytes+g.size[o]
+		if f := &byType[g.shape(o).typ]; w.class[o] == none && !g.frozen(o) {
+			f.count, f.bytes = f.count+g.weight(o), f.bytes+g.shape(o).size
 		}
 	}
 	for typ, f := range byType {

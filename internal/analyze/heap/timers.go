@@ -31,7 +31,7 @@ func (g *Graph) Timers() []Timers {
 	var all []Timers
 	position := map[key]int{}
 	for _, timer := range g.queuedTimers() {
-		k, target := key{stack: g.stack.at(timer)}, g.timerTarget(timer)
+		k, target := key{stack: g.shape(timer).stack}, g.timerTarget(timer)
 		if target != none {
 			k.target = g.typeAt(target).name
 		}
@@ -97,7 +97,7 @@ func (g *Graph) HeldByTimers(groups []Timers) (bytes int64, path []string) {
 	stays := g.alive(func(from, to object) bool { return from == none || !disposed[from] || g.typeAt(to).timer })
 	for o, was := range g.alive(func(_, _ object) bool { return true }) {
 		if was && (!stays[o] || disposed[o]) {
-			bytes += g.size[o]
+			bytes += g.shape(object(o)).size
 		}
 	}
 	w, first := g.rootPaths(), groups[0]

@@ -62,7 +62,7 @@ func (h *Heap) Types(latest *Graph) (*Types, error) {
 	if err := h.tally(t); err != nil {
 		return nil, err
 	}
-	retained := latest.retainedBy(len(h.types.all), func(o object) int32 { return int32(latest.typeOf[o]) })
+	retained := latest.retainedBy(len(h.types.all), func(o object) int32 { return int32(latest.shape(o).typ) })
 	for n := range t.Types {
 		t.Types[n].Name, t.Types[n].Own, t.Types[n].RetainedBytes = h.types.all[n].name, h.types.all[n].own, retained[n]
 	}

@@ -122,14 +122,14 @@ func (w *walk) reach(o, holder object, from int32) {
 		return
 	}
 	g := w.graph
-	if s := (classStep{from, g.typeOf[o]}); s != w.lastStep {
+	if s := (classStep{from, g.shape(o).typ}); s != w.lastStep {
 		w.lastStep, w.lastClass = s, w.step(s)
 	}
 	next := len(w.order)
 	w.claim(o, holder)
 	for linkable := !g.typeAt(o).array; linkable && next < len(w.order); next++ {
 		for _, link := range w.onward(w.order[next]) {
-			if g.typeOf[link] == g.typeOf[o] && w.class[link] == none {
+			if g.shape(link).typ == g.shape(o).typ && w.class[link] == none {
 				w.claim(link, w.order[next])
 			}
 		}

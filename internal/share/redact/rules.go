@@ -33,7 +33,7 @@ var rules = map[string]map[string]rule{
 	"finalizer_stalls": {"type": keep},
 	"heap_roots":       {"kind": keep, "name": keep},
 	"stacks":           {"module": keep, "function": function, "file": codePath},
-	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath},
+	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath, "file_checksum": keep},
 	"findings": {
 		"id": keep, "verdict": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
 		"site": function, "file": codePath, "evidence": function, "root_path": keep,

@@ -24,6 +24,8 @@ func (id ID) String() string {
 type Position struct {
 	File string
 	Line int
+	// Checksum is of the file as it was compiled.
+	Checksum Checksum
 }
 
 // Frame is a function and the line that it was executing.

@@ -22,7 +22,10 @@ type dwarfReader struct {
 	*dwarf.Data
 	calls     map[uint64]*Symbol
 	addresses []uint64
-	files     []*dwarf.LineFile
+	// lineSection is .debug_line. Files and checksums are those of the current unit.
+	lineSection []byte
+	files       []*dwarf.LineFile
+	checksums   map[*dwarf.LineFile]debuginfo.Checksum
 }
 
 func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
@@ -41,11 +44,15 @@ func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
 	if err != nil {
 		return err
 	}
-	return lookUpDWARF(data, calls)
+	var lineSection []byte
+	if s := f.Section(".debug_line"); s != nil {
+		lineSection, _ = s.Data() // it has just been read
+	}
+	return lookUpDWARF(data, lineSection, calls)
 }
 
-func lookUpDWARF(data *dwarf.Data, calls map[uint64]*Symbol) error {
-	d := &dwarfReader{Data: data, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
+func lookUpDWARF(data *dwarf.Data, lineSection []byte, calls map[uint64]*Symbol) error {
+	d := &dwarfReader{Data: data, lineSection: lineSection, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
 	for entries := data.Reader(); ; {
 		e, err := entries.Next()
 		if e == nil || err != nil {
@@ -88,7 +95,7 @@ func (d *dwarfReader) enter(s *Symbol, e *dwarf.Entry) {
 		line, _ := e.Val(dwarf.AttrCallLine).(int64)
 		caller := debuginfo.Frame{Function: s.Frames[0].Function, Position: debuginfo.Position{Line: int(line)}}
 		if file, ok := e.Val(dwarf.AttrCallFile).(int64); ok && uint64(file) < uint64(len(d.files)) && d.files[file] != nil {
-			caller.File = d.files[file].Name
+			caller.Position = d.position(d.files[file], int(line))
 		}
 		s.Frames = slices.Insert(s.Frames, 1, caller)
 	}
@@ -117,6 +124,13 @@ func (d *dwarfReader) readLines(unit *dwarf.Entry) bool {
 	if lines == nil || err != nil {
 		return false
 	}
+	offset, _ := unit.Val(dwarf.AttrStmtList).(int64)
+	d.checksums = map[*dwarf.LineFile]debuginfo.Checksum{}
+	if checksums := fileChecksums(d.lineSection, offset); len(checksums) == len(lines.Files()) {
+		for i, file := range lines.Files() {
+			d.checksums[file] = checksums[i]
+		}
+	}
 	var row dwarf.LineEntry
 	dropped := false
 	for before := (dwarf.LineEntry{EndSequence: true}); lines.Next(&row) == nil; before = row {
@@ -124,12 +138,16 @@ func (d *dwarfReader) readLines(unit *dwarf.Entry) bool {
 			dropped = row.Address == 0
 		} else if !dropped && before.File != nil {
 			for _, address := range d.between(before.Address, row.Address) {
-				d.calls[address].Frames = []debuginfo.Frame{{Position: debuginfo.Position{File: before.File.Name, Line: before.Line}}}
+				d.calls[address].Frames = []debuginfo.Frame{{Position: d.position(before.File, before.Line)}}
 			}
 		}
 	}
 	d.files = lines.Files()
 	return true
+}
+
+func (d *dwarfReader) position(file *dwarf.LineFile, line int) debuginfo.Position {
+	return debuginfo.Position{File: file.Name, Line: line, Checksum: d.checksums[file]}
 }
 
 // name follows an entry to its declaration. Only the mangled name of a C++ or Rust function has its namespace.

@@ -32,5 +32,9 @@ func LookupPE(file io.ReaderAt, offsets []uint64) (symbols []Symbol, err error) 
 	for i, offset := range offsets {
 		calls[base+offset-1] = &symbols[i]
 	}
-	return symbols, lookUpDWARF(data, calls)
+	var lineSection []byte
+	if s := f.Section(".debug_line"); s != nil {
+		lineSection, _ = s.Data() // it has just been read
+	}
+	return symbols, lookUpDWARF(data, lineSection, calls)
 }

@@ -9,6 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/testkit/symtest"
 )
 
@@ -91,7 +95,7 @@ func TestAgreesWithLLVMAcrossUnits(t *testing.T) {
 	want := symtest.LLVMFrames(t, built.Image, rvas)
 	inlined := 0
 	for i, got := range lookUp(t, built.PDB, rvas) {
-		if !got.Public && fmt.Sprint(got.Frames) != fmt.Sprint(want[i]) {
+		if !got.Public && !cmp.Equal(got.Frames, want[i], cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(debuginfo.Checksum(""))) {
 			t.Fatalf("%#x: %v, want %v", rvas[i], got.Frames, want[i])
 		}
 		inlined += min(1, len(got.Frames)/2)

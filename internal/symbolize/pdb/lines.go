@@ -120,5 +120,10 @@ func (t fileTable) position(l line) debuginfo.Position {
 	if l.number <= 0 || int64(l.file) >= t.entries.Len() {
 		return debuginfo.Position{}
 	}
-	return debuginfo.Position{File: t.pdb.path(t.entries.At(int64(l.file)).U32()), Line: int(l.number)}
+	entry := t.entries.At(int64(l.file))
+	path := t.pdb.path(entry.U32())
+	digest := make([]byte, entry.U8())
+	entry.Skip(1) // algorithm
+	entry.Fill(digest)
+	return debuginfo.Position{File: path, Line: int(l.number), Checksum: debuginfo.NewChecksum(digest)}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/testkit/symtest"
@@ -93,7 +94,7 @@ func TestAgreesWithBreakpadOnMSVC(t *testing.T) {
 			t.Fatalf("%#x: nothing, want %v", rvas[i], want[i])
 		}
 		outer := got.Frames[len(got.Frames)-1]
-		if outer.Function != want[i].Function || want[i].Line != 0 && outer.Position != want[i].Position {
+		if outer.Function != want[i].Function || want[i].Line != 0 && (outer.File != want[i].File || outer.Line != want[i].Line) {
 			t.Fatalf("%#x: %v, want %v", rvas[i], outer, want[i])
 		}
 	}
@@ -117,7 +118,7 @@ func TestAgreesWithLLVMOnOptimisedCode(t *testing.T) {
 					previous = got.Frames[n-1].Function
 					continue
 				}
-				if diff := cmp.Diff(want[i], got.Frames); diff != "" {
+				if diff := cmp.Diff(want[i], got.Frames, cmpopts.IgnoreTypes(debuginfo.Checksum(""))); diff != "" {
 					t.Fatalf("%#x (-llvm +ours):\n%s", rvas[i], diff)
 				}
 			}

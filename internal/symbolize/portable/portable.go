@@ -79,7 +79,7 @@ func (f *File) Managed(instructions []debuginfo.Instruction) ([]debuginfo.Positi
 		row := f.methods.At(offset)
 		document, points := metadata.ReadIndex(row, f.documentWidth), f.blob(metadata.ReadIndex(row, f.blobWidth))
 		if document, line := lineAt(points, document, instruction.Offset); line > 0 {
-			results[i] = debuginfo.Position{File: f.path(document), Line: line}
+			results[i] = debuginfo.Position{File: f.path(document), Line: line, Checksum: f.checksum(document)}
 		}
 	}
 	return results, f.file.Err()
@@ -123,12 +123,25 @@ func signed(value uint32, width int) int {
 	return int(value>>1) - int(value&1)<<(width-1)
 }
 
+func (f *File) document(number uint32) *paged.Reader {
+	return f.documents.At((int64(number) - 1) * f.documentSize())
+}
+
+func (f *File) checksum(document uint32) debuginfo.Checksum {
+	row := f.document(document)
+	row.Skip(f.blobWidth + f.guidWidth) // name and algorithm
+	blob := f.blob(metadata.ReadIndex(row, f.blobWidth))
+	digest := make([]byte, min(blob.Len(), debuginfo.MaxChecksumBytes))
+	blob.Fill(digest)
+	return debuginfo.NewChecksum(digest)
+}
+
 // path joins the parts of a document's name.
 func (f *File) path(document uint32) string {
 	if path, known := f.paths[document]; known {
 		return path
 	}
-	name := f.blob(metadata.ReadIndex(f.documents.At((int64(document)-1)*f.documentSize()), f.blobWidth))
+	name := f.blob(metadata.ReadIndex(f.document(document), f.blobWidth))
 	separator := name.Take(1)
 	var parts []string
 	for size := 0; name.More(); {

@@ -62,7 +62,7 @@ func TestAgreesWithDotNet(t *testing.T) {
 		t.Fatalf("%d points, error %v", len(got), err)
 	}
 	for i, position := range got {
-		if position.File = filepath.Base(position.File); position != want[i] {
+		if position.File = filepath.Base(position.File); position.File != want[i].File || position.Line != want[i].Line {
 			t.Fatalf("%+v: %v, want %v", instructions[i], position, want[i])
 		}
 	}

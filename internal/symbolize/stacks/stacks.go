@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/table"
 )
 
@@ -36,8 +37,8 @@ func (m *Module) Key() string {
 // Symbol names one function at a Location. For managed code the runtime has already
 // named the function, and Function may be left empty.
 type Symbol struct {
-	Function, File string
-	Line           int
+	Function string
+	debuginfo.Position
 	// Callee is the function that the innermost symbol calls, if that is known. A tail call may have taken it off the stack.
 	Callee string
 }

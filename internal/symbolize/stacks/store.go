@@ -3,6 +3,7 @@ package stacks
 import (
 	"errors"
 
+	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -23,7 +24,8 @@ func Load(r *trace.Reader) (*Set, error) {
 		}),
 		trace.Scan(r, func(row *table.Symbol) {
 			key := symbolKey{row.ModuleKey, row.Token, row.Offset}
-			stored[key] = append(stored[key], Symbol{row.Function, row.File, int(row.Line), row.Callee})
+			position := debuginfo.Position{File: row.File, Line: int(row.Line), Checksum: debuginfo.Checksum(row.FileChecksum)}
+			stored[key] = append(stored[key], Symbol{row.Function, position, row.Callee})
 		}),
 	)
 	set.Locations = code.all
@@ -74,6 +76,7 @@ func (s *Set) symbolRows(yield func(*table.Symbol) bool) {
 			row := table.Symbol{
 				ModuleKey: key.module, Token: key.token, Offset: key.offset, Depth: int32(depth),
 				Function: symbol.Function, File: symbol.File, Line: int32(symbol.Line), Callee: symbol.Callee,
+				FileChecksum: string(symbol.Checksum),
 			}
 			if !yield(&row) {
 				return

@@ -10,9 +10,9 @@ import (
 
 func TestChannelSaysWhatToChange(t *testing.T) {
 	for name, c := range map[string]struct{ variable, value, phrase string }{
-		"healthy":             {"DOTNET_EnableDiagnostics", "1", "<nil>"},
-		"diagnostics off":     {"DOTNET_EnableDiagnostics", "0", "DOTNET_EnableDiagnostics=0"},
-		"no temporary folder": {"TMPDIR", "/no/such/folder", "set TMPDIR"},
+		"healthy":              {"DOTNET_EnableDiagnostics", "1", "<nil>"},
+		"diagnostics off":      {"DOTNET_EnableDiagnostics", "0", "DOTNET_EnableDiagnostics=0"},
+		"TMPDIR is not needed": {"TMPDIR", "/no/such/folder", "<nil>"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(c.variable, c.value)

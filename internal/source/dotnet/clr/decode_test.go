@@ -73,7 +73,7 @@ var layouts = []struct {
 		&Module{Phase: event.Seen, ID: 1, Path: "a.dll", PDBGUID: "01020304-0506-0708-090a-0b0c0d0e0f10", PDBAge: 1, PDBPath: "a.pdb"}},
 	{RundownProvider, 187, 0, []any{instance, []uint16{1, 9, 9, 9, 9, 4, 0, 30319, 9}, 9, byte(9), "a.exe"}, &Runtime{Framework: true, Version: "4.0.30319", CommandLine: "a.exe"}},
 	// A small object is picked once in 100 KiB on average, so that is about its weight.
-	{RuntimeProvider, 303, 0, []any{0, instance, ptr(3), "T", ptr(4), u64(24)}, &Allocation{Type: 3, TypeName: event.UTF16("T\x00"), Object: 4, Count: 1, Bytes: 102412, Sample: true}},
+	{RuntimeProvider, 303, 0, []any{0, instance, ptr(3), "T", ptr(4), u64(24)}, &Allocation{Type: 3, TypeName: event.UTF16("T\x00"), Object: 4, Count: 1, Bytes: 102412, Sample: true, Size: 24}},
 	{FrameworkProvider, 151, 0, []any{u64(5), 1, ""}, &Timer{Fired: true, ID: 5, DueMillis: -1, PeriodMillis: -1}},
 }
 

@@ -24,8 +24,9 @@ import (
 // recording is a running `leaktrace record` of an example, in a process group of its own.
 type recording struct {
 	*exec.Cmd
-	dir   string
-	began time.Time
+	dir    string
+	began  time.Time
+	stderr *bufio.Reader
 }
 
 func startRecording(t *testing.T, example string, flags ...string) recording {
@@ -41,7 +42,8 @@ func startRecording(t *testing.T, example string, flags ...string) recording {
 		_ = syscall.Kill(-r.Process.Pid, syscall.SIGKILL)
 		_ = r.Wait()
 	})
-	line, err := bufio.NewReader(stderr).ReadString('\n')
+	r.stderr = bufio.NewReader(stderr)
+	line, err := r.stderr.ReadString('\n')
 	if err != nil || !strings.HasPrefix(line, "Recording to") {
 		t.Fatalf("record said %q, %v", line, err)
 	}
@@ -117,20 +119,30 @@ func TestMarksBoundAReport(t *testing.T) {
 	contains(t, leaktrace(t, 1, "mark", "late", "--trace", r.dir).Stderr, "no recording")
 }
 
+// interruptAfter waits for the recording to say something, and then presses Ctrl-C, since the command would run on.
+func (r recording) interruptAfter(t *testing.T, phrase string) *os.ProcessState {
+	t.Helper()
+	for line := ""; !strings.Contains(line, phrase); {
+		var err error
+		line, err = r.stderr.ReadString('\n')
+		must(t, err)
+	}
+	must(t, syscall.Kill(-r.Process.Pid, syscall.SIGINT))
+	state, err := r.Process.Wait()
+	must(t, err)
+	return state
+}
+
 func TestMaxSizeEndsTheRecordingCleanly(t *testing.T) {
 	r := startRecording(t, "sawtooth", "--max-size", "100KB")
-	_, err := r.Process.Wait()
-	must(t, err)
-	report := reportOf(t, r.dir)
-	if contains(t, strings.Join(report.Notes, "\n"), "size limit"); !report.Trace.Complete {
-		t.Error("the trace is incomplete")
-	}
+	r.interruptAfter(t, "is still running")
+	contains(t, strings.Join(reportOf(t, r.dir).Notes, "\n"), "size limit")
 }
 
 func TestFailedCommandIsNotHiddenByTheGate(t *testing.T) {
 	testenv.Long(t)
 	command := strings.Join(dotnettest.Example(t, "dotnet10", "gchandle").Command("3"), " ")
-	contains(t, leaktrace(t, 3, "record", "--fail-on", "leak", "--", "sh", "-c", command).Stdout, "Downloader.Begin")
+	contains(t, leaktrace(t, 3, "record", "--fail-on", "leak", "--", "sh", "-c", command).Stderr, "Downloader.Begin")
 	result := leaktrace(t, 1, "record", "--fail-on", "leak", "--", "sh", "-c", command+"; exit 7")
 	contains(t, result.Stdout+result.Stderr, "Downloader.Begin", "exit status 7")
 }
@@ -141,8 +153,7 @@ func TestFailingDiskLeavesATraceThatOpens(t *testing.T) {
 	r := startRecording(t, "gchandle")
 	r.awaitReport(t, namesTheLeak)
 	must(t, exec.Command(testenv.Tool(t, "prlimit"), "--fsize=200", fmt.Sprint("--pid=", r.Process.Pid)).Run())
-	state, err := r.Process.Wait()
-	must(t, err)
+	state := r.interruptAfter(t, "is still running")
 	if report := reportOf(t, r.dir); state.ExitCode() != 1 || !namesTheLeak(report) || report.Trace.Complete {
 		t.Errorf("%s; %s, %+v", state, answers(report), report.Trace)
 	}

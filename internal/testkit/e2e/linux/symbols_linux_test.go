@@ -3,8 +3,10 @@ package linux
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"leaktrace/internal/finding"
@@ -52,4 +54,20 @@ func TestSeparateDebugFile(t *testing.T) {
 		t.Setenv("DEBUGINFOD_URLS", server.URL)
 		checkLine(t, only(t, record(t, "--", program, "file", "40")), finding.Leak, waysSource, "file */")
 	})
+}
+
+// Clang writes checksums of the source into DWARF 5. The report reads them from the trace, where record stored them.
+func TestSourceOfAnotherVersionGivesNoLine(t *testing.T) {
+	t.Parallel()
+	trace := record(t, "--", compile(t, "ways", "clang", "-O2", "-gdwarf-5", "-pthread", waysSource), "file", "40")
+	if f := only(t, trace, "--source", "."); !strings.Contains(f.Source, "file */") {
+		t.Errorf("with the source as it was built: %+v", f)
+	}
+	built, err := os.ReadFile(waysSource)
+	must(t, err)
+	edited := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(edited, filepath.Base(waysSource)), append([]byte("// edited\n"), built...), 0o600))
+	if f := only(t, trace, "--source", edited); f.Source != "" || !strings.Contains(strings.Join(f.Caveats, " "), "checksum") {
+		t.Errorf("after an edit: %+v", f)
+	}
 }

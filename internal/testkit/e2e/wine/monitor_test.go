@@ -3,6 +3,7 @@
 package wine
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,4 +63,17 @@ func TestWatchRunsAsAService(t *testing.T) {
 	}
 	control("stop", "leaktrace")
 	eventually(t, "the service's end", func() bool { return !running() })
+	if err := prefix.Run("wine", "reg", "query", `HKLM\SYSTEM\CurrentControlSet\Services\EventLog\Application\leaktrace`, "/v", "EventMessageFile"); err != nil {
+		t.Errorf("the source of its events is not registered: %v", err)
+	}
+
+	// Wine shows a file's mode as an access list, here one that lets everyone write.
+	if err := errors.Join(os.Chmod(config, 0o666), os.RemoveAll(filepath.Join(m.dir, "traces"))); err != nil {
+		t.Fatal(err)
+	}
+	_ = prefix.Run("wine", "sc", "start", "leaktrace") // it may have failed by the time that sc looks
+	eventually(t, "the refusal", func() bool { return !running() })
+	if _, err := os.Stat(filepath.Join(m.dir, "traces")); err == nil {
+		t.Error("the service obeyed a config that anyone can change")
+	}
 }

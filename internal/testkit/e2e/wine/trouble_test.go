@@ -3,6 +3,7 @@
 package wine
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,14 +59,32 @@ func TestNoFreeSlotNamesTheHolders(t *testing.T) {
 	m.record("--all").wait(1).expect("no logger slot is free", "logman stop", "WPR_initiated")
 }
 
-func TestRunningSessionIsLeftAloneAndAnOrphanReclaimed(t *testing.T) {
+func TestRunningSessionIsLeftAloneAndAKilledOnesIsStopped(t *testing.T) {
 	m := newMachine(t)
 	defer m.release("end")
 	first := m.start("leaktrace", append([]string{"record", "-o", "first"}, launch("leaky", "await", "end")...)...)
 	first.await("waiting for end")
 	m.record("--all").wait(1).expect("another leaktrace is recording")
 
+	if !m.hasHelper() {
+		t.Fatal("no helper guards the session")
+	}
 	first.kill()
+	eventually(t, "the helper's end", func() bool { return !m.hasHelper() })
+	m.expectNoSession()
+}
+
+func (m machine) hasHelper() bool {
+	environments, _ := filepath.Glob("/proc/*/environ")
+	return slices.ContainsFunc(environments, func(path string) bool {
+		environment, _ := os.ReadFile(path)
+		return bytes.Contains(environment, []byte("LEAKTRACE_HELPER_JOB")) && bytes.Contains(environment, []byte(m.env[0]))
+	})
+}
+
+func TestAnOrphanedSessionIsReclaimed(t *testing.T) {
+	m := newMachine(t)
+	m.start("leaky", "logger", "leaktrace").wait(0)
 	m.record(launch("leaky", "work", "30")...).wait(0).expect("an earlier leaktrace had left running")
 	m.expectFindings(leaks("leaky", 30)...)
 }
