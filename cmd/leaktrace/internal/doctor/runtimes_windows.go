@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"leaktrace/agent"
 	"leaktrace/internal/table"
@@ -42,6 +43,7 @@ func recordRuntime(ctx context.Context, c *checklist, program, dir string) (*tra
 	_, err := agent.Record(ctx, agent.Recording{
 		Options: agent.Options{Dir: dir, Warn: func(message string) { c.note("session", message) }},
 		Command: []string{program, "-NoProfile", "-NonInteractive", "-Command", script}, Duration: childPatience,
+		SnapshotEvery: 2 * time.Second,
 	})
 	if err != nil {
 		return nil, err

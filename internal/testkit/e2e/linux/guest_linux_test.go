@@ -120,8 +120,10 @@ func TestGrantedCapabilitiesServeOnlyForRecording(t *testing.T) {
 	run(t, exec.Command("cp", leaktrace, copied))
 	testenv.Need(t, "file capabilities", exec.Command(testenv.Tool(t, "setcap"), "cap_perfmon,cap_dac_read_search,cap_sys_ptrace,cap_ipc_lock+ep", copied).Run())
 	asNobody := func(args ...string) testenv.Result {
-		cmd := exec.Command(copied, args...)
-		cmd.Dir, cmd.SysProcAttr = filepath.Dir(copied), &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		// The recipe mounts tracefs, which here is done for this command alone.
+		const script = `[ -d /sys/kernel/tracing/events ] || mount -t tracefs none /sys/kernel/tracing; exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
+		cmd := exec.Command(testenv.Tool(t, "unshare"), append([]string{"--mount", "sh", "-c", script, "sh", copied}, args...)...)
+		cmd.Dir = filepath.Dir(copied)
 		cmd.Env = append(os.Environ(), "HOME="+cmd.Dir)
 		return testenv.Run(t, cmd)
 	}

@@ -190,7 +190,7 @@ func TestRecordSurvivesARefusingStore(t *testing.T) {
 	defer store.Close()
 	u := newUser(t)
 	result := u.run(1, recordArguments(t, "2", "--upload", store.URL+"/acct/traces?sv=1&sig=sas-secret")...)
-	if !strings.Contains(result.Stdout, "The trace is in") || !strings.Contains(result.Stderr, "leaktrace upload trace URL") ||
+	if !strings.Contains(result.Stderr, "The trace is in") || !strings.Contains(result.Stderr, "leaktrace upload trace URL") ||
 		strings.Contains(result.Stdout+result.Stderr+u.text("trace"), "sas-secret") {
 		t.Errorf("got %+v", result)
 	}
