@@ -28,6 +28,12 @@ linters:
           files: ["${base-path}/event/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/judge/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/internal/safe]
+        proc:
+          files: ["${base-path}/internal/proc/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
+          allow: [leaktrace/event]
         finding:
           files: ["${base-path}/internal/finding/**", "!$test"]
           list-mode: lax
@@ -38,17 +44,17 @@ linters:
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
           # The last two read an image's identity, which a live source must do while the file is there.
-          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/resource, leaktrace/internal/elfid, leaktrace/internal/symbolize/image]
+          allow: [leaktrace/event, leaktrace/internal/proc, leaktrace/internal/safe, leaktrace/internal/source, leaktrace/internal/resource, leaktrace/internal/elfid, leaktrace/internal/symbolize/image]
         correlate:
           files: ["${base-path}/correlate/**", "!$test"]
           list-mode: strict
-          allow: [cmp, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event,
+          allow: [cmp, encoding/binary, iter, maps, math, slices, sort, strconv, strings, time, unsafe, github.com/zeebo/xxh3, leaktrace/correlate, leaktrace/event,
             leaktrace/internal/resource, leaktrace/internal/source$, leaktrace/internal/source/dotnet/clr, leaktrace/internal/table]
         record:
           files: ["${base-path}/internal/record/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/etw, leaktrace/correlate, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/safe]
+          allow: [leaktrace/event, leaktrace/etw, leaktrace/correlate, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/safe]
         trace:
           files: ["${base-path}/trace/**", "!$test"]
           list-mode: lax
@@ -78,7 +84,7 @@ linters:
           files: ["${base-path}/internal/monitor/counters/**", "${base-path}/internal/monitor/trend/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/monitor/counters, leaktrace/internal/analyze/judge]
+          allow: [leaktrace/event, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/monitor/counters, leaktrace/internal/analyze/judge]
         agent:
           files: ["${base-path}/agent/**", "!$test"]
           deny:

@@ -45,8 +45,22 @@ func TestTrackerAgreesWithAMap(t *testing.T) {
 	}
 }
 
+const size, space = 24, 1 << 16
+
+func randomMoves(random *rand.Rand) Moves {
+	var moves Moves
+	for from, to := event.Address(size), event.Address(size); from < space; {
+		length := event.Address(size * (1 + random.IntN(40)))
+		if random.IntN(4) == 0 {
+			to = from
+		}
+		moves = append(moves, clr.Move{Old: from, New: to, Length: uint64(length)})
+		from, to = from+length+event.Address(size*random.IntN(5)), to+length
+	}
+	return moves
+}
+
 func TestStretchesAgreeWithSingleObjects(t *testing.T) {
-	const size, space = 24, 1 << 16
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var together, apart Census
@@ -67,15 +81,7 @@ func TestStretchesAgreeWithSingleObjects(t *testing.T) {
 		}
 		got, want := together.Tracker(), apart.Tracker()
 		for range 3 {
-			var moves Moves
-			for from, to := event.Address(size), event.Address(size); from < space; {
-				length := event.Address(size * (1 + random.IntN(40)))
-				if random.IntN(4) == 0 {
-					to = from
-				}
-				moves = append(moves, clr.Move{Old: from, New: to, Length: uint64(length)})
-				from, to = from+length+event.Address(size*random.IntN(5)), to+length
-			}
+			moves := randomMoves(random)
 			got.Collect(moves, []Range{{End: space}})
 			want.Collect(moves, []Range{{End: space}})
 			index := got.Index()
