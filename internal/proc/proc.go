@@ -42,6 +42,15 @@ func Name(pid event.PID) string {
 	return strings.TrimSuffix(source.ProgramName(CommandLine(pid)), ":")
 }
 
+// Executable is the name of the file that a process runs, or failing that its Name.
+func Executable(pid event.PID) string {
+	path, err := inspect(pid).Exe()
+	if err != nil {
+		return Name(pid)
+	}
+	return filepath.Base(path)
+}
+
 // HasName matches the entry assembly or the executable, in any case, with or without an extension.
 func HasName(pid event.PID, name string) bool {
 	path, _ := inspect(pid).Exe()

@@ -118,7 +118,7 @@ func describe(pids []event.PID) string {
 	const most = 3
 	var names []string
 	for _, pid := range pids[:min(len(pids), most)] {
-		names = append(names, fmt.Sprintf("%s (pid %d)", proc.Name(pid), pid))
+		names = append(names, fmt.Sprintf("%s (pid %d)", proc.Executable(pid), pid))
 	}
 	if len(pids) > most {
 		names = append(names, "others")

@@ -49,7 +49,7 @@ func TestSnapshotOfAnOrphanWithNoHeaderBesideAFullSession(t *testing.T) {
 func TestWhatAFailedCommandLeavesRunningIsNamed(t *testing.T) {
 	m := newMachine(t)
 	defer m.release("end")
-	m.record(launch("leaky", "leave", "await end", "sleep", "2000", "exit", "3")...).wait(1).expect("although it left leaky.exe running")
+	m.record(launch("leaky", "leave", "await end", "sleep", "2000", "exit", "3")...).wait(1).expect("No verdict", "which left leaky.exe (pid")
 }
 
 func TestAnOldFrameworkNamesItsTypesAgain(t *testing.T) {
