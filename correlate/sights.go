@@ -54,7 +54,7 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 		seen = append(seen, resource.Thread.Name)
 	}
 	listed := slices.AppendSeq([]string{resource.Handle.Name}, maps.Keys(s.missed))
-	if c.options.Kernel && s.descriptors == 0 {
+	if c.overETW() {
 		listed = append(listed, resource.GDI.Name, resource.User.Name)
 	}
 	if s.dumps {
@@ -99,3 +99,5 @@ func (c *Correlator) handleSight(p *process, events bool) string {
 	}
 	return table.NotSeen
 }
+
+func (c *Correlator) overETW() bool { return c.options.Kernel && c.stated.descriptors == 0 }

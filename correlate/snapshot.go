@@ -95,7 +95,7 @@ func (c *Correlator) closeDump(p *process) {
 	}
 	if d.saved != nil {
 		row.Complete, row.Sampled = d.Whole() && !d.saved.Cut, d.saved.Sampled
-	} else if s.echoed = !p.managed.framework && s.isEcho(&row); s.echoed {
+	} else if s.echoed = !p.managed.framework && s.isEcho(&row, c.overETW()); s.echoed {
 		s.last.PauseNanos += row.PauseNanos
 		return
 	}
@@ -115,7 +115,7 @@ func (c *Correlator) lostSince(nanos int64) bool { return c.lossy && int64(c.las
 
 // isEcho recognises the second of the two dumps that .NET 6 to 9 write for one request: one as the
 // requesting session starts and one as it stops. If the first lacks pieces, the second is worth keeping.
-func (s *snapshots) isEcho(row *table.Snapshot) bool {
+func (s *snapshots) isEcho(row *table.Snapshot, overETW bool) bool {
 	const (
 		lastEchoing = 9
 		// The second may wait for a busy process to finish with the first.
@@ -126,10 +126,10 @@ func (s *snapshots) isEcho(row *table.Snapshot) bool {
 	if !last.Complete || s.echoed || s.runtime > lastEchoing || gap > delay+delayPauses*last.PauseNanos {
 		return false
 	}
-	// A file may name its runtime only at its end. Then only a near copy of the first is an echo.
-	// It lacks the objects that the first had finalized.
+	// A file may name its runtime only at its end, and over ETW no echo has been seen. Then only a near
+	// copy of the first is an echo. It lacks the objects that the first had finalized.
 	change := row.Objects - last.Objects
-	return s.runtime != 0 || gap < delay/4 && row.GC == last.GC+1 && change <= last.Objects/200 && -change <= last.Objects/8
+	return s.runtime != 0 && !overETW || gap < delay/4 && row.GC == last.GC+1 && change <= last.Objects/200 && -change <= last.Objects/8
 }
 
 // storeObjects returns where the dump's objects were allocated, and when they were first seen.

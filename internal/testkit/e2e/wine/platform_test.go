@@ -33,7 +33,7 @@ func TestSnapshotOfAnOrphanWithNoHeaderBesideAFullSession(t *testing.T) {
 	m := newMachine(t).with("STANDIN_QUIRKS=no-header,full-neighbour")
 	recording := m.record(append([]string{"--no-snapshots"}, launch("managed", "leave", "work 2 await end")...)...)
 	recording.await("waiting for end")
-	recording.await("the recording goes on until managed.exe")
+	recording.await("left managed.exe .* so the recording goes on")
 	m.start("leaktrace", "snapshot").wait(0)
 	m.release("end")
 	recording.wait(0)

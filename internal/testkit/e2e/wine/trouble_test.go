@@ -3,7 +3,6 @@
 package wine
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
+	"leaktrace/internal/testkit/winetest"
 )
 
 func TestEachRefusalNamesItsCauseAndLeavesNothing(t *testing.T) {
@@ -31,7 +31,7 @@ func TestEachRefusalNamesItsCauseAndLeavesNothing(t *testing.T) {
 		"no stacks":              {"STANDIN_FAIL=TraceSetInformation=50", command, []string{"call stacks", "TraceSetInformation"}},
 		"denied though elevated": {"STANDIN_FAIL=StartTraceW=5", command, []string{"starting the trace session", "StartTraceW"}},
 		"no handle mask":         {"STANDIN_FAIL=NtSetSystemInformation=87 STANDIN_QUIRKS=native-mask-only", command, []string{"switching on handle events"}},
-		"no such pid":            {"", []string{"--pid", "999996"}, []string{"no process 999996"}},
+		"no such pid":            {"", []string{"--pid", "999996"}, []string{"no process has the id 999996"}},
 		"no such program":        {"", []string{"--", "absent.exe"}, []string{"cannot start", "absent.exe"}},
 		"no such type":           {"", []string{"--all", "--types", "Evnet"}, []string{`"Evnet"`, "Event, File"}},
 		"path for a name":        {"", []string{"--name", `C:\a.exe`}, []string{"without its folder"}},
@@ -66,19 +66,18 @@ func TestRunningSessionIsLeftAloneAndAKilledOnesIsStopped(t *testing.T) {
 	first.await("waiting for end")
 	m.record("--all").wait(1).expect("another leaktrace is recording")
 
-	if !m.hasHelper() {
-		t.Fatal("no helper guards the session")
-	}
+	eventually(t, "the helper", m.hasHelper)
 	first.kill()
 	eventually(t, "the helper's end", func() bool { return !m.hasHelper() })
 	m.expectNoSession()
 }
 
+// hasHelper looks for a leaktrace with no arguments.
 func (m machine) hasHelper() bool {
-	environments, _ := filepath.Glob("/proc/*/environ")
-	return slices.ContainsFunc(environments, func(path string) bool {
-		environment, _ := os.ReadFile(path)
-		return bytes.Contains(environment, []byte("LEAKTRACE_HELPER_JOB")) && bytes.Contains(environment, []byte(m.env[0]))
+	commands, _ := filepath.Glob("/proc/*/cmdline")
+	return slices.ContainsFunc(commands, func(path string) bool {
+		command, _ := os.ReadFile(path)
+		return strings.TrimRight(string(command), "\x00 ") == winetest.DOSPath(program("leaktrace"))
 	})
 }
 
