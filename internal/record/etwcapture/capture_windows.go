@@ -60,7 +60,7 @@ func (r *recording) scope() correlate.Scope {
 }
 
 // StopSessions stops the sessions of an agent that was killed. They would go on walking stacks for the whole machine.
-var StopSessions = helper.Job{Name: "stop-sessions", Do: func(_ string, agent io.Reader) {
+var StopSessions = helper.Job{Name: "stop-sessions", Awaited: true, Do: func(_ string, agent io.Reader) {
 	if farewell, _ := io.ReadAll(agent); len(farewell) == 0 {
 		etw.StopAbandoned()
 	}
@@ -71,7 +71,7 @@ func (r *recording) Start(ctx context.Context, host record.Host, end context.Can
 	if err := r.openTarget(); err != nil {
 		return err
 	}
-	// It starts first, so that it is not taken for a child to record.
+	// It starts first, so that its start-up is not recorded.
 	if r.guard, err = helper.Start(StopSessions, ""); err != nil {
 		return fmt.Errorf("starting the process that stops the session if leaktrace is killed: %w", err)
 	}

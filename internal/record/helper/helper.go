@@ -2,6 +2,7 @@
 package helper
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -20,6 +21,8 @@ const (
 type Job struct {
 	Name string
 	Do   func(argument string, agent io.Reader)
+	// Awaited has Start return only once the helper is running.
+	Awaited bool
 }
 
 var mayCopySelf atomic.Bool
@@ -28,10 +31,14 @@ var mayCopySelf atomic.Bool
 func Allow(jobs ...Job) {
 	name, argument, _ := strings.Cut(os.Getenv(jobVariable), " ")
 	for _, job := range jobs {
-		if job.Name == name {
-			job.Do(argument, os.Stdin)
-			os.Exit(0)
+		if job.Name != name {
+			continue
 		}
+		if job.Awaited {
+			fmt.Println()
+		}
+		job.Do(argument, os.Stdin)
+		os.Exit(0)
 	}
 	mayCopySelf.Store(true)
 }
@@ -62,8 +69,15 @@ func Start(job Job, argument string) (*Helper, error) {
 	cmd := underShell(self)
 	cmd.Env = append(os.Environ(), jobVariable+"="+job.Name+" "+argument, executableVariable+"="+self)
 	input, err := cmd.StdinPipe()
+	var output io.Reader
+	if err == nil && job.Awaited {
+		output, err = cmd.StdoutPipe()
+	}
 	if err == nil {
 		err = cmd.Start()
+	}
+	if err == nil && job.Awaited {
+		_, _ = output.Read(make([]byte, 1)) // a recording goes on without a helper that could not start
 	}
 	return &Helper{input, func() { _ = cmd.Wait() }}, err
 }
