@@ -47,7 +47,7 @@ func TestLaunchIntoAPidNamespace(t *testing.T) {
 	testenv.Long(t)
 	t.Parallel()
 	cmd, trace := viaEventPipe(t, needWrapper(t, "unshare", "--pid", "--fork", "--mount-proc"), "5")
-	if result := testenv.Run(t, cmd); result.Status != 0 || !strings.Contains(result.Stdout, "in sawtooth (pid") || strings.Contains(result.Stdout, "(pid 1)") {
+	if result := testenv.Run(t, cmd); result.Status != 0 || !strings.Contains(result.Stderr, "in sawtooth (pid") || strings.Contains(result.Stderr, "(pid 1)") {
 		t.Fatalf("%+v", result)
 	}
 	sawtooth.check(t, reportOn(t, trace))
