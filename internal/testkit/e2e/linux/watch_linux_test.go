@@ -165,7 +165,7 @@ func TestWatchPicksUpAfterItsCrashAndFinishesOnAStop(t *testing.T) {
 	log.await(t, "msg=recording", 1)
 	time.Sleep(2 * time.Second)
 	stopWatch(t, watch)
-	if stopped := tracesIn(t, dir)[1]; !strings.Contains(report(t, stopped).Notes[0], "told to terminate") || !strings.Contains(log.String(), "findings=1") {
+	if stopped := tracesIn(t, dir)[1]; !report(t, stopped).Trace.Complete || !strings.Contains(log.String(), "findings=1") {
 		t.Errorf("the stop did not finish the trace:\n%s", log)
 	}
 }
