@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize"
 	"leaktrace/internal/symbolize/locate"
@@ -111,7 +110,7 @@ func Analyze(ctx context.Context, path string, options AnalyzeOptions) (*Analysi
 	}
 	defer opened.Close()
 	result, err := analyze.Run(ctx, opened.Reader, analyze.Options{
-		Options: explain.Options{Owners: stacks.NewOwnership(options.Own, options.Library), From: options.From, To: options.To, Path: path},
+		Owners: stacks.NewOwnership(options.Own, options.Library), From: options.From, To: options.To, Path: path,
 		Symbols: &symbolize.Resolver{Locator: locate.New(locate.Options{Path: symbolPath})},
 	})
 	if err = cmp.Or(err, context.Cause(ctx)); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/trace"
@@ -48,13 +48,14 @@ func (d *diagnosisFlags) check() error {
 }
 
 // analyse diagnoses a trace with the flags' symbols and ownership. It hides nothing: see suppress.apply.
-func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *trace.Reader, options explain.Options) (*analyze.Result, error) {
+func (d *diagnosisFlags) analyse(ctx context.Context, cmd *cobra.Command, r *trace.Reader, options analyze.Options) (*analyze.Result, error) {
 	// Rules match on frames, which a brief diagnosis leaves out.
-	if len(d.suppress.rules) > 0 && options.Detail == explain.Brief {
-		options.Detail = explain.Listed
+	if len(d.suppress.rules) > 0 && options.Detail == describe.Brief {
+		options.Detail = describe.Listed
 	}
 	options.Owners = stacks.NewOwnership(d.own, d.library)
-	return analyze.Run(ctx, r, analyze.Options{Options: options, Symbols: d.symbols.resolver(cmd)})
+	options.Symbols = d.symbols.resolver(cmd)
+	return analyze.Run(ctx, r, options)
 }
 
 // fails reports whether --fail-on matches a verdict.

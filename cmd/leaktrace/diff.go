@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/output/diff"
 	"leaktrace/internal/safe/plain"
@@ -76,7 +77,7 @@ func (d *diffCommand) diagnose(cmd *cobra.Command, path string, before *finding.
 		return nil, err
 	}
 	defer opened.Close()
-	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Routes})
+	result, err := d.analyse(cmd.Context(), cmd, opened.Reader, analyze.Options{Detail: describe.Routes})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

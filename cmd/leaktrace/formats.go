@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/output"
 	"leaktrace/internal/output/page"
@@ -16,25 +16,25 @@ import (
 type format struct {
 	name string
 	// detail is what the format needs without --all.
-	detail explain.Detail
+	detail describe.Detail
 	write  func(w io.Writer, result *analyze.Result, options output.TextOptions) error
 }
 
 var formats = []format{
-	{"text", explain.Brief, func(w io.Writer, result *analyze.Result, options output.TextOptions) error {
+	{"text", describe.Brief, func(w io.Writer, result *analyze.Result, options output.TextOptions) error {
 		return output.Text(w, result.Report, options)
 	}},
-	{"json", explain.Listed, func(w io.Writer, result *analyze.Result, options output.TextOptions) error {
+	{"json", describe.Listed, func(w io.Writer, result *analyze.Result, options output.TextOptions) error {
 		return output.JSON(w, result.Report, options.All)
 	}},
-	{"html", explain.Listed, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
+	{"html", describe.Listed, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
 		heaps, err := heap.Open(result.Trace, result.Owners)
 		if err != nil {
 			return err
 		}
 		return page.Write(w, result.Report, heaps)
 	}},
-	{"pprof", explain.Everything, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
+	{"pprof", describe.Everything, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
 		if terminalWidth(w) > 0 {
 			return usageErrorf("a pprof profile is binary: name a file for it, as in -o leaks.pprof")
 		}

@@ -8,7 +8,7 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/output"
 	"leaktrace/internal/safe/private"
 	"leaktrace/internal/safe/whole"
@@ -20,7 +20,7 @@ func init() { register(newReportCommand) }
 type reportCommand struct {
 	diagnosisFlags
 	format, output string
-	window         explain.Options
+	window         analyze.Options
 	text           output.TextOptions
 }
 
@@ -70,7 +70,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	options := r.window
 	options.Path = args[0]
 	if options.Detail = chosen.detail; r.text.All {
-		options.Detail = explain.Everything
+		options.Detail = describe.Everything
 	}
 	result, err := r.analyse(cmd.Context(), cmd, opened.Reader, options)
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/output"
 	"leaktrace/internal/safe/plain"
@@ -50,7 +51,7 @@ func (s *storing) options(cmd *cobra.Command, stem string, line *statusLine) age
 	return agent.Options{Dir: s.dir, KeepSurvivors: s.keep == "survivors", Warn: line.warn, Derive: func(r *trace.Reader) error {
 		line.clear()
 		// Ctrl-C is how a recording ends, so it must not cancel the report.
-		result, err := s.analyse(context.WithoutCancel(cmd.Context()), cmd, r, explain.Options{Detail: explain.Brief})
+		result, err := s.analyse(context.WithoutCancel(cmd.Context()), cmd, r, analyze.Options{Detail: describe.Brief})
 		if err != nil {
 			return err
 		}

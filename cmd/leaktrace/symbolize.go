@@ -8,7 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/symbolize/stacks"
 )
 
@@ -44,7 +45,7 @@ func runSymbolize(cmd *cobra.Command, s *storing, path string) error {
 	if opened.Recording() {
 		return fmt.Errorf("%s is still being recorded: wait for its end, or use `leaktrace report --symbols`", path)
 	}
-	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, explain.Options{Detail: explain.Brief})
+	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, analyze.Options{Detail: describe.Brief})
 	if err != nil {
 		return err
 	}

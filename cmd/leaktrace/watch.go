@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/monitor/counters"
 	"leaktrace/internal/monitor/watch"
@@ -175,7 +174,7 @@ func (w *watchCommand) prepare(cmd *cobra.Command) error {
 		}
 	}
 	to.Recording.KeepSurvivors = w.keep == "survivors"
-	to.Diagnose = func(ctx context.Context, r *trace.Reader, options explain.Options) (*analyze.Result, error) {
+	to.Diagnose = func(ctx context.Context, r *trace.Reader, options analyze.Options) (*analyze.Result, error) {
 		return w.analyse(ctx, cmd, r, options)
 	}
 	to.Suppress = func(report *finding.Report) { w.suppress.rules.Apply(report) }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
@@ -23,7 +23,12 @@ type Symbols interface {
 
 // Options configures Run.
 type Options struct {
-	explain.Options
+	Owners stacks.Ownership
+	// From and To, each a mark's name or a time since the start, keep only what was opened between them.
+	From, To string
+	Detail   describe.Detail
+	// Path is the trace as the user named it, if that is not its folder.
+	Path string
 	// Symbols may be nil.
 	Symbols Symbols
 }
@@ -38,17 +43,18 @@ type Result struct {
 
 // Run diagnoses once to learn which frames matter, and again if symbols then name them.
 func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error) {
-	facts, err := explain.Load(r, options.Options)
+	d, err := prepare(r, options)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Trace: r, Stacks: facts.Stacks, Owners: options.Owners}
-	if result.Report, err = facts.Diagnose(); err != nil || options.Symbols == nil {
+	result := &Result{Trace: r, Stacks: d.Stacks, Owners: options.Owners}
+	if result.Report, err = d.report(); err != nil || options.Symbols == nil {
 		return result, err
 	}
-	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail >= explain.Everything))
+	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail >= describe.Everything))
 	if err == nil && changed {
-		result.Report, err = facts.Diagnose()
+		d.Stacks.Label(options.Owners)
+		result.Report, err = d.report()
 	}
 	if err != nil {
 		return nil, err
@@ -100,7 +106,7 @@ func Saved(r *trace.Reader) bool {
 
 // Derive writes a trace's derived tables, with no symbols but those it already holds.
 func Derive(ctx context.Context, r *trace.Reader) error {
-	result, err := Run(ctx, r, Options{Options: explain.Options{Detail: explain.Brief}})
+	result, err := Run(ctx, r, Options{Detail: describe.Brief})
 	if err != nil {
 		return err
 	}
@@ -109,7 +115,7 @@ func Derive(ctx context.Context, r *trace.Reader) error {
 
 func findingRow(f *finding.Finding, host string) *table.Finding {
 	row := &table.Finding{
-		Owner: table.Owner{Process: f.ProcessKey, PID: f.PID}, ID: f.ID, Verdict: string(f.Verdict), Resource: f.Resource,
+		Owner: table.Owner{Process: f.ProcessKey, PID: f.PID}, ID: f.ID, Verdict: string(f.Verdict), Reason: f.Reason.String(), Resource: f.Resource,
 		Type: f.Type, ProcessName: f.Process, Host: host, Site: f.Site, Opened: f.Opened, Outstanding: f.Outstanding,
 		Finalized: f.Finalized, Evidence: f.Evidence, RootPath: f.RootPath,
 	}

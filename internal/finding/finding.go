@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/table"
 )
 
@@ -28,10 +29,12 @@ var Verdicts = judge.Verdicts
 // Finding is one cause and everything that follows from it.
 type Finding struct {
 	// ID is the same for the same site in another run or build.
-	ID       string  `json:"id"`
-	Verdict  Verdict `json:"verdict"`
-	Resource string  `json:"resource"`
-	Type     string  `json:"type"`
+	ID      string  `json:"id"`
+	Verdict Verdict `json:"verdict"`
+	// Reason is the rule that decided the verdict.
+	Reason   judge.Rule `json:"reason"`
+	Resource string     `json:"resource"`
+	Type     string     `json:"type"`
 	// Thing names what is counted as a program's author knows it, in the plural, where that is not Type.
 	Thing string `json:"thing,omitempty"`
 	// PID and Process name the holder, which may differ from the process that Stack ran in.
@@ -75,23 +78,21 @@ type Finding struct {
 	// Source is the text of the site's line, if the sources were given.
 	Source string `json:"source,omitempty"`
 
-	// MethodID is the id of the site's whole method. It is set if the site is a later line there, and no other finding has that id.
-	MethodID string `json:"-"`
+	// Grounds are all that was weighed for the verdict.
+	Grounds []judge.Evidence `json:"-"`
 	// ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.
 	ReleaseUnseen bool `json:"-"`
-	// RuntimeOwned is true of handles that the .NET runtime opened for itself.
-	RuntimeOwned bool `json:"-"`
 	// PerByte is how many objects piled up for each byte that the process allocated.
 	PerByte float64 `json:"-"`
 	// Curve is the number open over time.
-	Curve []Point `json:"-"`
+	Curve series.Series `json:"-"`
 	// Paths are the distinct stacks that the finding covers.
 	Paths []Path `json:"-"`
 }
 
 // Noteworthy is true for a finding that needs attention, or a plateau large enough to be a repro done once.
 func (f *Finding) Noteworthy() bool {
-	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && f.Outstanding >= judge.Some && !f.RuntimeOwned
+	return f.Verdict.NeedsAttention() || f.Verdict == Plateau && !f.Reason.Dismisses() && f.Outstanding >= judge.MinForSite
 }
 
 // ModulesToName lists the modules whose symbols the finding needs. Those are the program's own frames that lack a line.
@@ -167,27 +168,6 @@ type Part struct {
 	Type     string `json:"type"`
 	Count    int64  `json:"count"`
 }
-
-// Point describes a count during the span that ends Nanos after the trace began. Value is the count at that end.
-type Point struct {
-	Nanos, Floor, Peak, Value int64
-	Basis                     Basis
-}
-
-// Basis is how a Point is known.
-type Basis uint8
-
-// The bases.
-const (
-	// Counted holds for its whole span.
-	Counted Basis = iota
-	// Snapshot holds for one moment, and says nothing of the time before it.
-	Snapshot
-	// Released is how many the finalizer closed after one collection.
-	Released
-	// Assumed was never measured. It only gives a sparkline its shape.
-	Assumed
-)
 
 // Path is one distinct stack, from the site outwards, and its share of a finding.
 type Path struct {

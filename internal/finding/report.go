@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/table"
 )
 
@@ -105,8 +106,8 @@ type Timeline struct {
 	ProcessKey table.ProcessKey
 	PID        int32
 	Process    string
-	Totals     map[string][]Point
-	OSHandles  []Point
+	Totals     map[string]series.Series
+	OSHandles  series.Series
 	GCs        []GC
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 )
@@ -172,7 +173,7 @@ func retained(f *finding.Finding) string {
 }
 
 // sparkline draws the count from its first change to its last, followed by a gap.
-func sparkline(curve []finding.Point) string {
+func sparkline(curve series.Series) string {
 	const width = 24
 	bars := []rune("▁▂▃▄▅▆▇█")
 	for len(curve) > 1 && curve[len(curve)-1].Peak == curve[len(curve)-1].Floor {
@@ -181,28 +182,28 @@ func sparkline(curve []finding.Point) string {
 	for len(curve) > 2 && curve[0].Peak == 0 {
 		curve = curve[1:]
 	}
-	if len(curve) < 2 {
+	if len(curve) < 2 || curve[0].Basis == series.Snapshot {
 		return ""
 	}
 	// More teeth than fit would alias into a false slope, so only the last are drawn.
 	for i, teeth := len(curve)-1, 0; i > 0; i-- {
-		if curve[i].Value*2 < curve[i-1].Value {
+		if curve[i].Open*2 < curve[i-1].Open {
 			if teeth++; teeth > width/5 {
 				curve = curve[i:]
 				break
 			}
 		}
 	}
-	from, to := curve[0].Nanos, curve[len(curve)-1].Nanos
+	from, to := curve[0].End, curve[len(curve)-1].End
 	values := make([]int64, width)
 	before := curve[0]
 	for i := range values {
 		at := from + int64(float64(to-from)*(float64(i)+0.5)/width)
-		for len(curve) > 1 && curve[0].Nanos < at {
+		for len(curve) > 1 && curve[0].End < at {
 			before, curve = curve[0], curve[1:]
 		}
-		share := float64(at-before.Nanos) / float64(max(1, curve[0].Nanos-before.Nanos))
-		values[i] = before.Value + int64(share*float64(curve[0].Value-before.Value))
+		share := float64(at-before.End) / float64(max(1, curve[0].End-before.End))
+		values[i] = before.Open + int64(share*float64(curve[0].Open-before.Open))
 	}
 	top := max(1, slices.Max(values))
 	line := make([]rune, width)

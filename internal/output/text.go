@@ -181,7 +181,7 @@ func (t *text) suspects(suspects []finding.Suspect) {
 
 func (t *text) older(older []finding.Older) {
 	// Every process has its standard streams and a few more.
-	if !slices.ContainsFunc(older, func(o finding.Older) bool { return t.All || o.Count >= judge.Some }) {
+	if !slices.ContainsFunc(older, func(o finding.Older) bool { return t.All || o.Count >= judge.MinForSite }) {
 		return
 	}
 	t.line("", "")

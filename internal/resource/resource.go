@@ -26,6 +26,8 @@ type Kind struct {
 	Pooled bool
 	// Logged is true if handle_events has each open, and TypedAtRelease if a release tells the type.
 	Logged, TypedAtRelease bool
+	// Depth orders what one line leaks together: a kind explains those that lie deeper.
+	Depth int
 	// Quota is how many a process may have by default, if Windows sets a limit of its own for the kind.
 	Quota int64
 	// Chart is the title of the chart of a process's total, if that is worth one.
@@ -38,46 +40,46 @@ type Kind struct {
 // The kinds.
 var (
 	Handle = &Kind{
-		Name: "handle", Plural: "handles", One: "TYPE handle", Many: "TYPE handles", Kept: "never closed",
+		Name: "handle", Depth: 1, Plural: "handles", One: "TYPE handle", Many: "TYPE handles", Kept: "never closed",
 		Finalizable: true, Logged: true, TypedAtRelease: true, Chart: "Open handles, not counting those older than the trace",
 		Fix:         "Close the handle opened WHERE once it is no longer needed.",
 		FixUnplaced: "Record with stacks, as `leaktrace record` does, to learn the call site.",
 	}
 	GDI = &Kind{
-		Name: "gdi", Plural: "GDI objects", One: "GDI TYPE", Many: "GDI TYPE objects", Kept: "never deleted",
+		Name: "gdi", Depth: 3, Plural: "GDI objects", One: "GDI TYPE", Many: "GDI TYPE objects", Kept: "never deleted",
 		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "GDI objects, not counting those older than the trace",
 		Fix:         "Free the object made WHERE: ReleaseDC after GetDC, DeleteDC after CreateDC, and otherwise DeleteObject, once it is selected out of its DC.",
 		FixUnplaced: "Record while the count rises, on Windows 10 version 1903 or later, to learn the call site.",
 	}
 	User = &Kind{
-		Name: "user", Plural: "USER objects", One: "USER TYPE", Many: "USER TYPE objects", Kept: "never destroyed",
+		Name: "user", Depth: 2, Plural: "USER objects", One: "USER TYPE", Many: "USER TYPE objects", Kept: "never destroyed",
 		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "USER objects, not counting those older than the trace",
 		Fix:         "Destroy the object made WHERE once it is no longer needed, as with DestroyIcon, DestroyWindow, DestroyMenu or KillTimer.",
 		FixUnplaced: GDI.FixUnplaced,
 	}
 	GCHandle = &Kind{
-		Name: "gchandle", Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
+		Name: "gchandle", Depth: 6, Plural: "GC handles", One: "TYPE GC handle", Many: "TYPE GC handles", Kept: "never freed", VagueTypes: true,
 		Managed: true, KeepsObjects: true, Logged: true, Chart: "GC handles",
 		Fix:         "Keep the GCHandle and call Free on it on every path, in a finally block or in Dispose.",
 		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record --allocations exact -- COMMAND`.",
 	}
 	Thread = &Kind{
-		Name: "thread", Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",
+		Name: "thread", Depth: 5, Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",
 		Fix:         "Let the threads started WHERE end, or reuse them.",
 		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
 	}
 	Timer = &Kind{
-		Name: "timer", Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, KeepsObjects: true,
+		Name: "timer", Depth: 4, Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, KeepsObjects: true,
 		Fix:         "Dispose the timer made WHERE when its owner is done: a running timer is not collected.",
 		FixUnplaced: "Dispose each timer when its owner is done: a running timer is not collected.",
 	}
 	Object = &Kind{
-		Name: "object", Plural: "managed objects", One: "TYPE object", Many: "TYPE objects", Kept: "never collected", Managed: true,
+		Name: "object", Depth: 7, Plural: "managed objects", One: "TYPE object", Many: "TYPE objects", Kept: "never collected", Managed: true,
 		Fix:         "Clear the reference when each is done with: `leaktrace heap roots` shows every path.",
 		FixUnplaced: "Compare heap snapshots to learn which objects pile up.",
 	}
 	Assembly = &Kind{
-		Name: "assembly", Plural: "assemblies", One: "assembly", Many: "assemblies", Kept: "never unloaded", Managed: true,
+		Name: "assembly", Depth: 0, Plural: "assemblies", One: "assembly", Many: "assemblies", Kept: "never unloaded", Managed: true,
 		Fix:         "Build what is generated WHERE once, and reuse it.",
 		FixUnplaced: "Look for code that generates or loads an assembly on each use, such as a serializer, and keep its result.",
 	}

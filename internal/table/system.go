@@ -119,6 +119,8 @@ type Finding struct {
 	// Stacks lists the stack_id of every path that the finding covers.
 	Stacks   []int64  `parquet:"stack_ids,list"`
 	RootPath []string `parquet:"root_path,list"`
+	// Reason names the rule that decided the verdict.
+	Reason string `parquet:"reason,dict,optional" added:"true"`
 }
 
 func (*Process) Table() string { return "processes" }

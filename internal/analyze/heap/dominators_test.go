@@ -11,7 +11,7 @@ import (
 // graphOf builds a graph of objects of one type, each of size(o) bytes.
 func graphOf(objects int32, size func(object) int64, references func(func(from, to int32)), roots ...root) *Graph {
 	g := &Graph{
-		heap: &Heap{types: &typeTable{all: []managedType{{name: "Node", own: true}}}}, roots: roots,
+		heap: &Heap{types: &typeTable{all: []Type{{Name: "Node", Own: true}}}}, roots: roots,
 	}
 	for o := range objects {
 		g.address = append(g.address, 0x1000+32*int64(o))

@@ -63,7 +63,7 @@ func (g *Graph) count() int32 { return int32(len(g.address)) }
 
 func (g *Graph) references(o object) []object { return g.targets[g.firstTarget[o]:g.firstTarget[o+1]] }
 
-func (g *Graph) typeAt(o object) *managedType { return &g.heap.types.all[g.shape(o).typ] }
+func (g *Graph) typeAt(o object) *Type { return &g.heap.types.all[g.shape(o).typ] }
 
 // frozen is true for the string literals and type objects that are never collected.
 func (g *Graph) frozen(o object) bool { return g.placed && g.shape(o).generation == table.NoGeneration }
@@ -100,6 +100,6 @@ func (g *Graph) alive(counts func(from, to object) bool) []bool {
 // HasNew is true if an object of a type was made since the process's first snapshot.
 func (g *Graph) HasNew(typeName string) bool {
 	return slices.ContainsFunc(g.shapes, func(s shape) bool {
-		return s.firstSnapshot > 1 && g.heap.types.all[s.typ].name == typeName
+		return s.firstSnapshot > 1 && g.heap.types.all[s.typ].Name == typeName
 	})
 }

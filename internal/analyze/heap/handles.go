@@ -22,9 +22,9 @@ func (g *Graph) Targets() map[table.HandleID]*Target {
 		}
 		k, t := key{r.kind, g.shape(r.object).typ}, g.typeAt(r.object)
 		if alike[k] == nil {
-			alike[k] = &Target{Type: t.name}
+			alike[k] = &Target{Type: t.Name}
 			if r.keepsAlive() {
-				alike[k].Path = []string{Root{Kind: r.kind}.String(), ShortName(t.name)}
+				alike[k].Path = []string{Root{Kind: r.kind}.String(), ShortName(t.Name)}
 			}
 		}
 		targets[r.handle] = alike[k]

@@ -20,7 +20,6 @@ type Heap struct {
 
 	reader *trace.Reader
 	types  *typeTable
-	work   []table.Allocation
 }
 
 // Process names the process that a result is about.
@@ -42,7 +41,10 @@ type Snapshot struct {
 	// Sampled is true if the counts and bytes are estimates from some of the objects.
 	Sampled bool `json:"sampled,omitempty"`
 
-	references, allocated int64
+	// Allocated is about how many bytes the process allocated since the snapshot before.
+	Allocated int64 `json:"-"`
+
+	references int64
 }
 
 // Timed is false for a dump that another tool saved, whose pause is not known, and whose time may not be.
@@ -60,7 +62,7 @@ func Open(r *trace.Reader, owners stacks.Ownership) ([]*Heap, error) {
 		}
 		h.Snapshots = append(h.Snapshots, Snapshot{
 			Number: row.Snapshot, Nanos: row.Nanos, PauseNanos: row.PauseNanos, Objects: row.Objects, Bytes: row.Bytes,
-			Complete: row.Complete, Sampled: row.Sampled, references: row.References, allocated: row.Allocated,
+			Complete: row.Complete, Sampled: row.Sampled, references: row.References, Allocated: row.Allocated,
 		})
 	})
 	if err != nil || heaps == nil {
@@ -112,10 +114,13 @@ func (h *Heap) Graph(number int32) (*Graph, error) {
 	return graph, err
 }
 
+// TracingBytes is about the most that asking for a snapshot allocates in an idle process.
+const TracingBytes = 48 << 10
+
 // Allocated is about how many bytes a process allocated between the first of some snapshots and the last.
 func Allocated(snapshots []Snapshot) (bytes int64) {
 	for _, s := range snapshots[1:] {
-		bytes += max(0, s.allocated-tracingBytes/2)
+		bytes += max(0, s.Allocated-TracingBytes/2)
 	}
 	return bytes
 }

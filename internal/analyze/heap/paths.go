@@ -46,12 +46,12 @@ var rootOrder = []string{
 // rootPaths returns the walk that says why each object is alive.
 func (g *Graph) rootPaths() *walk {
 	if g.paths == nil {
-		g.paths = g.walkFromRoots(newClasses(g.heap.types))
+		g.paths = g.walkFromRoots(newTree(g.heap.types))
 	}
 	return g.paths
 }
 
-func (g *Graph) walkFromRoots(c *classes) *walk {
+func (g *Graph) walkFromRoots(c *Tree) *walk {
 	w := newWalk(g, c)
 	roots, stores := g.withUnnamedStatics()
 	// A store is claimed first and leads nowhere, so that its contents appear as statics and not as its elements.
@@ -83,15 +83,15 @@ var frameworkField = regexp.MustCompile(`^(s_|t_|<>|<\d|$)`)
 // looksOwn guesses whose a static field is, since the runtime does not say which type declares it.
 func (g *Graph) looksOwn(r *root) bool {
 	t := g.typeAt(r.object)
-	return r.name != "" && t.own && !t.generated || !frameworkField.MatchString(r.name)
+	return r.name != "" && t.Own && !t.Generated || !frameworkField.MatchString(r.name)
 }
 
 // withUnnamedStatics returns the roots in an order that is the same in every snapshot, with the statics
-// that the runtime does not name, such as those of generic classes, and the stores that hold those.
+// that the runtime does not name, such as those of generic nodes, and the stores that hold those.
 func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 	roots = slices.Clone(g.roots)
 	slices.SortStableFunc(roots, func(a, b root) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(g.typeAt(a.object).name, g.typeAt(b.object).name))
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(g.typeAt(a.object).Name, g.typeAt(b.object).Name))
 	})
 	for _, r := range g.roots {
 		if !g.storesStatics(&r) {
@@ -111,27 +111,27 @@ func (g *Graph) storesStatics(r *root) bool {
 	generation := g.shape(r.object).generation
 	// A saved dump has no generations.
 	large := generation == table.LargeObjects || !g.placed
-	return g.typeAt(r.object).name == "System.Object[]" &&
+	return g.typeAt(r.object).Name == "System.Object[]" &&
 		(r.kind == table.RootPinned && large || r.isHandle && r.keepsAlive() && generation == table.PinnedHeap)
 }
 
-// internal is true for a class that is part of the collection or delegate above it.
+// Internal is true for a node that is part of the collection or delegate above it.
 // An array beneath another array or a node is one of the collection's items.
-func (c *classes) internal(id int32) bool {
-	t, parent := c.typeOf(id), c.all[id].parent
-	if !t.helper || c.isRoot(parent) {
+func (c *Tree) Internal(id Node) bool {
+	t, parent := c.TypeOf(id), c.all[id].parent
+	if !t.Helper || c.IsRoot(parent) {
 		return false
 	}
-	above := c.typeOf(parent)
+	above := c.TypeOf(parent)
 	switch {
-	case above.collection:
+	case above.Collection:
 		return true
-	case above.delegate:
-		return t.name == "System.Object[]"
-	case t.array:
-		return c.internal(parent) && storage.MatchString(definition(above.name))
+	case above.Delegate:
+		return t.Name == "System.Object[]"
+	case t.Array:
+		return c.Internal(parent) && storage.MatchString(definition(above.Name))
 	}
-	return c.internal(parent) && nodeName.MatchString(definition(t.name))
+	return c.Internal(parent) && nodeName.MatchString(definition(t.Name))
 }
 
 var (
@@ -140,36 +140,36 @@ var (
 	nodeName = regexp.MustCompile("(Node|Segment|Bucket|Entry)(`[0-9])?$")
 )
 
-// owner returns the collection that a class is part of, or else the class itself.
-func (c *classes) owner(id int32) int32 {
-	for c.internal(id) {
+// Collection returns the collection that a node is part of, or else the node itself.
+func (c *Tree) Collection(id Node) int32 {
+	for c.Internal(id) {
 		id = c.all[id].parent
 	}
 	return id
 }
 
-// shown lists the classes that a reader needs on the way to id, which is the last of them.
-func (c *classes) shown(id int32) []int32 {
-	return slices.DeleteFunc(c.lineage(id), func(step int32) bool { return step != id && c.internal(step) })
+// shown lists the nodes that a reader needs on the way to id, which is the last of them.
+func (c *Tree) shown(id Node) []int32 {
+	return slices.DeleteFunc(c.Ancestors(id), func(step int32) bool { return step != id && c.Internal(step) })
 }
 
-// text spells the path to a class, from its root.
-func (c *classes) text(id int32) []string {
+// Text spells the path to a node, from its root.
+func (c *Tree) Text(id Node) []string {
 	path := []string{c.all[id].root.String()}
 	for _, step := range c.shown(id) {
-		path = append(path, ShortName(c.typeOf(step).name))
+		path = append(path, ShortName(c.TypeOf(step).Name))
 	}
 	return path
 }
 
-// summary is text less the middle of any long run through the framework, such as a chain of awaits.
-func (c *classes) summary(id int32) []string {
+// Summary is Text less the middle of any long run through the framework, such as a chain of awaits.
+func (c *Tree) Summary(id Node) []string {
 	const longestRun, atEachEnd = 5, 2
-	path, steps := c.text(id), c.shown(id)
+	path, steps := c.Text(id), c.shown(id)
 	// Step i is path[i+1]. Going backwards keeps that so for the steps still to come.
 	for end := len(steps); end > 0; end-- {
 		start := end
-		for start > 0 && !c.typeOf(steps[start-1]).own {
+		for start > 0 && !c.TypeOf(steps[start-1]).Own {
 			start--
 		}
 		if end-start > longestRun {

@@ -40,7 +40,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	}
 	borrowed := g.borrowed(s)
 	shared := g.alive(func(from, to object) bool { return !s.has(to) && (from != none || !borrowed[to]) })
-	w := newWalk(g, newClasses(g.heap.types))
+	w := newWalk(g, newTree(g.heap.types))
 	w.stop = func(o object) bool { return shared[o] }
 	for _, o := range s.objects {
 		w.reach(o, none, w.ofRoot(Root{}))
@@ -49,7 +49,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 
 	nodes, inside := w.heldNodes()
 	for _, o := range w.order {
-		id := w.class[o]
+		id := w.nodeOf[o]
 		node := nodes[id]
 		if node.Example == 0 {
 			node.Example = Address(g.address[o])
@@ -66,7 +66,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 			}
 		}
 	}
-	tree := nodes[w.class[s.objects[0]]]
+	tree := nodes[w.nodeOf[s.objects[0]]]
 	tree.total()
 	return &Refs{Subject: s.Subject, Tree: tree}, nil
 }
@@ -83,27 +83,27 @@ func (g *Graph) borrowed(s *selection) map[object]bool {
 	return borrowed
 }
 
-// heldNodes gives each class its node in the tree. A class that is inside a collection or a delegate list shares its node.
-func (c *classes) heldNodes() (nodes []*Held, inside []bool) {
+// heldNodes gives each node its node in the tree. A node that is inside a collection or a delegate list shares its node.
+func (c *Tree) heldNodes() (nodes []*Held, inside []bool) {
 	nodes, inside = make([]*Held, len(c.all)), make([]bool, len(c.all))
 	type place struct {
 		parent *Held
 		typ    typeIndex
 	}
 	placed := map[place]*Held{}
-	for n, class := range c.all {
+	for n, node := range c.all {
 		id := int32(n)
-		if c.isRoot(id) {
+		if c.IsRoot(id) {
 			nodes[id] = &Held{}
 			continue
 		}
-		at, t := place{nodes[class.parent], class.typ}, c.typeOf(id)
-		if inside[id] = c.internal(id); inside[id] {
+		at, t := place{nodes[node.parent], node.typ}, c.TypeOf(id)
+		if inside[id] = c.Internal(id); inside[id] {
 			nodes[id] = at.parent
 			continue
 		}
 		if placed[at] == nil {
-			placed[at] = &Held{Type: t.name, Own: t.own}
+			placed[at] = &Held{Type: t.Name, Own: t.Own}
 			at.parent.Children = append(at.parent.Children, placed[at])
 		}
 		nodes[id] = placed[at]

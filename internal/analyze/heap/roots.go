@@ -89,13 +89,13 @@ func (g *Graph) Roots(target string, limit int) (*Roots, error) {
 
 // groupByPath puts together the objects whose paths read the same, the largest group first.
 func (w *walk) groupByPath(objects []object) [][]object {
-	// Class none, for objects without a path, takes the first place.
+	// Node none, for objects without a path, takes the first place.
 	groupOf, byText := slices.Repeat([]int32{none}, len(w.all)+1), map[string]int32{}
 	for _, o := range objects {
-		if id := w.class[o]; groupOf[id+1] == none {
+		if id := w.nodeOf[o]; groupOf[id+1] == none {
 			text := ""
 			if id != none {
-				text = strings.Join(w.text(id), "\n")
+				text = strings.Join(w.Text(id), "\n")
 			}
 			if _, ok := byText[text]; !ok {
 				byText[text] = int32(len(byText))
@@ -105,7 +105,7 @@ func (w *walk) groupByPath(objects []object) [][]object {
 	}
 	first, sorted := groupPairs(int32(len(byText)), func(pair func(group int32, o object)) {
 		for _, o := range objects {
-			pair(groupOf[w.class[o]+1], o)
+			pair(groupOf[w.nodeOf[o]+1], o)
 		}
 	})
 	groups := make([][]object, len(byText))
@@ -131,10 +131,10 @@ func (w *tracer) path(objects []object) Path {
 	for _, o := range objects {
 		p.Count, p.Bytes = p.Count+g.weight(o), p.Bytes+g.shape(o).size
 	}
-	if w.class[first] == none {
-		p.Steps = []Step{{Type: g.typeAt(first).name, Own: g.typeAt(first).own}}
+	if w.nodeOf[first] == none {
+		p.Steps = []Step{{Type: g.typeAt(first).Name, Own: g.typeAt(first).Own}}
 	} else {
-		p.Root, p.Steps = w.all[w.class[first]].root, w.countSteps(objects)
+		p.Root, p.Steps = w.all[w.nodeOf[first]].root, w.countSteps(objects)
 	}
 	last := &p.Steps[len(p.Steps)-1]
 	last.Count, last.Example = p.Count, Address(g.address[first])
@@ -147,30 +147,30 @@ func (w *tracer) countSteps(objects []object) []Step {
 	var steps []Step
 	stepOf, lists := map[int32]int{}, map[int]int64{}
 	for _, o := range objects {
-		if _, known := stepOf[w.class[o]]; !known {
-			for n, id := range w.shown(w.class[o]) {
+		if _, known := stepOf[w.nodeOf[o]]; !known {
+			for n, id := range w.shown(w.nodeOf[o]) {
 				if stepOf[id] = n; n == len(steps) {
-					steps = append(steps, Step{Type: w.typeOf(id).name, Own: w.typeOf(id).own})
+					steps = append(steps, Step{Type: w.TypeOf(id).Name, Own: w.TypeOf(id).Own})
 				}
 			}
 		}
 		for below := object(none); o != none && w.passedBy[o] != objects[0]; below, o = o, w.holder[o] {
 			w.passedBy[o] = objects[0]
-			n, shown := stepOf[w.class[o]]
+			n, shown := stepOf[w.nodeOf[o]]
 			if !shown {
 				continue
 			}
 			step, holder := &steps[n], w.holder[o]
 			// A delegate that holds a list of others is the list, not a subscription.
-			if g.typeAt(o).delegate && below != none && g.typeAt(below).array {
+			if g.typeAt(o).Delegate && below != none && g.typeAt(below).Array {
 				lists[n] += g.weight(o)
 				step.Example = cmp.Or(step.Example, Address(g.address[o]))
 				continue
 			}
 			step.Count += g.weight(o)
 			step.Example = Address(g.address[o])
-			// Holders' classes come before their objects' own, unless the path was folded here.
-			step.Linked = step.Linked || holder != none && w.class[holder] >= w.class[o] && !g.typeAt(o).delegate && !g.typeAt(o).array
+			// Holders' nodes come before their objects' own, unless the path was folded here.
+			step.Linked = step.Linked || holder != none && w.nodeOf[holder] >= w.nodeOf[o] && !g.typeAt(o).Delegate && !g.typeAt(o).Array
 			step.Dependent = step.Dependent || w.dependent[[2]object{holder, o}]
 		}
 	}
@@ -206,7 +206,7 @@ func (w *walk) otherHolders(s *selection) []Holder {
 	counts := map[Holder]int64{}
 	for _, r := range g.roots {
 		named := Root{r.kind, r.name}
-		if o := r.object; r.keepsAlive() && s.has(o) && w.class[o] != none && (w.holder[o] != none || w.all[w.class[o]].root != named) {
+		if o := r.object; r.keepsAlive() && s.has(o) && w.nodeOf[o] != none && (w.holder[o] != none || w.all[w.nodeOf[o]].root != named) {
 			counts[Holder{Name: named.String(), Root: true}]++
 		}
 	}
@@ -218,7 +218,7 @@ func (w *walk) otherHolders(s *selection) []Holder {
 		}
 		for _, target := range g.references(o) {
 			if s.has(target) && w.holder[target] != o {
-				counts[Holder{Name: w.typeOf(w.owner(w.class[o])).name}]++
+				counts[Holder{Name: w.TypeOf(w.Collection(w.nodeOf[o])).Name}]++
 			}
 		}
 	}

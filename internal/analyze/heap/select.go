@@ -64,7 +64,7 @@ func (g *Graph) selectObjects(target string) (*selection, error) {
 			s.objects = append(s.objects, o)
 		}
 	}
-	s.Type = g.typeAt(s.objects[0]).name
+	s.Type = g.typeAt(s.objects[0]).Name
 	return s, nil
 }
 
@@ -84,7 +84,7 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 	}
 	matching := func(fits func(full string) bool) (found []typeIndex) {
 		for t := range types {
-			if present[t] && fits(types[t].name) {
+			if present[t] && fits(types[t].Name) {
 				found = append(found, typeIndex(t))
 			}
 		}
@@ -104,7 +104,7 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 		},
 	} {
 		found := matching(fits)
-		if own := slices.DeleteFunc(slices.Clone(found), func(t typeIndex) bool { return !types[t].own }); len(own) == 1 {
+		if own := slices.DeleteFunc(slices.Clone(found), func(t typeIndex) bool { return !types[t].Own }); len(own) == 1 {
 			return own[0], nil
 		}
 		if len(found) == 1 {
@@ -126,7 +126,7 @@ func (g *Graph) findType(name string) (typeIndex, error) {
 func (g *Graph) listTypes(types []typeIndex) string {
 	var names []string
 	for _, t := range types {
-		names = append(names, g.heap.types.all[t].name)
+		names = append(names, g.heap.types.all[t].Name)
 	}
 	slices.SortFunc(names, func(a, b string) int { return len(a) - len(b) })
 	if len(names) > maxSuggestions {

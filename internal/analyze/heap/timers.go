@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	timerType      = "System.Threading.TimerQueueTimer"
-	timerQueueType = "System.Threading.TimerQueue"
+	timerType = "System.Threading.TimerQueueTimer"
+	// TimerQueueType holds the timers that are armed.
+	TimerQueueType = "System.Threading.TimerQueue"
 )
 
 // Timers is the timers in the runtime's queues that call one type and were allocated at one stack, or at none known.
@@ -33,7 +34,7 @@ func (g *Graph) Timers() []Timers {
 	for _, timer := range g.queuedTimers() {
 		k, target := key{stack: g.shape(timer).stack}, g.timerTarget(timer)
 		if target != none {
-			k.target = g.typeAt(target).name
+			k.target = g.typeAt(target).Name
 		}
 		if _, ok := position[k]; !ok {
 			position[k], all = len(all), append(all, Timers{Target: k.target, Stack: k.stack, target: target})
@@ -47,14 +48,14 @@ func (g *Graph) Timers() []Timers {
 func (g *Graph) queuedTimers() []object {
 	var found []object
 	for o := range g.count() {
-		if g.typeAt(o).name == timerQueueType {
+		if g.typeAt(o).Name == TimerQueueType {
 			found = append(found, o)
 		}
 	}
 	queues, seen := len(found), map[object]bool{}
 	for i := 0; i < len(found); i++ {
 		for _, next := range g.references(found[i]) {
-			if g.typeAt(next).timer && !seen[next] {
+			if g.typeAt(next).Timer && !seen[next] {
 				found, seen[next] = append(found, next), true
 			}
 		}
@@ -69,14 +70,14 @@ func (g *Graph) timerTarget(timer object) object {
 	nearby := []object{timer}
 	for i := 0; i < len(nearby); i++ {
 		t := g.typeAt(nearby[i])
-		if t.own && !t.plumbing() && !t.generated {
+		if t.Own && !t.Container() && !t.Generated {
 			return nearby[i]
-		} else if t.own && t.generated && closure == none {
+		} else if t.Own && t.Generated && closure == none {
 			closure = nearby[i]
 		}
 		for _, next := range g.references(nearby[i]) {
 			n := g.typeAt(next)
-			unrelated := n.timer || n.name == timerQueueType || n.name == "System.Threading.ExecutionContext"
+			unrelated := n.Timer || n.Name == TimerQueueType || n.Name == "System.Threading.ExecutionContext"
 			if !unrelated && len(nearby) < maxSearched && !slices.Contains(nearby, next) {
 				nearby = append(nearby, next)
 			}
@@ -94,15 +95,15 @@ func (g *Graph) HeldByTimers(groups []Timers) (bytes int64, path []string) {
 		}
 	}
 	// The timers are a linked list, whose other members stay.
-	stays := g.alive(func(from, to object) bool { return from == none || !disposed[from] || g.typeAt(to).timer })
+	stays := g.alive(func(from, to object) bool { return from == none || !disposed[from] || g.typeAt(to).Timer })
 	for o, was := range g.alive(func(_, _ object) bool { return true }) {
 		if was && (!stays[o] || disposed[o]) {
 			bytes += g.shape(object(o)).size
 		}
 	}
 	w, first := g.rootPaths(), groups[0]
-	if class := w.class[first.timers[0]]; class != none {
-		path = w.text(class)
+	if node := w.nodeOf[first.timers[0]]; node != none {
+		path = w.Text(node)
 		if first.target != none {
 			path = append(path, ShortName(first.Target))
 		}

@@ -64,7 +64,7 @@ func (h *Heap) Types(latest *Graph) (*Types, error) {
 	}
 	retained := latest.retainedBy(len(h.types.all), func(o object) int32 { return int32(latest.shape(o).typ) })
 	for n := range t.Types {
-		t.Types[n].Name, t.Types[n].Own, t.Types[n].RetainedBytes = h.types.all[n].name, h.types.all[n].own, retained[n]
+		t.Types[n].Name, t.Types[n].Own, t.Types[n].RetainedBytes = h.types.all[n].Name, h.types.all[n].Own, retained[n]
 	}
 	from, to := h.column(t.From), h.column(t.To)
 	for _, tallies := range []*[]Tally{&t.Types, &t.Generations, &t.GCHandles} {

@@ -13,31 +13,31 @@ import (
 // typeIndex is a position in typeTable.all. It means the same in every snapshot of a process.
 type typeIndex int32
 
-// managedType is a type, and the part that it plays on a path.
-type managedType struct {
-	name            string
-	own             bool
-	array, delegate bool
-	// collection is true for the framework's lists, dictionaries, queues and the like.
-	collection bool
-	// helper is true for an array, or a framework type that serves only inside another, such as a list's node.
-	helper bool
-	// generated is true for a closure or state machine that the compiler made.
-	generated bool
-	// timer is true for the runtime's record of a timer.
-	timer bool
+// Type is a type, and the part that it plays on a path.
+type Type struct {
+	Name            string
+	Own             bool
+	Array, Delegate bool
+	// Collection is true for the framework's lists, dictionaries, queues and the like.
+	Collection bool
+	// Helper is true for an array, or a framework type that serves only inside another, such as a list's node.
+	Helper bool
+	// Generated is true for a closure or state machine that the compiler made.
+	Generated bool
+	// Timer is true for the runtime's record of a timer.
+	Timer bool
 }
 
-// plumbing is true for a type that only carries others.
-func (t *managedType) plumbing() bool { return t.delegate || t.collection || t.helper }
+// Container is true for a type that only carries others.
+func (t *Type) Container() bool { return t.Delegate || t.Collection || t.Helper }
 
 type typeTable struct {
-	all      []managedType
+	all      []Type
 	owners   stacks.Ownership
 	declared map[int64]table.ManagedType
 	modules  map[int64]table.Module
 	byID     map[int64]typeIndex
-	byValue  map[managedType]typeIndex
+	byValue  map[Type]typeIndex
 	// Neighbouring objects often share a type.
 	lastID    int64
 	lastIndex typeIndex
@@ -46,7 +46,7 @@ type typeTable struct {
 func newTypeTable(owners stacks.Ownership) *typeTable {
 	return &typeTable{
 		owners: owners, declared: map[int64]table.ManagedType{}, modules: map[int64]table.Module{},
-		byID: map[int64]typeIndex{}, byValue: map[managedType]typeIndex{},
+		byID: map[int64]typeIndex{}, byValue: map[Type]typeIndex{},
 	}
 }
 
@@ -74,18 +74,18 @@ var (
 	frameworkNested = regexp.MustCompile("^(Entry|Node|VolatileNode|Tables|Slot|Container|AsyncStateMachineBox`1|MemberInfoCache`1|Table)\\[|^RuntimeTypeCache$")
 )
 
-func (t *typeTable) describe(id int64) managedType {
+func (t *typeTable) describe(id int64) Type {
 	row, ok := t.declared[id]
 	if !ok {
-		return managedType{name: fmt.Sprintf("(unnamed type %#x)", uint64(id))}
+		return Type{Name: fmt.Sprintf("(unnamed type %#x)", uint64(id))}
 	}
 	module, known := t.modules[row.ManagedID]
 	own := t.owners.OwnsType(row.Name, module.Name, module.Path) && (known || !frameworkNested.MatchString(row.Name))
 	nested := !strings.Contains(definition(row.Name), ".")
 	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
-	return managedType{
-		name: row.Name, own: own, array: row.Array, delegate: row.Delegate, helper: helper, timer: row.Name == timerType,
-		collection: !helper && collectionName.MatchString(row.Name), generated: strings.Contains(definition(row.Name), "<"),
+	return Type{
+		Name: row.Name, Own: own, Array: row.Array, Delegate: row.Delegate, Helper: helper, Timer: row.Name == timerType,
+		Collection: !helper && collectionName.MatchString(row.Name), Generated: strings.Contains(definition(row.Name), "<"),
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"leaktrace/correlate"
 	"leaktrace/event"
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/testkit/corpus"
@@ -43,7 +43,7 @@ func verdictsOf(t *testing.T, cases []*corpus.Case) []finding.Finding {
 	must(t, w.Close(m))
 	r, err := trace.Open(dir)
 	must(t, err)
-	result, err := analyze.Run(t.Context(), r, analyze.Options{Options: explain.Options{Detail: explain.Brief}})
+	result, err := analyze.Run(t.Context(), r, analyze.Options{Detail: describe.Brief})
 	must(t, err)
 	worst := make([]finding.Finding, len(cases))
 	for _, f := range slices.Backward(result.Report.Findings) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+
+	"leaktrace/internal/analyze/series"
 )
 
 // curve is a running total along an axis that ends at 1. Point i is the end of span i.
@@ -16,7 +18,7 @@ type curve struct {
 // memory is reused from one ruling to the next. Collecting the curves of 100,000 sites would take as long as judging them.
 type memory struct {
 	numbers []float64
-	spans   []Span
+	spans   series.Series
 }
 
 var memories = sync.Pool{New: func() any { return new(memory) }}
@@ -32,7 +34,7 @@ func (m *memory) take(n int) []float64 {
 }
 
 // accumulate sums a measure of each span along the process's work, so that idle time is no evidence.
-func (h *History) accumulate(spans []Span, measure func(i int) float64) curve {
+func (h *History) accumulate(spans series.Series, measure func(i int) float64) curve {
 	c := curve{h.memory.take(len(spans)), h.memory.take(len(spans)), h.memory}
 	var work, total float64
 	for i := range spans {
@@ -47,7 +49,7 @@ func (h *History) accumulate(spans []Span, measure func(i int) float64) curve {
 }
 
 // byClock is the same total along time, from the end of the first span to the end of the last.
-func (c curve) byClock(spans []Span) curve {
+func (c curve) byClock(spans series.Series) curve {
 	at := c.memory.take(len(c.at))
 	for i := range at {
 		at[i] = float64(spans[i].End-spans[0].End+1) / float64(spans[len(at)-1].End-spans[0].End+1)
@@ -56,7 +58,7 @@ func (c curve) byClock(spans []Span) curve {
 }
 
 // openedByClock is how many the site had opened by each moment.
-func (h *History) openedByClock(spans []Span) curve {
+func (h *History) openedByClock(spans series.Series) curve {
 	return h.accumulate(spans, func(i int) float64 { return float64(spans[i].Opened) }).byClock(spans)
 }
 
@@ -99,14 +101,7 @@ func (c curve) extent() (first, last, pause float64, rises int) {
 	return first, last, pause, rises
 }
 
-func sum(values []float64) (total float64) {
-	for _, v := range values {
-		total += v
-	}
-	return total
-}
-
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // exceeds is true if one count of events is greater than another, beyond chance.
-func exceeds(a, b float64) bool { return a-b > min(a*nearly, chance*math.Sqrt(a+b)) }
+func exceeds(a, b float64) bool { return a-b > min(a/2, zScore*math.Sqrt(a+b)) }

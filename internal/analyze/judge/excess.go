@@ -3,27 +3,29 @@ package judge
 import (
 	"math"
 	"slices"
+
+	"leaktrace/internal/analyze/series"
 )
 
-// weigh takes the worse of two kinds of evidence: survivors that are too old, and a count that rises.
-func (h *History) weigh() Ruling {
+// findTrend takes the worse of two kinds of evidence: outstanding ones that are too old, and a count that rises.
+func (h *History) findTrend() trend {
 	if len(h.Spans) == 0 {
-		return Ruling{}
+		return trend{}
 	}
 	if h.LevelsOnly {
 		return h.byCount(h.Spans, 0)
 	}
 	working, released := h.beforeShutdown()
-	lives := livesIn(working)
-	r, horizon := h.byAge(working, lives)
-	if lives.closed == 0 && !released {
+	lifetimes := lifetimesIn(working)
+	r, horizon := h.byAge(working, lifetimes)
+	if lifetimes.closed == 0 && !released {
 		return r
 	}
-	other := h.byCount(working, lives.closed)
-	if other.Verdict().NeedsAttention() {
-		other.Reason = h.explainRise(working, other.Reason, horizon, released)
+	other := h.byCount(working, lifetimes.closed)
+	if other.pattern.listed() {
+		other.pattern = h.explainRise(working, other.pattern, horizon, released)
 	}
-	if other.worseThan(r) && (other.Reason > Turnover || !released) {
+	if other.pattern.severity() > r.pattern.severity() && (other.pattern.listed() || !released) {
 		return other
 	}
 	return r
@@ -44,7 +46,7 @@ func (h *History) workEnd() int {
 }
 
 // beforeShutdown winds the history back to before a release at the end of the work, which closes leaks and all.
-func (h *History) beforeShutdown() (spans []Span, released bool) {
+func (h *History) beforeShutdown() (spans series.Series, released bool) {
 	end := max(1, h.workEnd())
 	var usual int64
 	for _, s := range h.Spans[:end-1] {
@@ -52,7 +54,7 @@ func (h *History) beforeShutdown() (spans []Span, released bool) {
 	}
 	peak := h.Spans[end-1].Peak
 	fall := float64(peak - h.Spans[len(h.Spans)-1].Open)
-	if h.Finalized > 0 || fall < max(h.Least, min(float64(peak)*nearly, noiseMargin*float64(usual))) {
+	if h.Finalized > 0 || fall < max(h.MinCount, min(float64(peak)/2, noiseMargin*float64(usual))) {
 		return h.Spans, false
 	}
 	h.memory.spans = append(h.memory.spans[:0], h.Spans[:end]...)
@@ -62,20 +64,20 @@ func (h *History) beforeShutdown() (spans []Span, released bool) {
 	return spans, true
 }
 
-// lives estimates how long the closed ones lived, from each span's longest life and the area under the count.
-type lives struct {
-	spans     []Span
+// lifetimes estimates how long the closed ones lived, from each span's longest life and the area under the count.
+type lifetimes struct {
+	spans     series.Series
 	closed    float64
 	lastClose int64
 	// skew is 0 if all in a span lived as long as its longest, and large if that one was an exception.
 	skew float64
 }
 
-func livesIn(spans []Span) lives {
-	l := lives{spans: spans}
+func lifetimesIn(spans series.Series) lifetimes {
+	l := lifetimes{spans: spans}
 	var area, ifAllLongest, kept float64
 	for i, s := range spans {
-		if kept += float64(s.Kept); i+1 < len(spans) {
+		if kept += float64(s.Outstanding); i+1 < len(spans) {
 			area += (float64(s.Open) - kept) * float64(spans[i+1].End-s.End)
 		}
 		if s.Closed > 0 {
@@ -88,7 +90,7 @@ func livesIn(spans []Span) lives {
 }
 
 // fewOver is true if no more than about so many lived for at least an age before they were closed.
-func (l lives) fewOver(age, most float64) bool {
+func (l lifetimes) fewOver(age, most float64) bool {
 	if age <= 0 {
 		return l.closed <= most
 	}
@@ -102,37 +104,37 @@ func (l lives) fewOver(age, most float64) bool {
 	return n <= most
 }
 
-// byAge judges the survivors that outlived nearly all that the site closed. The horizon is the share of the work that they come from.
-func (h *History) byAge(spans []Span, l lives) (_ Ruling, horizon float64) {
-	kept := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Kept) })
+// byAge judges the outstanding ones that outlived nearly all that the site closed. The horizon is the share of the work that they come from.
+func (h *History) byAge(spans series.Series, l lifetimes) (_ trend, horizon float64) {
+	kept := h.accumulate(spans, func(i int) float64 { return float64(spans[i].Outstanding) })
 	last := len(spans) - 1
 	// Age is counted up to the site's last close, since a site that waits for more work closes nothing.
 	for ; last >= 0; last-- {
 		age := float64(l.lastClose - h.Lag - spans[last].End)
-		if l.fewOver(age/lifeMargin, min(mostStrays, kept.total[last]/survivorsPerStray)) {
+		if l.fewOver(age/lifeMargin, min(mostOutliers, kept.total[last]/outstandingPerOutlier)) {
 			break
 		}
 	}
 	if last < 0 {
-		return Ruling{}, 0
+		return trend{}, 0
 	}
 	horizon = kept.at[last]
-	r := h.classify(spans[:last+1], h.accumulate(spans[:last+1], func(i int) float64 { return float64(spans[i].Kept) }))
+	r := h.classify(spans[:last+1], h.accumulate(spans[:last+1], func(i int) float64 { return float64(spans[i].Outstanding) }))
 	r.Overdue, r.Until = true, r.Until*horizon
 	// A leak goes on past the horizon, where it is only not yet overdue.
 	ahead := (1 - horizon) / 2
-	switch expected := r.later / horizon * ahead; {
-	case r.Verdict() != Leak:
+	switch expected := r.afterWarmUp / horizon * ahead; {
+	case r.pattern != Steady:
 	case horizon < startShare:
-		r.Reason = LongLives
-	case exceeds(expected*nearly, kept.by(horizon+ahead)-r.Excess+1):
-		r.Reason = Stopped
+		r.pattern = LongLifetimes
+	case exceeds(expected/2, kept.by(horizon+ahead)-r.Excess+1):
+		r.pattern = Stopped
 	}
 	return r, horizon
 }
 
 // byCount judges the floor of the count: the level below which it never fell again. Bursts do not move that.
-func (h *History) byCount(spans []Span, closed float64) Ruling {
+func (h *History) byCount(spans series.Series, closed float64) trend {
 	floor := h.accumulate(spans, func(int) float64 { return 0 })
 	lowest := spans[len(spans)-1].Open
 	for i, s := range slices.Backward(spans) {
@@ -142,14 +144,14 @@ func (h *History) byCount(spans []Span, closed float64) Ruling {
 	switch {
 	case closed == 0 && !h.LevelsOnly || h.outrunsNoise(spans, floor):
 		return r
-	case floor.by(1-endShare) >= h.Least:
-		return r.because(Turnover)
+	case floor.by(1-endShare) >= h.MinCount:
+		return r.as(Turnover)
 	}
-	return Ruling{}
+	return trend{}
 }
 
 // outrunsNoise is needed since, looking back from the end, even a count that only wanders has a rising floor.
-func (h *History) outrunsNoise(spans []Span, floor curve) bool {
+func (h *History) outrunsNoise(spans series.Series, floor curve) bool {
 	const blocks = binCount / 4
 	var highest, fall int64
 	lows := slices.Repeat([]int64{math.MaxInt64}, blocks)
@@ -158,24 +160,24 @@ func (h *History) outrunsNoise(spans []Span, floor curve) bool {
 		block := min(blocks-1, int(floor.at[i]*blocks))
 		lows[block] = min(lows[block], s.Floor)
 	}
-	rise := floor.by(1) - floor.by(startShare) - float64(h.Unseen)
+	rise := floor.by(1) - floor.by(startShare) - float64(h.ClosesLost)
 	// Under deep teeth, a rise shows as each stretch's lowest point being above the last one's.
 	stepsUp := slices.IsSorted(lows) && len(slices.Compact(lows)) == blocks && lows[blocks-1] < math.MaxInt64
-	return rise >= h.Least*nearly && (rise >= noiseMargin*float64(fall) || stepsUp && h.LevelsOnly)
+	return rise >= h.MinCount/2 && (rise >= noiseMargin*float64(fall) || stepsUp && h.LevelsOnly)
 }
 
 // explainRise revises the reason for a rising count in the light of what the site closes.
-func (h *History) explainRise(spans []Span, reason Reason, horizon float64, released bool) Reason {
-	thirds := func(measure func(s Span, width float64) float64) []float64 {
+func (h *History) explainRise(spans series.Series, reason Rule, horizon float64, released bool) Rule {
+	thirds := func(measure func(s series.Span, width float64) float64) []float64 {
 		return h.accumulate(spans, func(i int) float64 { return measure(spans[i], float64(spans[i].End-spans[max(0, i-1)].End)) }).bins(0, 1, 3)
 	}
-	opened := thirds(func(s Span, _ float64) float64 { return float64(s.Opened) })
-	closed := thirds(func(s Span, _ float64) float64 { return float64(s.Closed) })
-	area := thirds(func(s Span, width float64) float64 { return float64(s.Open) * width })
-	kept := thirds(func(s Span, _ float64) float64 { return float64(s.Kept) })
+	opened := thirds(func(s series.Span, _ float64) float64 { return float64(s.Opened) })
+	closed := thirds(func(s series.Span, _ float64) float64 { return float64(s.Closed) })
+	area := thirds(func(s series.Span, width float64) float64 { return float64(s.Open) * width })
+	kept := thirds(func(s series.Span, _ float64) float64 { return float64(s.Outstanding) })
 	// By Little's law, the area under a count divided by the number opened is the mean life, whatever the load.
 	lengthens := area[2]*opened[1] > slowerBy*area[1]*opened[2]
-	switch inUse := closed[2] > opened[2]*nearly; {
+	switch inUse := closed[2] > opened[2]/2; {
 	case inUse && !lengthens && !h.beyondAnyLife(spans), inUse && reason == Stopped:
 		return Turnover
 	case reason != Steady:
@@ -185,21 +187,21 @@ func (h *History) explainRise(spans []Span, reason Reason, horizon float64, rele
 	case closesNoMore(spans):
 		return Steady
 	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
-		return Outpaced
-	case horizon < 1-startShare && closed[2] > mostStrays:
-		return LongLives
+		return Backlog
+	case horizon < 1-startShare && closed[2] > mostOutliers:
+		return LongLifetimes
 	}
 	return reason
 }
 
 // closesNoMore is true if nothing was closed after the span of the first survivor.
-func closesNoMore(spans []Span) bool {
-	first := slices.IndexFunc(spans, func(s Span) bool { return s.Kept > 0 })
-	return !slices.ContainsFunc(spans[first+1:], func(s Span) bool { return s.Closed > 0 })
+func closesNoMore(spans series.Series) bool {
+	first := slices.IndexFunc(spans, func(s series.Span) bool { return s.Outstanding > 0 })
+	return !slices.ContainsFunc(spans[first+1:], func(s series.Span) bool { return s.Closed > 0 })
 }
 
 // beyondAnyLife is true if most of what is open at the end cannot have been opened within the longest life that was seen.
-func (h *History) beyondAnyLife(spans []Span) bool {
+func (h *History) beyondAnyLife(spans series.Series) bool {
 	var longest int64
 	for _, s := range spans {
 		longest = max(longest, s.Longest*min(1, s.Closed))
@@ -207,5 +209,5 @@ func (h *History) beyondAnyLife(spans []Span) bool {
 	last := spans[len(spans)-1]
 	opened := h.openedByClock(spans)
 	recent := opened.by(1) - opened.by(max(0, 1-lifeMargin*float64(longest)/float64(last.End-spans[0].End+1)))
-	return recent < float64(last.Open)*nearly
+	return recent < float64(last.Open)/2
 }

@@ -2,31 +2,29 @@ package judge
 
 // These are all the judge's parameters. They were chosen against the corpus, and TestErrorRates shows what a change does.
 
-// Values of History.Least.
+// Values of History.MinCount.
 const (
-	// Few is for counts taken at chosen moments, such as heap snapshots, which hold little by accident.
-	Few = 4
-	// Some is for one site.
-	Some = 8
-	// Many is for a count in which the start-up of many sites, or of a library, may be mixed.
-	Many = 50
+	// MinForSnapshots is for counts taken at chosen moments, which hold little by accident.
+	MinForSnapshots = 4
+	// MinForSite is for one site.
+	MinForSite = 8
+	// MinForMixed is for a count in which the start-up of many sites, or of a library, may be mixed.
+	MinForMixed = 50
 )
 
 const (
-	// nearly is the share of a bar that leaves a doubt.
-	nearly = 0.5
-	// chance is how many standard deviations chance is allowed to explain.
-	chance = 2.3
-	// provenShare is the share of a leak that must have had the chance to be finalized.
-	provenShare = 0.25
+	// zScore is how many standard deviations chance is allowed to explain.
+	zScore = 2.3
+	// collectedShare is the share of a leak that must have had the chance to be finalized.
+	collectedShare = 0.25
 
 	// lifeMargin is how many times longer than the closed ones a survivor must have lived to be overdue.
 	lifeMargin = 1.5
-	// Up to mostStrays long lives are set aside, at one for every survivorsPerStray that are older still.
-	mostStrays, survivorsPerStray = 4, 8
+	// Up to mostOutliers long lifetimes are set aside, at one for every outstandingPerOutlier that are older still.
+	mostOutliers, outstandingPerOutlier = 4, 8
 	// noiseMargin is how many times its own deepest fall a count must rise.
 	noiseMargin = 3
-	// slowerBy is how much lives must lengthen, or opens outrun closes, before a rising count is more than rising load.
+	// slowerBy is how much lifetimes must lengthen, or opens outrun closes, before a rising count is more than rising load.
 	slowerBy = 1.25
 
 	// shutdownShare is the last share of the work, in which a release is taken for the shutdown.

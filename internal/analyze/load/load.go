@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
@@ -27,19 +29,24 @@ type Trace struct {
 	Processes []*Process
 	Losses    []table.Loss
 	Marks     []finding.Mark
-	Window    *Window
+	Window    *series.Window
 	byKey     map[table.ProcessKey]*Process
 }
 
 // Read loads a trace. From and to, each a mark's name, a time since the start or empty, make its Window.
-func Read(r *trace.Reader, from, to string) (*Trace, error) {
+func Read(r *trace.Reader, owners stacks.Ownership, from, to string) (*Trace, error) {
 	t := &Trace{Reader: r, byKey: map[table.ProcessKey]*Process{}}
 	var loading errgroup.Group
 	loading.Go(func() (err error) {
 		t.Stacks, err = stacks.Load(r)
 		return err
 	})
-	return t, errors.Join(t.readCounts(from, to), loading.Wait())
+	err := t.readCounts(from, to)
+	heaps, heapErr := heap.Open(r, owners)
+	for _, h := range heaps {
+		t.Process(table.Owner{Process: h.Key, PID: h.PID}).Heap = h
+	}
+	return t, errors.Join(cmp.Or(err, heapErr), loading.Wait())
 }
 
 func (t *Trace) readCounts(from, to string) error {
@@ -55,7 +62,7 @@ func (t *Trace) readCounts(from, to string) error {
 	err = cmp.Or(
 		trace.Scan(r, func(row *table.Loss) { keep(&t.Losses, row) }),
 		trace.Scan(r, t.addProcess),
-		trace.Scan(r, func(row *table.Sight) { t.Process(row.Owner).Sights[row.Resource] = *row }),
+		trace.Scan(r, func(row *table.Sight) { t.Process(row.Owner).Capabilities[row.Resource] = *row }),
 		trace.Scan(r, t.addCount),
 		trace.Scan(r, t.addUnclosed),
 		trace.Scan(r, t.addThread),
@@ -73,12 +80,10 @@ func (t *Trace) readCounts(from, to string) error {
 		t.countOpensInWindow(),
 	)
 	t.Processes = slices.SortedFunc(maps.Values(t.byKey), func(a, b *Process) int { return cmp.Compare(a.Process, b.Process) })
-	t.inferSights()
+	t.inferCapabilities()
 	for _, p := range t.Processes {
 		slices.SortFunc(p.GCs, func(a, b table.GC) int { return cmp.Compare(a.Nanos, b.Nanos) })
-		t.applySights(p)
-		p.countTimers()
-		p.countWrappers()
+		t.applyCapabilities(p)
 		p.findRuntimeSince()
 	}
 	return err
@@ -91,9 +96,9 @@ func (t *Trace) Process(owner table.Owner) *Process {
 	p := t.byKey[owner.Process]
 	if p == nil {
 		p = &Process{
-			Owner: owner, End: t.Manifest().DurationNanos, Window: t.Window, Sights: map[string]table.Sight{},
+			Owner: owner, End: t.Manifest().DurationNanos, Window: t.Window, Capabilities: map[string]table.Sight{},
 			byKey: map[table.Group]*Group{}, byStack: map[table.StackID]*Group{}, assemblyNames: map[string]bool{},
-			ThreadStacks: map[int64]table.StackID{}, PoolStacks: map[table.StackID]bool{}, olderEnds: map[[2]string][]Change{},
+			ThreadStacks: map[int64]table.StackID{}, PoolStacks: map[table.StackID]bool{}, olderEnds: map[[2]string][]series.Change{},
 		}
 		m := t.Manifest()
 		p.Attached = len(m.Inputs) == 0 && m.Settings["pid"]+m.Settings["name"]+m.Settings["all"] != ""
@@ -116,7 +121,7 @@ func (t *Trace) addProcess(row *table.Process) {
 	if row.Op == table.OpEnd {
 		p.Exited, p.End, p.ExitStatus = true, row.Nanos, row.ExitStatus
 	} else if row.Runtime == "" {
-		p.lastSeen = row.Nanos
+		p.LastSeen = row.Nanos
 	}
 }
 
@@ -128,29 +133,30 @@ func (t *Trace) addCount(row *table.StackCount) {
 	}
 	g, closed := p.Group(row.Group), row.ClosedCode+row.ClosedFinalizer+row.ClosedOther
 	p.Events += row.Opened + closed
-	g.Disproved += row.ClosedLost
+	g.ClosesLost += row.ClosedLost
 	if closed > 0 && row.Attribution == table.FromBefore {
-		p.endOlder(row.Resource, row.Type, Change{row.Nanos, int32(closed)})
+		p.EndOlder(row.Resource, row.Type, series.Change{Nanos: row.Nanos, By: int32(closed)})
 	}
 	if t.Window.Holds(row.Nanos) {
 		g.Opened, g.ClosedElsewhere = g.Opened+row.Opened, g.ClosedElsewhere+row.ClosedOther
 		if g.Finalized += row.ClosedFinalizer; row.ClosedFinalizer > 0 {
-			g.Passes = append(g.Passes, Change{row.Nanos, int32(row.ClosedFinalizer)})
+			g.Passes = append(g.Passes, series.Change{Nanos: row.Nanos, By: int32(row.ClosedFinalizer)})
 		}
 	}
 	// Steps are most of the memory, and append would double them.
 	if n := len(g.Steps); n == cap(g.Steps) {
-		g.Steps = append(make([]Step, 0, n+n/4+8), g.Steps...)
+		g.Steps = append(make([]series.Step, 0, n+n/4+8), g.Steps...)
 	}
-	g.Steps = append(g.Steps, Step{
-		int32(len(p.Intervals) - 1), int32(row.Floor), int32(row.Peak), int32(row.Open), int32(row.Opened), int32(closed),
-		float32(max(0, time.Duration(row.LongestMillis)*time.Millisecond-LifeRounding)),
+	g.Steps = append(g.Steps, series.Step{
+		Interval: int32(len(p.Intervals) - 1), Floor: int32(row.Floor), Peak: int32(row.Peak), Open: int32(row.Open),
+		Opened: int32(row.Opened), Closed: int32(closed),
+		Longest: float32(max(0, time.Duration(row.LongestMillis)*time.Millisecond-LifetimeRounding)),
 	})
 }
 
 func (t *Trace) addUnclosed(row *table.Unclosed) {
 	g := t.Process(row.Owner).Group(row.Group)
-	if !g.Survive(row.Nanos, t.Window) {
+	if !g.AddOutstanding(row.Nanos, t.Window) {
 		return
 	}
 	if row.Confirmed {
@@ -159,7 +165,7 @@ func (t *Trace) addUnclosed(row *table.Unclosed) {
 	name := row.Name
 	// A Process handle is named after the process that it keeps.
 	if kept := t.byKey[row.Keeps]; kept != nil && row.Attribution == table.LeftInChild {
-		g.Heirs = append(g.Heirs, kept)
+		g.Children = append(g.Children, kept)
 	} else if kept != nil {
 		if name = cmp.Or(kept.Name, kept.String()); kept.Exited {
 			name += " (exited)"
@@ -182,7 +188,7 @@ func (t *Trace) addThread(row *table.Thread) {
 	case started && row.Role == table.RolePool:
 		p.PoolStacks[stack] = true
 	case !started && row.Op == table.OpEnd:
-		p.endOlder(resource.Thread.Name, "", Change{row.Nanos, 1})
+		p.EndOlder(resource.Thread.Name, "", series.Change{Nanos: row.Nanos, By: 1})
 	}
 }
 
@@ -202,10 +208,13 @@ func (t *Trace) addModule(row *table.Module) {
 	switch generated := !strings.ContainsAny(row.Path, `/\`); {
 	case row.ManagedID == 0:
 	case row.Op == table.OpStart && (generated || p.assemblyNames[row.Name]):
-		p.Assemblies = append(p.Assemblies, Change{row.Nanos, 1})
+		p.Assemblies = append(p.Assemblies, series.Change{Nanos: row.Nanos, By: 1})
 	case row.Op == table.OpEnd && (!p.Exited || row.Nanos < p.End-exitTime):
-		p.Assemblies = append(p.Assemblies, Change{row.Nanos, -1})
+		p.Assemblies = append(p.Assemblies, series.Change{Nanos: row.Nanos, By: -1})
 	default:
 		p.assemblyNames[row.Name] = true
 	}
 }
+
+// UnaskedSnapshots is true of a launch that took heap snapshots by default.
+func (t *Trace) UnaskedSnapshots() bool { return t.Manifest().Settings["snapshots-unasked"] != "" }

@@ -1,11 +1,11 @@
 package load
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -24,16 +24,18 @@ type Process struct {
 	ExitStatus int32
 	// End is its exit, or else the end of its source.
 	End    int64
-	Window *Window
-	// Sights says how its source could see each resource. It is empty if the process was not a target.
-	Sights map[string]table.Sight
+	Window *series.Window
+	// Capabilities says how its source could see each resource. It is empty if the process was not a target.
+	Capabilities map[string]table.Sight
 	// Lost is the most events that may be missing from its source, and CutAt when part of that ran out.
 	Lost, CutAt int64
 	// Intervals holds when each interval of stack_counts ended.
-	Intervals []int64
+	Intervals series.Intervals
 	// Events counts its opens and closes.
 	Events int64
 	Groups []*Group
+	// Heap is nil if it has no snapshot.
+	Heap *heap.Heap
 
 	GCs           []table.GC
 	Allocations   []table.Allocation
@@ -45,36 +47,36 @@ type Process struct {
 	OSHandles     []table.HandleCount
 	TypeCounts    []table.TypeCount
 	Quotas        []table.QuotaCount
-	Assemblies    []Change
+	Assemblies    []series.Change
 	ThreadStacks  map[int64]table.StackID
 	PoolStacks    map[table.StackID]bool
 
 	target bool
-	// lastSeen is the latest rundown that listed it.
-	lastSeen      int64
+	// LastSeen is the latest rundown that listed it.
+	LastSeen      int64
 	byKey         map[table.Group]*Group
 	byStack       map[table.StackID]*Group
 	assemblyNames map[string]bool
-	olderEnds     map[[2]string][]Change
+	olderEnds     map[[2]string][]series.Change
 }
 
-// Group is the things of one type that one stack opened. Steps and Born cover the whole trace, and the rest only the Window.
+// Group is the things of one type that one stack opened. Steps and OpenTimes cover the whole trace, and the rest only the Window.
 type Group struct {
 	table.Group
-	Steps []Step
-	// Born holds when each survivor was opened.
-	Born                           []int64
+	Steps []series.Step
+	// OpenTimes holds when each outstanding one was opened.
+	OpenTimes                      []int64
 	Opened, Outstanding, Finalized int64
-	// Confirmed counts the survivors that the system listed as open, and Disproved those that it did not.
-	Confirmed, Disproved int64
-	Names                map[string]int64
-	// ClosedElsewhere counts those that another process closed, and Heirs the children in which survivors were left.
+	// Confirmed counts the outstanding ones that the system listed as open, and ClosesLost those that it did not.
+	Confirmed, ClosesLost int64
+	Names                 map[string]int64
+	// ClosedElsewhere counts those that another process closed, and Children the processes that inherited outstanding ones.
 	ClosedElsewhere int64
-	Heirs           []*Process
+	Children        []*Process
 	// Passes holds what the finalizer closed, and when.
-	Passes []Change
-	// Untold holds the timers that have had no time to show whether they still run.
-	Untold []table.Timer
+	Passes []series.Change
+	// StateUnknown holds the timers that have had no time to show whether they still run.
+	StateUnknown []table.Timer
 	// Lag is how long a close takes to become known.
 	Lag int64
 	// Objects marks SafeHandles known from allocations and finalizations alone. Their disposal is not seen.
@@ -83,20 +85,8 @@ type Group struct {
 	FirstMade int64
 }
 
-// Step is a group's count over one interval in which it did something.
-type Step struct {
-	Interval, Floor, Peak, Open, Opened, Closed int32
-	Longest                                     float32
-}
-
-// LifeRounding is how far a Step's Longest may be out, either way. Lives are stored rounded up to a millisecond.
-const LifeRounding = time.Millisecond / 2
-
-// Change moves a count at a moment.
-type Change struct {
-	Nanos int64
-	By    int32
-}
+// LifetimeRounding is how far a Step's Longest may be out, either way. Lives are stored rounded up to a millisecond.
+const LifetimeRounding = time.Millisecond / 2
 
 func (p *Process) String() string { return finding.ProcessName(p.Name, p.PID) }
 
@@ -128,10 +118,10 @@ func (p *Process) Group(key table.Group) *Group {
 	return g
 }
 
-// Survive adds a survivor, and reports whether it counts in the window.
-func (g *Group) Survive(born int64, w *Window) bool {
-	g.Born = append(g.Born, born)
-	if !w.Holds(born) && g.Attribution != table.FromBefore {
+// AddOutstanding adds one that was never closed, and reports whether it counts in the window.
+func (g *Group) AddOutstanding(opened int64, w *series.Window) bool {
+	g.OpenTimes = append(g.OpenTimes, opened)
+	if !w.Holds(opened) && g.Attribution != table.FromBefore {
 		return false
 	}
 	g.Outstanding++
@@ -146,37 +136,15 @@ func olderKey(kind, typeName string) [2]string {
 	return [2]string{kind, typeName}
 }
 
-func (p *Process) endOlder(kind, typeName string, c Change) {
+// EndOlder notes the end of things that were older than the trace.
+func (p *Process) EndOlder(kind, typeName string, c series.Change) {
 	key := olderKey(kind, typeName)
 	p.olderEnds[key] = append(p.olderEnds[key], c)
 }
 
 // OlderEnds lists the ends of things like a group's that were older than the trace.
-func (p *Process) OlderEnds(g *Group) []Change { return p.olderEnds[olderKey(g.Resource, g.Type)] }
-
-// IntervalAt is the interval that holds a time, or the last one.
-func (p *Process) IntervalAt(nanos int64) int {
-	i, _ := slices.BinarySearch(p.Intervals, nanos)
-	return min(i, len(p.Intervals)-1)
-}
-
-// StepsOf lays changes over the process's intervals.
-func (p *Process) StepsOf(changes []Change) (steps []Step) {
-	if p.Intervals == nil {
-		return nil
-	}
-	slices.SortStableFunc(changes, func(a, b Change) int { return cmp.Compare(a.Nanos, b.Nanos) })
-	var open int32
-	for _, c := range changes {
-		if i := int32(p.IntervalAt(c.Nanos)); steps == nil || steps[len(steps)-1].Interval != i {
-			steps = append(steps, Step{Interval: i, Floor: open, Peak: open})
-		}
-		s := &steps[len(steps)-1]
-		open += c.By
-		s.Floor, s.Peak, s.Open = min(s.Floor, open), max(s.Peak, open), open
-		s.Opened, s.Closed = s.Opened+max(0, c.By), s.Closed+max(0, -c.By)
-	}
-	return steps
+func (p *Process) OlderEnds(g *Group) []series.Change {
+	return p.olderEnds[olderKey(g.Resource, g.Type)]
 }
 
 // Usage is how many of a kind the process had at the end, and its limit, or 0 if it has none that is known.
@@ -188,7 +156,7 @@ func (p *Process) Usage(kind *resource.Kind) (open, limit int64) {
 	}
 	for _, g := range p.Groups {
 		if g.Resource == kind.Name {
-			open += int64(len(g.Born))
+			open += int64(len(g.OpenTimes))
 		}
 	}
 	for _, sample := range slices.Backward(p.Quotas) {
@@ -201,12 +169,44 @@ func (p *Process) Usage(kind *resource.Kind) (open, limit int64) {
 
 // AtLimit is true if the process can have next to no more of a kind. Without the system's count, some that are older than the trace are unknown.
 func (p *Process) AtLimit(kind *resource.Kind) bool {
-	const unknownShare = 20
+	const unknownShare, spare = 20, 8
 	open, limit := p.Usage(kind)
-	return limit > 0 && limit-open <= max(judge.Some, kind.Quota/unknownShare)
+	return limit > 0 && limit-open <= max(spare, kind.Quota/unknownShare)
 }
 
 // Held is true of a group that counts towards its process's total as the trace saw it grow.
 func (g *Group) Held() bool {
 	return g.Attribution != table.FromBefore && g.Attribution != table.LeftInChild
 }
+
+// Snapshots lists the complete heap snapshots in the window.
+func (p *Process) Snapshots() []heap.Snapshot {
+	if p.Heap == nil {
+		return nil
+	}
+	return slices.DeleteFunc(p.Heap.Whole(), func(s heap.Snapshot) bool { return !p.Window.Holds(s.Nanos) })
+}
+
+// ComparedHeap is true if there are snapshots to compare.
+func (p *Process) ComparedHeap() bool { return len(p.Snapshots()) > 1 }
+
+// Began is when its source began to watch it.
+func (p *Process) Began() int64 { return p.Capabilities[resource.Handle.Name].Nanos }
+
+// OpeningIntervals are the first and the last in which the group opened anything. The first is -1 if it never did.
+func (g *Group) OpeningIntervals() (first, last int32) {
+	first = -1
+	for _, s := range g.Steps {
+		if s.Opened == 0 {
+			continue
+		}
+		if first < 0 {
+			first = s.Interval
+		}
+		last = s.Interval
+	}
+	return first, last
+}
+
+// Sampled is true if the system's count of its handles was read often enough to show growth.
+func (p *Process) Sampled() bool { return len(p.OSHandles) > 4 }

@@ -7,26 +7,18 @@ import (
 	"strings"
 	"time"
 
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
 
-// Window is the span between --from and --to. A nil Window is the whole trace.
-type Window struct {
-	From, To int64
-	Label    string
-}
-
-// Holds is true of a time within the window.
-func (w *Window) Holds(nanos int64) bool { return w == nil || nanos >= w.From && nanos <= w.To }
-
-func (t *Trace) parseWindow(from, to string) (*Window, error) {
+func (t *Trace) parseWindow(from, to string) (*series.Window, error) {
 	if from == "" && to == "" {
 		return nil, nil
 	}
-	w := &Window{To: math.MaxInt64, Label: fmt.Sprintf("between %s and %s", cmp.Or(from, "the start"), cmp.Or(to, "the end"))}
+	w := &series.Window{To: math.MaxInt64, Label: fmt.Sprintf("between %s and %s", cmp.Or(from, "the start"), cmp.Or(to, "the end"))}
 	var err error
 	if from != "" {
 		w.From, err = t.moment(from, -1)

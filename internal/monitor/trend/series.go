@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/series"
 )
 
 // A series is kept at several scales, so that a leak of an hour shows after a healthy week, and one of a week shows at all.
@@ -52,10 +53,8 @@ type Series struct {
 	scales []*scale
 }
 
-type span struct{ end, floor, peak, last int64 }
-
 type scale struct {
-	spans []span
+	spans series.Series
 	added int
 	// ruling is out of date while stale is set.
 	ruling Judgement
@@ -64,7 +63,7 @@ type scale struct {
 
 // Add appends a reading, taken at a time since any fixed moment.
 func (s *Series) Add(at time.Duration, n int64) {
-	next := span{int64(at), n, n, n}
+	next := series.Sample(int64(at), n)
 	for i := 0; ; i++ {
 		if i == len(s.scales) {
 			s.scales = append(s.scales, new(scale))
@@ -78,7 +77,7 @@ func (s *Series) Add(at time.Duration, n int64) {
 			return
 		}
 		for _, part := range sc.spans[len(sc.spans)-coarser:] {
-			next.floor, next.peak = min(next.floor, part.floor), max(next.peak, part.peak)
+			next.Floor, next.Peak = min(next.Floor, part.Floor), max(next.Peak, part.Peak)
 		}
 	}
 }
@@ -86,13 +85,13 @@ func (s *Series) Add(at time.Duration, n int64) {
 // Last is the latest reading.
 func (s *Series) Last() int64 {
 	spans := s.scales[0].spans
-	return spans[len(spans)-1].last
+	return spans[len(spans)-1].Open
 }
 
 // Readings returns the stretch that a judgement is about.
 func (s *Series) Readings(j Judgement) (readings []int64) {
 	for _, sp := range s.scales[j.scale].spans {
-		readings = append(readings, sp.last)
+		readings = append(readings, sp.Open)
 	}
 	return readings
 }
@@ -108,7 +107,7 @@ func (s *Series) Judge() (worst Judgement) {
 		}
 		j := sc.ruling
 		// A coarse scale hears of a release late.
-		if j.Trend > Steady && (s.cameDownFrom(i) || s.Last() < sc.spans[len(sc.spans)-1].floor-j.Rise/2) {
+		if j.Trend > Steady && (s.cameDownFrom(i) || s.Last() < sc.spans[len(sc.spans)-1].Floor-j.Rise/2) {
 			j = Judgement{Trend: Steady}
 		}
 		if j.scale = i; j.Trend > worst.Trend {
@@ -121,42 +120,41 @@ func (s *Series) Judge() (worst Judgement) {
 // cameDownFrom is true if, before a scale's stretch began, the count had stood as high as now. Its rise is then another tooth of a saw,
 // until a coarser scale says otherwise.
 func (s *Series) cameDownFrom(index int) bool {
-	began, now := s.scales[index].spans[0].end, s.Last()
+	began, now := s.scales[index].spans[0].End, s.Last()
 	return slices.ContainsFunc(s.scales[index+1:], func(sc *scale) bool {
-		return slices.ContainsFunc(sc.spans, func(sp span) bool { return sp.end < began && sp.peak >= now })
+		return slices.ContainsFunc(sc.spans, func(sp series.Span) bool { return sp.End < began && sp.Peak >= now })
 	})
 }
 
 func (sc *scale) judge(unit int64) Judgement {
 	first, last := sc.spans[0], sc.spans[len(sc.spans)-1]
-	lowest := last.last
+	lowest := last.Open
 	for _, sp := range sc.spans {
-		lowest = min(lowest, sp.floor)
+		lowest = min(lowest, sp.Floor)
 	}
 	// Nearly every count is flat, and the judge is the dear part of a poll.
-	if last.last-lowest < unit {
+	if last.Open-lowest < unit {
 		return Judgement{Trend: Steady}
 	}
-	spans := make([]judge.Span, len(sc.spans))
-	for i, sp := range sc.spans {
-		spans[i] = judge.Span{End: sp.end, Floor: sp.floor / unit, Peak: sp.peak / unit, Open: sp.last / unit}
-		if i > 0 {
-			spans[i].Work = float64(sp.end - spans[i-1].End)
-		}
+	spans := slices.Clone(sc.spans)
+	for i := range spans {
+		spans[i].Floor /= unit
+		spans[i].Peak /= unit
+		spans[i].Open /= unit
 	}
-	rise, ruling := judge.Total(spans)
+	rise, evidence := judge.AssessTotal(spans)
 	if rise == 0 {
 		return Judgement{Trend: Steady}
 	}
 	// The rate counts from when the count last stood at its old level.
-	began := first.end
+	began := first.End
 	for _, sp := range sc.spans[:len(sc.spans)-1] {
-		if sp.last <= first.last {
-			began = sp.end
+		if sp.Open <= first.Open {
+			began = sp.End
 		}
 	}
-	j := Judgement{Trend: Unclear, Rise: rise * unit, Over: time.Duration(last.end - began), Settled: len(sc.spans) == spansPerScale}
-	if ruling.Growing {
+	j := Judgement{Trend: Unclear, Rise: rise * unit, Over: time.Duration(last.End - began), Settled: len(sc.spans) == spansPerScale}
+	if evidence.Growing() {
 		j.Trend = Growing
 	}
 	return j

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"leaktrace/agent"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
@@ -91,7 +92,7 @@ func (w *watcher) blamedSites(ctx context.Context, dir string) (ids []string) {
 	if err != nil {
 		return nil
 	}
-	result, err := w.Diagnose(ctx, r, explain.Options{Detail: explain.Brief})
+	result, err := w.Diagnose(ctx, r, analyze.Options{Detail: describe.Brief})
 	if err != nil {
 		return nil
 	}
@@ -142,7 +143,7 @@ func (w *watcher) report(ctx context.Context, c capture) (empty bool, err error)
 	if err != nil {
 		return false, err
 	}
-	result, err := w.Diagnose(ctx, r, explain.Options{Detail: explain.Listed, Path: dir})
+	result, err := w.Diagnose(ctx, r, analyze.Options{Detail: describe.Listed, Path: dir})
 	if err != nil {
 		return false, err
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
 	"leaktrace/trace"
 )
@@ -22,8 +21,8 @@ func newWatcher(t *testing.T) *watcher {
 	t.Cleanup(book.close)
 	return &watcher{ledger: book, Plan: Plan{
 		Dir: dir, Budget: 1 << 30, Log: slog.New(slog.DiscardHandler), Suppress: func(*finding.Report) {},
-		Diagnose: func(ctx context.Context, r *trace.Reader, options explain.Options) (*analyze.Result, error) {
-			return analyze.Run(ctx, r, analyze.Options{Options: options})
+		Diagnose: func(ctx context.Context, r *trace.Reader, options analyze.Options) (*analyze.Result, error) {
+			return analyze.Run(ctx, r, options)
 		},
 	}}
 }

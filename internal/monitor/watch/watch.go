@@ -11,7 +11,6 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/monitor/counters"
 	"leaktrace/internal/monitor/trend"
@@ -33,7 +32,7 @@ type Plan struct {
 	// Recording is the model for each recording. Its Duration is the longest that one runs.
 	Recording agent.Recording
 	// Diagnose judges a trace, Suppress hides its known findings, and Reports write the files beside it, by extension.
-	Diagnose func(context.Context, *trace.Reader, explain.Options) (*analyze.Result, error)
+	Diagnose func(context.Context, *trace.Reader, analyze.Options) (*analyze.Result, error)
 	Suppress func(*finding.Report)
 	Reports  map[string]func(path string, result *analyze.Result) error
 	// Upload, if set, sends a finished trace and returns its address.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
+	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -37,7 +37,7 @@ func TestObjectsAreFixedOnlyIfMadeAndCollected(t *testing.T) {
 			program.Snapshot()
 		}
 		c.made.Owner, c.made.Type = heaptest.Owner, cmp.Or(c.made.Type, "Page")
-		after, err := analyze.Run(t.Context(), program.Store(t, &c.made), analyze.Options{Options: explain.Options{Detail: explain.Everything}})
+		after, err := analyze.Run(t.Context(), program.Store(t, &c.made), analyze.Options{Detail: describe.Everything})
 		if err != nil {
 			t.Fatal(err)
 		}

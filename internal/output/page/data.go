@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/safe/plain"
@@ -52,15 +53,15 @@ type process struct {
 
 // total is one chart of a process's timeline. The system's own count has no resource.
 type total struct {
-	Title  string  `json:"title"`
-	Series *series `json:"series"`
+	Title  string `json:"title"`
+	Series *chart `json:"series"`
 	// Split squares the last count with the findings.
 	Split    string `json:"split,omitempty"`
 	resource string
 }
 
 type curve struct {
-	Series  *series         `json:"series"`
+	Series  *chart          `json:"series"`
 	Verdict finding.Verdict `json:"verdict"`
 	// Title is set if the curve should head its process's timeline, where no total shows it.
 	Title string `json:"title,omitempty"`
@@ -68,7 +69,7 @@ type curve struct {
 	Process int `json:"process"`
 }
 
-type series struct {
+type chart struct {
 	Time  []float64 `json:"time"`
 	Value []int64   `json:"value"`
 	Floor []int64   `json:"floor"`
@@ -79,36 +80,36 @@ type series struct {
 
 func seconds(nanos int64) float64 { return float64(nanos) / float64(time.Second) }
 
-// newSeries merges neighbours down to maxPoints, keeping their extremes so that no spike is lost.
-func newSeries(points []finding.Point) *series {
-	points = slices.DeleteFunc(slices.Clone(points), func(p finding.Point) bool { return p.Basis == finding.Assumed })
+// newChart merges neighbours down to maxPoints, keeping their extremes so that no spike is lost.
+func newChart(points series.Series) *chart {
+	points = slices.DeleteFunc(slices.Clone(points), func(p series.Span) bool { return p.Basis == series.Assumed })
 	if len(points) == 0 {
 		return nil
 	}
-	s := &series{Style: map[finding.Basis]string{finding.Snapshot: "dots", finding.Released: "bars"}[points[0].Basis]}
+	s := &chart{Style: map[series.Basis]string{series.Snapshot: "dots", series.Released: "bars"}[points[0].Basis]}
 	for span := range slices.Chunk(points, (len(points)+maxPoints-1)/maxPoints) {
 		merged := span[len(span)-1]
 		for _, p := range span {
 			merged.Floor, merged.Peak = min(merged.Floor, p.Floor), max(merged.Peak, p.Peak)
 		}
-		s.Time, s.Value = append(s.Time, seconds(merged.Nanos)), append(s.Value, merged.Value)
+		s.Time, s.Value = append(s.Time, seconds(merged.End)), append(s.Value, merged.Open)
 		s.Floor, s.Peak = append(s.Floor, merged.Floor), append(s.Peak, merged.Peak)
 	}
 	return s
 }
 
 // within keeps the points of a report's window. A finding's curve has only what was opened there, so its next point is its count at the end.
-func within(t finding.Trace, points []finding.Point, isFinding bool) (kept []finding.Point) {
+func within(t finding.Trace, points series.Series, isFinding bool) (kept series.Series) {
 	if t.Window == "" {
 		return points
 	}
 	for _, p := range points {
-		if p.Nanos > t.ToNanos {
-			if p.Nanos = t.ToNanos; isFinding && p.Basis == finding.Counted {
+		if p.End > t.ToNanos {
+			if p.End = t.ToNanos; isFinding && p.Basis == series.Counted {
 				kept = append(kept, p)
 			}
 			break
-		} else if p.Nanos >= t.FromNanos {
+		} else if p.End >= t.FromNanos {
 			kept = append(kept, p)
 		}
 	}
@@ -147,7 +148,7 @@ func processName(name string, pid int32) string {
 func newProcess(report *finding.Report, t finding.Timeline) process {
 	p := process{Name: processName(t.Process, t.PID), Key: t.ProcessKey, Totals: []total{}}
 	for _, kind := range resource.All {
-		if s := newSeries(within(report.Trace, t.Totals[kind.Name], false)); s != nil {
+		if s := newChart(within(report.Trace, t.Totals[kind.Name], false)); s != nil {
 			chart := total{Title: kind.Chart, Series: s, resource: kind.Name}
 			if report.Trace.Window == "" && report.Suppressed == 0 {
 				chart.Split = split(report.Findings, t.ProcessKey, kind.Name, s.Value[len(s.Value)-1])
@@ -155,7 +156,7 @@ func newProcess(report *finding.Report, t finding.Timeline) process {
 			p.Totals = append(p.Totals, chart)
 		}
 	}
-	if s := newSeries(within(report.Trace, t.OSHandles, false)); s != nil {
+	if s := newChart(within(report.Trace, t.OSHandles, false)); s != nil {
 		p.Totals = append(p.Totals, total{Title: "Handles, as the system counts them", Series: s})
 	}
 	for _, gc := range t.GCs {
@@ -184,7 +185,7 @@ func newProcess(report *finding.Report, t finding.Timeline) process {
 }
 
 // holdUntil continues a count that was kept from events, and so did not change after its last one.
-func (s *series) holdUntil(end float64) {
+func (s *chart) holdUntil(end float64) {
 	if last := len(s.Time) - 1; s.Time[last] < end {
 		value := s.Value[last]
 		s.Time, s.Value, s.Floor, s.Peak = append(s.Time, end), append(s.Value, value), append(s.Floor, value), append(s.Peak, value)
@@ -204,7 +205,7 @@ func newData(report *finding.Report, cards []card) data {
 		keys, d.Processes = append(keys, t.ProcessKey), append(d.Processes, newProcess(report, t))
 	}
 	for _, c := range cards {
-		shown := curve{Series: newSeries(within(report.Trace, c.Curve, true)), Verdict: c.Verdict, Process: slices.Index(keys, c.ProcessKey)}
+		shown := curve{Series: newChart(within(report.Trace, c.Curve, true)), Verdict: c.Verdict, Process: slices.Index(keys, c.ProcessKey)}
 		if shown.Process >= 0 {
 			d.Processes[shown.Process].Verdict = cmp.Or(d.Processes[shown.Process].Verdict, c.Verdict)
 		}

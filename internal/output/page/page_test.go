@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
@@ -22,10 +23,10 @@ import (
 )
 
 // sawtooth rises by 10 a second for 100 seconds and drops every 25.
-func sawtooth() (points []finding.Point, gcs []finding.GC) {
+func sawtooth() (points series.Series, gcs []finding.GC) {
 	for second := range int64(100) {
 		value := second % 25 * 10
-		points = append(points, finding.Point{Nanos: second * 1e9, Floor: value, Peak: value, Value: value})
+		points = append(points, series.Sample(second*1e9, value))
 		if second > 0 && value == 0 {
 			gcs = append(gcs, finding.GC{Nanos: second * 1e9})
 		}
@@ -63,8 +64,8 @@ func sample(name func(string) string) *finding.Report {
 		Allocations:    []finding.AllocationSite{{Site: name("allocator"), Type: name("String"), Count: 1, Bytes: 24}},
 		Marks:          []finding.Mark{{Name: name("mark"), Nanos: 40e9}},
 		Timelines: []finding.Timeline{
-			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Totals: map[string][]finding.Point{"thread": points[:1]}},
-			{ProcessKey: 2, PID: 7, Process: name("app.exe"), OSHandles: points, Totals: map[string][]finding.Point{"handle": points, "gchandle": points, "thread": points}, GCs: gcs},
+			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Totals: map[string]series.Series{"thread": points[:1]}},
+			{ProcessKey: 2, PID: 7, Process: name("app.exe"), OSHandles: points, Totals: map[string]series.Series{"handle": points, "gchandle": points, "thread": points}, GCs: gcs},
 		},
 	}
 }
@@ -204,9 +205,9 @@ func TestABriefProcessFillsItsCharts(t *testing.T) {
 }
 
 func TestThinningKeepsSpikes(t *testing.T) {
-	points := make([]finding.Point, 10*maxPoints+1)
-	points[777].Peak, points[len(points)-1].Value = 99, 5
-	s := newSeries(points)
+	points := make(series.Series, 10*maxPoints+1)
+	points[777].Peak, points[len(points)-1].Open = 99, 5
+	s := newChart(points)
 	if len(s.Time) > maxPoints || slices.Max(s.Peak) != 99 || s.Value[len(s.Value)-1] != 5 {
 		t.Errorf("%d points, peak %d, last %d", len(s.Time), slices.Max(s.Peak), s.Value[len(s.Value)-1])
 	}
@@ -226,7 +227,7 @@ func machineWide() *finding.Report {
 			f.Paths = append(f.Paths, finding.Path{Frames: f.Stack, Outstanding: 1})
 		}
 		report.Findings = append(report.Findings, f)
-		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Totals: map[string][]finding.Point{"handle": points, "thread": points}, GCs: gcs})
+		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Totals: map[string]series.Series{"handle": points, "thread": points}, GCs: gcs})
 	}
 	return report
 }

@@ -9,7 +9,6 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/explain"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize"
@@ -37,7 +36,7 @@ func (b *tab) expectToFit() {
 	b.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 }
 
-func openShared(t *testing.T, file string, options explain.Options) *tab {
+func openShared(t *testing.T, file string, options analyze.Options) *tab {
 	t.Helper()
 	var path locate.Path
 	if err := path.Add(testenv.Shared(t, "symbols")); err != nil {
@@ -93,26 +92,26 @@ func TestADescriptorShowsItsPeerAndItsLimit(t *testing.T) {
 }
 
 func TestTheBlamedCallerLeads(t *testing.T) {
-	b := openShared(t, "handles/server.etl.zip", explain.Options{})
+	b := openShared(t, "handles/server.etl.zip", analyze.Options{})
 	b.expectText(".finding summary", "in begin_session orders.c:10 through new_event orders.c:9")
 	b.expect(`all("header")[0].nextElementSibling.id`, "coverage")
 	b.expectToFit()
 }
 
 func TestAWindowIsStatedAndBoundsTheCurves(t *testing.T) {
-	b := openShared(t, "handles/server.etl.zip", explain.Options{From: "60s", To: "120s"})
+	b := openShared(t, "handles/server.etl.zip", analyze.Options{From: "60s", To: "120s"})
 	b.expectText("h1", "between 60s and 120s")
 	b.expect(`plots.size > 1 && [...plots.values()].every(plot => plot.data[0][0] >= 60 && plot.data[0].at(-1) <= 120)`, "true")
 }
 
 func TestGDIFindings(t *testing.T) {
-	b := openShared(t, "handles/desktop.etl.zip", explain.Options{})
+	b := openShared(t, "handles/desktop.etl.zip", analyze.Options{})
 	b.expectText("#findings", "Pen", "flush_batch", "Icon")
 	b.expect(painted(".finding", "leak"), "true")
 }
 
 func TestADumpShowsSuspectsAndNoVerdict(t *testing.T) {
-	b := openShared(t, "gcdump/maui-windows.gcdump", explain.Options{})
+	b := openShared(t, "gcdump/maui-windows.gcdump", analyze.Options{})
 	b.expectText("h1", "only suspects")
 	b.expectText("#heap", "LeakyPage")
 	b.expect(`[all("#suspects .chain").length > 0, all(".finding").length]`, "true,0")
@@ -120,7 +119,7 @@ func TestADumpShowsSuspectsAndNoVerdict(t *testing.T) {
 }
 
 func TestARecordingWithSnapshots(t *testing.T) {
-	b := openShared(t, "dotnet/event-handler.nettrace", explain.Options{})
+	b := openShared(t, "dotnet/event-handler.nettrace", analyze.Options{})
 	b.expect(`all(".chain li").length > 0 && all(".chain li").every(step => !/× 0\b|0x0$/.test(step.textContent))`, "true")
 	const sites = `[...all("#more details").find(d => d.textContent.startsWith("Top allocations")).querySelectorAll("tbody tr")].map(row => row.cells[0].textContent + row.cells[1].textContent)`
 	b.expect(`new Set(`+sites+`).size === `+sites+`.length`, "true")

@@ -35,7 +35,7 @@ var matchers = map[string]matcher{
 	},
 	"type":    func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.Type, f.TargetType) },
 	"process": func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.Process) },
-	"id":      func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.ID, f.MethodID) },
+	"id":      func(p *regexp.Regexp, f *finding.Finding) bool { return matchesAny(p, f.ID) },
 }
 
 // matchesAny skips unknown names, so that "site: *" does not match a finding without a site.

@@ -35,7 +35,7 @@ var rules = map[string]map[string]rule{
 	"stacks":           {"module": keep, "function": function, "file": codePath},
 	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath, "file_checksum": keep},
 	"findings": {
-		"id": keep, "verdict": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
+		"id": keep, "verdict": keep, "reason": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
 		"site": function, "file": codePath, "evidence": function, "root_path": keep,
 	},
 }

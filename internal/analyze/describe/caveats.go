@@ -1,0 +1,74 @@
+package describe
+
+import (
+	"fmt"
+
+	"leaktrace/internal/analyze/detect"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
+)
+
+// caveats state what a finding had to do without.
+type caveats []string
+
+func (c *caveats) add(applies bool, format string, args ...any) {
+	if applies {
+		*c = append(*c, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *writer) caveats() (all caveats) {
+	switch {
+	case w.Cluster != nil:
+		all = w.siteCaveats()
+	case w.Growth != nil && w.decision.Listed():
+		all.add(w.Site.Inference == detect.FromCompanions, "The site is inferred: it is where objects that grow with these were allocated.")
+		all.add(w.f.Site == "", "Their allocation was not recorded: a launch, `leaktrace record -- COMMAND`, names the site.")
+		all.add(w.Growth.LinksUnlogged, "The line that keeps them was not recorded: `leaktrace record --allocations exact -- COMMAND` logs every allocation.")
+		all.add(w.f.Verdict == finding.Leak && len(w.Growth.Counts) == 2 && w.Growth.Shape != detect.Event, "There are only two snapshots, between which a cache that is still filling looks the same.")
+	case w.Stall != nil:
+		all.add(w.Site.Group == nil, "The finalizer's stack was not recorded, so the line at which it waits is unknown.")
+	}
+	all.add(w.Site.Inference == detect.FromTarget, "The site is inferred: it is where the target (%s) was allocated.", w.Held.TargetType)
+	all.add(w.Site.Inference == detect.FromOwner, "The site is inferred: a library opens these for their owners, of which this line made %s.", count(w.Site.Count))
+	for _, other := range w.Site.Others {
+		all.add(true, "A candidate: %s %s made %s, disposed or not.", other.Site(), other.Path[0].Position(), count(other.Count))
+	}
+	all.add(w.Held.ByTarget, "They are told apart by their targets in a snapshot, so handles that were freed are not counted.")
+	all.add(w.Held.Later > 0, "The retained bytes leave out the %s made after the last snapshot.", count(w.Held.Later))
+	for _, other := range w.Repeats {
+		if g := other.Growth; g != nil {
+			all.add(other.Site.Inference == detect.FromArming, "The site is inferred: it armed %s timers while the heap gained %s.", count(other.Site.Count), count(g.Counts.Rise()))
+			all.add(w.Kind == resource.Timer && g.Shape == detect.Collection, "They are also kept in a %s held by %s: take each out of that too.", g.Through, g.Holder)
+		}
+		if other.Type == finding.WholeHeap && w.Kind.KeepsObjects && w.f.RetainedBytes == nil {
+			all.add(true, "Meanwhile %s; a heap snapshot would show how much of that these keep.", heapGrew(other.Total))
+		}
+	}
+	return all
+}
+
+func (w *writer) siteCaveats() (all caveats) {
+	p, c, g := w.p, w.Cluster, w.Main
+	if g.Calls != nil {
+		all.add(g.Calls.Owner.Process != p.Owner.Process, "Put there by %s, whose stack this is.", p.Trace.Process(g.Calls.Owner))
+		all.add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
+	}
+	all.add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
+	all.add(g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
+	all.add(len(w.Site.Path) > 0 && !w.Site.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
+	all.add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
+	if p.Lost > 0 && c.Outstanding > 0 {
+		all.add(c.Confirmed < c.Outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(p.Lost, c.Outstanding-c.Confirmed)))
+		all.add(c.Confirmed == c.Outstanding, "Events were lost, but the system still listed every one of these as open.")
+	}
+	all.add(c.AfterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.AfterCut))
+	all.add(c.ClosesLost > 0, "%s more were closed without a logged event, and are not counted.", count(c.ClosesLost))
+	all.add(c.Verdict() == finding.Leak && g.Managed && w.Kind.Finalizable && p.Outlived(c, detect.OldestGeneration) == 0,
+		"They outlived young collections, but no full one ran: `leaktrace snapshot` forces one.")
+	all.add(c.Verdict() == finding.Undisposed && c.Trend.Growing() && p.Outlived(c, 0) >= judge.MinForSite,
+		"Some have outlived a collection, and may be a leak: if `leaktrace snapshot`, which forces a full one, leaves them open, they are.")
+	return all
+}

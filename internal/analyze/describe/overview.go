@@ -1,0 +1,81 @@
+package describe
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"leaktrace/internal/analyze/detect"
+	"leaktrace/internal/analyze/frames"
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/analyze/series"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
+	"leaktrace/internal/table"
+)
+
+// Timeline is a process's totals over time.
+func Timeline(p *detect.Process) finding.Timeline {
+	t := finding.Timeline{ProcessKey: p.Owner.Process, PID: p.PID, Process: p.Name, Totals: map[string]series.Series{}, OSHandles: p.SystemCount(resource.Handle)}
+	for _, kind := range resource.All {
+		if kind.Chart == "" {
+			continue
+		}
+		if total := p.TotalOf(kind); total.Peak() > 0 {
+			t.Totals[kind.Name] = total
+		}
+	}
+	for _, gc := range p.GCs {
+		t.GCs = append(t.GCs, finding.GC{Nanos: gc.Nanos, Generation: gc.Generation, Snapshot: gc.Snapshot})
+	}
+	return t
+}
+
+// Older lists what was open before the trace began and still is. It may be the leak so far.
+func Older(p *detect.Process) (older []finding.Older) {
+	for _, g := range p.Groups {
+		if g.Attribution == table.FromBefore && g.Outstanding > 0 {
+			older = append(older, finding.Older{PID: p.PID, Process: p.Name, Type: g.Label, Count: g.Outstanding, Names: topNames([]*frames.Group{g})})
+		}
+	}
+	return older
+}
+
+// AllocationSites sums allocations by type and first own frame. Those with no such frame are the runtime's.
+func AllocationSites(p *detect.Process) []finding.AllocationSite {
+	sums := map[finding.AllocationSite]finding.AllocationSite{}
+	for _, a := range p.Allocations {
+		if key := (finding.AllocationSite{PID: p.PID, Site: p.OwnSites[a.Stack], Type: a.Type, Sampled: a.Sampled}); key.Site != "" {
+			sum := cmp.Or(sums[key], key)
+			sum.Count, sum.Bytes = sum.Count+a.Count, sum.Bytes+a.Bytes
+			sums[key] = sum
+		}
+	}
+	// A sample counts again what the exact figures hold.
+	maps.DeleteFunc(sums, func(key, _ finding.AllocationSite) bool {
+		_, exact := sums[finding.AllocationSite{PID: key.PID, Site: key.Site, Type: key.Type}]
+		return key.Sampled && exact
+	})
+	return slices.SortedFunc(maps.Values(sums), func(a, b finding.AllocationSite) int {
+		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.Type, b.Type))
+	})
+}
+
+// Summary describes the recording.
+func (t Trace) Summary() finding.Trace {
+	m := t.Manifest()
+	summary := finding.Trace{
+		ID: m.ID, Records: m.Records, LostEvents: m.LostEvents, Complete: m.Complete, Recording: t.Recording(),
+		Source: m.Source, Host: m.Host, Start: m.Start, DurationNanos: m.DurationNanos,
+	}
+	onlyDumps := !slices.ContainsFunc(t.Processes, func(p *load.Process) bool { return len(p.Capabilities) > 0 && !p.Dumped() })
+	for _, p := range t.Processes {
+		if onlyDumps && p.Heap != nil {
+			summary.Dumps += len(p.Heap.Snapshots)
+		}
+	}
+	if w := t.Window; w != nil {
+		summary.Window, summary.FromNanos, summary.ToNanos = w.Label, w.From, min(w.To, m.DurationNanos)
+	}
+	return summary
+}

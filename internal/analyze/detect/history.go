@@ -1,0 +1,121 @@
+package detect
+
+import (
+	"math"
+	"slices"
+
+	"leaktrace/internal/analyze/frames"
+	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/load"
+	"leaktrace/internal/analyze/series"
+	"leaktrace/internal/resource"
+)
+
+// togetherRatio is how many times longer than their starting a pool's workers then run.
+const togetherRatio = 10
+
+// history gathers what the judge needs to know of a cluster. Its spans are valid until the next call.
+func (p *Process) history(c *Cluster) judge.History {
+	g := c.Groups[0]
+	kind := resource.Named(g.Resource)
+	h := judge.History{
+		MinCount: c.Trend.MinCount, Finalized: c.Finalized, ClosesLost: c.ClosesLost, Lost: p.Lost,
+		MaybeClosed: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), NotYetCollected: p.notYetCollected(c),
+	}
+	if p.Attached && p.Window == nil {
+		if h.Joined, h.Until = p.Began(), p.End; kind.Managed {
+			h.Joined = p.RuntimeSince
+		}
+	}
+	if g.Objects || len(p.Intervals) == 0 {
+		return h
+	}
+	p.spans = p.sum(p.spans, c.Groups)
+	h.Spans, h.Preexisting = p.spans, p.preexisting[typeOf(g)]
+	for _, g := range c.Groups {
+		h.OpenTimes, h.Lag = append(h.OpenTimes, g.OpenTimes...), max(h.Lag, g.Lag)
+	}
+	for _, opened := range h.OpenTimes {
+		h.Spans[p.Intervals.At(opened)].Outstanding++
+	}
+	sharpenLifetimes(h.Spans)
+	p.countReplaced(h.Spans, c.Groups)
+	h.Spans = append(h.Spans, series.Sample(h.Spans.Last().End, h.Spans.Last().Open))
+	p.activity[g.Origin].Weigh(h.Spans, func(s *series.Span) int64 {
+		// What is released only at the end is not outstanding, but has piled up all the same.
+		if len(h.OpenTimes) < judge.MinForSite {
+			return max(0, s.Opened-s.Closed)
+		}
+		return s.Outstanding
+	})
+	if p.AtLimit(kind) {
+		last := p.Intervals.At(c.Last)
+		for i := last + 1; i < len(h.Spans); i++ {
+			h.Spans[i].Work, h.Spans[i].End = 0, h.Spans[last].End
+		}
+		if before := h.Spans[max(0, last-1)]; before.Outstanding > 0 {
+			h.Spans[last].Work = min(h.Spans[last].Work, before.Work*float64(h.Spans[last].Outstanding)/float64(before.Outstanding))
+		}
+	}
+	if kind.Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First {
+		last := &h.Spans[len(h.Spans)-1]
+		last.Work, last.End = last.Work+series.OwnShare*float64(c.Outstanding), max(last.End, p.End)
+	}
+	if p.Window != nil {
+		h = h.Between(p.Window.From, p.Window.To)
+	}
+	return h
+}
+
+// countReplaced adds the closes of other things of the same type, whose place these may be taking.
+func (p *Process) countReplaced(spans series.Series, groups []*frames.Group) {
+	for _, end := range p.OlderEnds(groups[0].Group) {
+		spans[p.Intervals.At(end.Nanos)].Replaced += int64(end.By)
+	}
+	for i, n := range p.drained[typeOf(groups[0])] {
+		spans[i].Replaced += n
+	}
+	for _, g := range groups {
+		for _, s := range drain(g) {
+			spans[s.Interval].Replaced = max(0, spans[s.Interval].Replaced-int64(s.Closed))
+		}
+	}
+}
+
+// sharpenLifetimes takes back the rounding of lifetimes where the counts allow, since a tight loop is over within a millisecond.
+// No life reaches back past a moment at which only outstanding ones were open.
+func sharpenLifetimes(spans series.Series) {
+	var kept, drained int64
+	for i := range spans {
+		s := &spans[i]
+		s.Longest = min(s.Longest, max(s.End-drained, s.Longest-int64(load.LifetimeRounding)))
+		if s.Open <= kept+s.Outstanding {
+			drained = s.End
+		} else if i > 0 && s.Floor <= kept {
+			drained = spans[i-1].End
+		}
+		kept += s.Outstanding
+	}
+}
+
+// notYetCollected counts the outstanding ones that no collection has had the chance to release through their owners.
+func (p *Process) notYetCollected(c *Cluster) int64 {
+	switch g := c.Groups[0]; {
+	case float64(c.Finalized) >= c.Trend.MinCount:
+		// Where the finalizer does close them, the rest may have been promoted.
+		return c.Outstanding - p.Outlived(c, OldestGeneration)
+	case g.Managed && resource.Named(g.Resource).Finalizable:
+		return c.Outstanding - p.Outlived(c, 0)
+	}
+	return 0
+}
+
+// Outlived counts the outstanding ones that stayed open through a collection of at least a generation.
+func (p *Process) Outlived(c *Cluster, generation int32) int64 {
+	for _, gc := range slices.Backward(p.GCs) {
+		if gc.Generation >= generation {
+			return c.OpenedBetween(math.MinInt64, gc.Nanos)
+		}
+	}
+	return 0
+}

@@ -1,0 +1,163 @@
+package judge
+
+import "fmt"
+
+// Rule is one row of the table of rules: a fact, and what it does to a verdict.
+type Rule uint8
+
+// The rules. Of two that give the same verdict, the earlier is the reason.
+const (
+	Released Rule = iota
+
+	RuntimeOwned
+	NoHandleInside
+	FirstUse
+	Collected
+	PerThread
+	RuntimeState
+	FewObjects
+	FrameworkWarmUp
+
+	LeftByLibrary
+	HandleCache
+	Inherited
+	LostCloses
+	NotYetCollected
+	ReplacesOlder
+	SpareLinks
+	Widespread
+	Brief
+	FixedArray
+	FewArmed
+	OneShot
+	EventsDisagree
+	OnlyATotal
+
+	Steady
+	Backlog
+	Subscriptions
+	BlockedFinalizer
+	Finalized
+
+	TooFew
+	Late
+	Slowing
+	Stopped
+	AtShutdown
+	LongLifetimes
+	Untracked
+	ClosesMissing
+	SomeFinalized
+	InheritedSocket
+	TimerStateUnknown
+	SlowFinalizer
+	GrowingArray
+	InWindow
+
+	OneStretch
+	Turnover
+	FewFinalized
+
+	ruleCount
+)
+
+type bound string
+
+const (
+	atLeast bound = "at least"
+	atMost  bound = "at most"
+)
+
+// docs/verdicts.md prints this table, and TestEveryRuleDecidesACase shows that each row is needed.
+var rules = [ruleCount]struct {
+	name    string
+	bound   bound
+	verdict Verdict
+	when    string
+}{
+	Released: {"released", atLeast, Balanced, "No other rule applies."},
+
+	RuntimeOwned:    {"runtime-owned", atMost, Plateau, "The .NET runtime opened them for itself, and they did not pile up through a collection."},
+	NoHandleInside:  {"no-handle-inside", atMost, Plateau, "A library leaves these wrappers to the finalizer, and they hold no descriptor."},
+	FirstUse:        {"first-use", atMost, Plateau, "They came by many routes, one or two by each, as when a library sets itself up."},
+	Collected:       {"collected", atMost, Plateau, "The objects are dead, and the finalizer is working through them."},
+	PerThread:       {"per-thread", atMost, Plateau, "The objects belong to threads, which are judged by themselves."},
+	RuntimeState:    {"runtime-state", atMost, Plateau, "The objects are held by tracing, reflection or an array pool."},
+	FewObjects:      {"few-objects", atMost, Plateau, "Fewer than 8 objects came from nothing or at once, or fewer than 32 of a framework's type came at all."},
+	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
+
+	LeftByLibrary:   {"left-by-library", atMost, Unclear, "The finalizer closed them, but no line of the program's was handed them."},
+	HandleCache:     {"handle-cache", atMost, Unclear, "The site deleted them into GDI's handle cache, from which other code takes them unseen."},
+	Inherited:       {"inherited", atMost, Unclear, "They were closed here, and live on in a child that inherited them."},
+	LostCloses:      {"lost-closes", atMost, Unclear, "Lost events could be the closes of half of them."},
+	NotYetCollected: {"not-yet-collected", atMost, Unclear, "They belong to managed objects, and under a quarter of them have been through a collection."},
+	ReplacesOlder:   {"replaces-older", atMost, Unclear, "Older ones of their type were closed at the same rate."},
+	SpareLinks:      {"spare-links", atMost, Unclear, "They are a chain of the framework's links that holds under 32 KiB."},
+	Widespread:      {"widespread", atMost, Unclear, "Eight or more unrelated parts of the heap grew together."},
+	Brief:           {"watched-briefly", atMost, Unclear, "They were watched too briefly to tell from a warm-up."},
+	FixedArray:      {"fixed-array", atMost, Unclear, "The objects fill an array whose size has not changed."},
+	FewArmed:        {"few-armed", atMost, Unclear, "The timers seem to keep firing, but the heap has fewer than 4 of them armed."},
+	OneShot:         {"one-shot-timers", atMost, Unclear, "The timers fire once, and go then."},
+	EventsDisagree:  {"events-disagree", atMost, Unclear, "The heap grew, but the opens and closes of the same things, which show more, are no leak."},
+	OnlyATotal:      {"only-a-total", atMost, Unclear, "It is a whole process's total, which no other finding accounts for."},
+
+	Steady:           {"steady-growth", atLeast, Leak, "They keep coming, at a rate that holds after any warm-up."},
+	Backlog:          {"backlog", atLeast, Leak, "The oldest do go, but new ones keep coming faster."},
+	Subscriptions:    {"subscriptions-grow", atLeast, Leak, "Subscriptions or timers grew in every snapshot. No cache is made of those."},
+	BlockedFinalizer: {"blocked-finalizer", atLeast, Leak, "A finalizer did not return through 4 collections, or was seen waiting while its queue grew."},
+	Finalized:        {"finalized", atLeast, Undisposed, "The finalizer closed the minimum count or more."},
+
+	TooFew:            {"too-few", atLeast, Unclear, "They keep coming, but are only half of the minimum count so far."},
+	Late:              {"late", atLeast, Unclear, "They came in one stretch, in the last quarter of the work."},
+	Slowing:           {"slowing", atLeast, Unclear, "They keep coming, ever more slowly."},
+	Stopped:           {"stopped", atLeast, Unclear, "They came again and again, and then stopped while the program worked on."},
+	AtShutdown:        {"released-at-shutdown", atLeast, Unclear, "They kept coming, and were all released at the end."},
+	LongLifetimes:     {"long-lifetimes", atLeast, Unclear, "They keep coming, but those that were closed had lived for much of the trace."},
+	Untracked:         {"untracked", atLeast, Unclear, "The count rose once or twice, and the trace cannot say whether the old ones stay."},
+	ClosesMissing:     {"closes-missing", atLeast, Unclear, "Most were gone with no close logged, and no loss explains that."},
+	SomeFinalized:     {"some-finalized", atLeast, Unclear, "The finalizer closed half of the minimum count."},
+	InheritedSocket:   {"inherited-socket", atLeast, Unclear, "A socket lives on in a child. One is enough to keep a port bound."},
+	TimerStateUnknown: {"timer-state-unknown", atLeast, Unclear, "Timers keep being armed, and fire too seldom to show whether they were disposed."},
+	SlowFinalizer:     {"slow-finalizer", atLeast, Unclear, "A finalizer did not return through 2 collections, or its queue grew while none ran."},
+	GrowingArray:      {"growing-array", atLeast, Unclear, "One array was replaced by a larger one again and again, and gained 1 MiB."},
+	InWindow:          {"left-in-window", atLeast, Unclear, "A line of the program's left something open between --from and --to."},
+
+	OneStretch:   {"one-stretch", atLeast, Plateau, "They came in one or two bursts, or ever more rarely, and the count stopped growing."},
+	Turnover:     {"turnover", atLeast, Plateau, "Many are always in use, and new ones take the place of old ones."},
+	FewFinalized: {"few-finalized", atLeast, Plateau, "The finalizer closed a few."},
+}
+
+// Rules lists the whole table.
+func Rules() (all []Rule) {
+	for r := range ruleCount {
+		all = append(all, r)
+	}
+	return all
+}
+
+// String is the rule's name, which is a finding's reason.
+func (r Rule) String() string { return rules[r].name }
+
+// Effect reads "at most unclear".
+func (r Rule) Effect() string { return string(rules[r].bound) + " " + string(rules[r].verdict) }
+
+// When says when the rule applies.
+func (r Rule) When() string { return rules[r].when }
+
+// Dismisses is true of a rule which says that growth is none of the program's doing, so that only --all shows it.
+func (r Rule) Dismisses() bool {
+	return rules[r].bound == atMost && rules[r].verdict == Plateau && r != FirstUse
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Rule) UnmarshalText(name []byte) error {
+	for *r = range ruleCount {
+		if r.String() == string(name) {
+			return nil
+		}
+	}
+	return fmt.Errorf("there is no rule %q", name)
+}
