@@ -1,6 +1,7 @@
 package correlate
 
 import (
+	"leaktrace/event"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/table"
@@ -12,7 +13,7 @@ var (
 		source.Inherited: {table.OpInherit, table.FromParent}, source.Redirected: {table.OpDuplicate, table.FromRuntime},
 		source.Older: {table.OpRundown, table.FromBefore}, source.Found: {table.OpCreate, table.FromListing},
 	}
-	descriptorCloses = [...]closer{source.Closed: byCode, source.Finalized: byFinalizer, source.ClosedByExit: byExit, source.Vanished: byLost}
+	descriptorCloses = [...]closer{source.Closed: byCode, source.Finalized: byFinalizer, source.ClosedByExit: byExit, source.ClosedByExec: byCode, source.Vanished: byLost}
 )
 
 // descriptor takes a change to a table that the source keeps whole, so every close has its open.
@@ -38,7 +39,31 @@ func (c *Correlator) descriptor(e *source.Descriptor) {
 	case h != nil:
 		if h.name, h.doubtful = e.Name, !e.Listed; e.Change != source.Described {
 			delete(owner.descriptors, e.Number)
-			c.close(owner, h, descriptorCloses[e.Change], actOf(&e.Header, actor), 0)
+			c.close(owner, h, owner.closerOf(h, e), actOf(&e.Header, actor), 0)
 		}
 	}
+}
+
+// mostExecs is how many of a process's execs count as exits. One that keeps replacing itself would otherwise seem to pile up what each run leaves.
+const mostExecs = 3
+
+// execs counts those that closed something of the process's own.
+type execs struct {
+	count int
+	last  event.Time
+}
+
+// closerOf takes an exec for an exit, since the program never closed what that closes.
+func (p *process) closerOf(h *handle, e *source.Descriptor) closer {
+	own := h.counter.Attribution == table.FromEvent || h.counter.Attribution == table.FromListing
+	if e.Change != source.ClosedByExec || !own {
+		return descriptorCloses[e.Change]
+	}
+	if e.Time != p.execs.last {
+		p.execs = execs{p.execs.count + 1, e.Time}
+	}
+	if p.execs.count > mostExecs {
+		return byCode
+	}
+	return byExit
 }

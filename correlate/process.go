@@ -31,6 +31,7 @@ type process struct {
 	ended          bool
 	end            event.Time
 	swept, retired bool
+	execs          execs
 	// listed is the last rundown that held any of its handles.
 	listed int32
 

@@ -19,9 +19,9 @@ func init() { register(newReportCommand) }
 
 type reportCommand struct {
 	diagnosisFlags
-	format, output string
-	window         analyze.Options
-	text           output.TextOptions
+	format, output, why string
+	window              analyze.Options
+	text                output.TextOptions
 }
 
 func newReportCommand() *cobra.Command {
@@ -31,6 +31,7 @@ func newReportCommand() *cobra.Command {
 		Short: "Rank a trace's call sites, with a verdict on each",
 		Example: `  leaktrace report leaktrace-orders --symbols C:\build
   leaktrace report handles.etl.zip --format html -o report.html
+  leaktrace report leaktrace-orders --why 1f0c9a7d42be
   leaktrace report leaktrace-orders --from before --to after`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: r.run,
@@ -43,10 +44,12 @@ func newReportCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&r.output, "output", "o", "", "write to `FILE` instead of stdout")
 	flags.BoolVar(&r.text.All, "all", false, "list every site, plateaus and balanced ones too")
+	flags.StringVar(&r.why, "why", "", "show the numbers and the rules behind the finding with this `ID`")
 	flags.BoolVar(&r.text.Allocations, "allocations", false, "add the .NET sites that allocate most to the text")
 	flags.StringVar(&r.window.From, "from", "", "keep only what was opened after this `MARK`, or time such as 90s")
 	flags.StringVar(&r.window.To, "to", "", "keep only what was opened before this `MARK` or time")
 	r.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("why", "format")
 	return cmd
 }
 
@@ -67,6 +70,11 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	defer opened.Close()
 	chosen := formatNamed(r.format)
+	if r.why != "" {
+		chosen.write = func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
+			return output.Why(w, result.Report, r.why)
+		}
+	}
 	options := r.window
 	options.Path = args[0]
 	if options.Detail = chosen.detail; r.text.All {

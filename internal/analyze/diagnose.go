@@ -74,6 +74,8 @@ func (d *diagnosis) report() (*finding.Report, error) {
 		}
 	}
 	report.Findings = describe.Findings(decided, d.options.Detail)
+	describe.SuspectsFirst(report.Coverage, report.Findings)
+	report.LeftOpen = describe.LeftOpen(report.Findings)
 	slices.SortStableFunc(report.Older, func(a, b finding.Older) int { return cmp.Compare(b.Count, a.Count) })
 	slices.SortStableFunc(report.Allocations, func(a, b finding.AllocationSite) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	report.Allocations = report.Allocations[:min(len(report.Allocations), topAllocations)]

@@ -40,7 +40,7 @@ func TestOneGreatSpellOfActivityHidesNoLeak(t *testing.T) {
 				}
 			})
 		}},
-		{name: "a slow start-up, then quick work", want: "plateau Event 20/20 0x10", script: func(a app) {
+		{name: "a leak, then a rush of work on the way out", want: "leak Event 20/20 0x10", script: func(a app) {
 			a.repeat(20, func(int) { a.open("Event", 0x10) })
 			a.work(500)
 		}},

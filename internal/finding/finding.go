@@ -148,6 +148,14 @@ func (f Frame) String() string {
 	return fmt.Sprintf("%#x", f.Offset)
 }
 
+// AtLine is the same for all calls on one line of source. Where that is unknown, it is the call itself.
+func (f Frame) AtLine() Frame {
+	if f.Line > 0 {
+		return Frame{Module: f.Module, Function: f.Function, Line: f.Line}
+	}
+	return Frame{Module: f.Module, Function: f.Function, Offset: f.Offset}
+}
+
 // Position gives the source file's base name and the line, or nothing if they are unknown.
 func (f Frame) Position() string {
 	if f.File == "" {

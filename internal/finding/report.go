@@ -1,8 +1,12 @@
 package finding
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/table"
@@ -13,8 +17,10 @@ type Report struct {
 	Trace Trace `json:"trace"`
 	// Findings holds every verdict, worst first.
 	Findings []Finding `json:"findings"`
-	// Coverage says, for each target, what was checked and what was not. The busiest comes first.
+	// Coverage says, for each target, what was checked and what was not. Those with findings come first, and then the busiest.
 	Coverage []Coverage `json:"coverage"`
+	// LeftOpen sums the findings about handles, whatever their verdicts.
+	LeftOpen LeftOpen `json:"left_open"`
 	// Suspects are listed for each process that has only one heap snapshot.
 	Suspects []Suspect `json:"suspects,omitempty"`
 	// Older sums the open handles that predate the trace, and so have no site.
@@ -53,6 +59,16 @@ type Trace struct {
 	// Judgeable is false if the trace lacks the events that could show a leak.
 	// Notes then says why, and no output may claim that no leak was found.
 	Judgeable bool `json:"judgeable"`
+}
+
+// LeftOpen counts the handles that the trace saw opened and never closed, and their sites.
+type LeftOpen struct {
+	Handles int64 `json:"handles"`
+	Sites   int   `json:"sites"`
+}
+
+func (l LeftOpen) String() string {
+	return fmt.Sprintf("%s %s stayed open, from %s.", humanize.Comma(l.Handles), english.PluralWord(int(l.Handles), "handle", ""), english.Plural(l.Sites, "site", ""))
 }
 
 // Older counts one process's open handles of one type that predate the trace.

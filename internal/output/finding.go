@@ -24,7 +24,6 @@ func FindingText(f finding.Finding) string {
 	t := &text{Writer: bufio.NewWriter(&written), TextOptions: TextOptions{All: true}}
 	f.Curve = nil
 	t.finding(&f)
-	t.line("", "  id: %s", f.ID)
 	_ = t.Flush()
 	return strings.TrimSpace(written.String())
 }
@@ -48,6 +47,7 @@ func (t *text) finding(f *finding.Finding) {
 	if f.Advice != "" {
 		t.line(bold, "  next: %s", f.Advice)
 	}
+	t.line(dim, "  id: %s", f.ID)
 }
 
 func madeAt(f *finding.Finding) string {

@@ -82,6 +82,9 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 		}
 	}
 	t.headline(r, attention)
+	if len(attention) == 0 && r.LeftOpen.Handles > 0 {
+		t.line("", "%s --all lists them.", r.LeftOpen)
+	}
 	full := t.limit(len(attention), fullFindings)
 	for _, f := range attention[:full] {
 		t.shown = append(t.shown, *f)
@@ -152,10 +155,10 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 	shown := t.limit(len(findings), screenful)
 	for _, f := range findings[:shown] {
 		if f.Verdict == finding.Balanced {
-			t.line("", "  %s: %s%s, %s", f.Verdict, subject(f, f.Opened), prefixed(" ", place(f)), f.Evidence)
+			t.line("", "  %s: %s%s, %s  [%s]", f.Verdict, subject(f, f.Opened), prefixed(" ", place(f)), f.Evidence, f.ID)
 		} else {
 			t.shown = append(t.shown, *f)
-			t.line("", "  %s: %s%s%s", f.Verdict, subject(f, amount(f)), prefixed(" ", place(f)), prefixed(", and ", t.elsewhere(f)))
+			t.line("", "  %s: %s%s%s  [%s]", f.Verdict, subject(f, amount(f)), prefixed(" ", place(f)), prefixed(", and ", t.elsewhere(f)), f.ID)
 		}
 	}
 	if shown < len(findings) {

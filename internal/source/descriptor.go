@@ -32,6 +32,7 @@ const (
 	Closed
 	Finalized
 	ClosedByExit
+	ClosedByExec
 	// Vanished is gone from the listing, with no system call that showed it.
 	Vanished
 )

@@ -27,7 +27,6 @@ func (w *writer) caveats() (all caveats) {
 		all.add(w.Site.Inference == detect.FromCompanions, "The site is inferred: it is where objects that grow with these were allocated.")
 		all.add(w.f.Site == "", "Their allocation was not recorded: a launch, `leaktrace record -- COMMAND`, names the site.")
 		all.add(w.Growth.LinksUnlogged, "The line that keeps them was not recorded: `leaktrace record --allocations exact -- COMMAND` logs every allocation.")
-		all.add(w.f.Verdict == finding.Leak && len(w.Growth.Counts) == 2 && w.Growth.Shape != detect.Event, "There are only two snapshots, between which a cache that is still filling looks the same.")
 	case w.Stall != nil:
 		all.add(w.Site.Group == nil, "The finalizer's stack was not recorded, so the line at which it waits is unknown.")
 	}

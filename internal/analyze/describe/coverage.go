@@ -142,3 +142,14 @@ func (t Trace) importCommand() string {
 	}
 	return command
 }
+
+// SuspectsFirst moves up the processes with a finding, the worst first, since a summary gives the command for the first that lacks a check.
+func SuspectsFirst(coverage []finding.Coverage, findings []finding.Finding) {
+	rank := map[table.ProcessKey]int{}
+	for i, f := range slices.Backward(findings) {
+		if f.Verdict.NeedsAttention() {
+			rank[f.ProcessKey] = i - len(findings)
+		}
+	}
+	slices.SortStableFunc(coverage, func(a, b finding.Coverage) int { return rank[a.ProcessKey] - rank[b.ProcessKey] })
+}

@@ -83,7 +83,7 @@ func copyFrames(path []*finding.Frame) []finding.Frame {
 	return frames
 }
 
-// curve is the count over time. Within a window it has only what is outstanding from there.
+// curve is the count over time. Within a window it has only what was opened there.
 func (w *writer) curve() series.Series {
 	switch c := w.counted; {
 	case c.Total != nil:
@@ -97,7 +97,7 @@ func (w *writer) curve() series.Series {
 	case c.Main.Objects:
 		return w.p.Sawtooth(c.Cluster)
 	case w.p.Window != nil:
-		return w.p.Series([]*frames.Group{w.p.OnlyOutstanding(c.Main, c.Cluster.OpenTimes)})
+		return w.p.SeriesInWindow(c.Cluster)
 	}
 	return w.p.Series(w.Cluster.Groups)
 }

@@ -65,7 +65,7 @@ func (w *writer) siteFigures() string {
 	switch overdue := int64(c.Trend.Excess); {
 	case w.p.Window != nil:
 		text += ", of those opened " + w.p.Window.Label
-	case w.f.Verdict == finding.Plateau:
+	case w.f.Verdict == finding.Plateau, w.decision.Reason() == judge.Outliers:
 	case c.Trend.Overdue && overdue*5 < c.Outstanding*4:
 		text += fmt.Sprintf("; %s of them, %s, have far outlived those that were closed, and the rest may be in use", count(overdue), pace(overdue, c.Trend.Horizon-c.First))
 	case w.p.Exited && c.Trend.Growing():
@@ -146,7 +146,7 @@ func (w *writer) totalFigures(c *merge.Cause) string {
 	case t.Sites != nil:
 		return fmt.Sprintf("their total keeps growing, %s, though no one site keeps enough to be listed", pace(c.Outstanding, t.Sites.Last-t.Sites.First))
 	case c.Kind == resource.Object:
-		return fmt.Sprintf("%s over %s, and no other finding accounts for that", heapGrew(t), plural(int64(len(t.Counts)), "collection"))
+		return fmt.Sprintf("%s in %s, and no other finding accounts for that", heapGrew(t), finding.Span(t.Counts.Last().End-t.Counts[0].End))
 	case c.Kind == resource.Assembly:
 		return count(t.Rise) + " were generated or loaded again, and never unloaded"
 	case c.Kind.Quota > 0:
@@ -168,7 +168,11 @@ func (w *writer) forecastText() string {
 		return "; the process is at its limit of " + count(w.f.Limit)
 	}
 	left := min(*w.f.SecondsToLimit*float64(time.Second), math.MaxInt64/2)
-	return fmt.Sprintf("; at that rate the limit of %s is %s away", count(w.f.Limit), finding.Span(int64(left)))
+	rate := "at that rate"
+	if w.sharesLimit {
+		rate = "with the other leaks here,"
+	}
+	return fmt.Sprintf("; %s the limit of %s is %s away", rate, count(w.f.Limit), finding.Span(int64(left)))
 }
 
 // threadsText reads "; they keep 60 pool threads busy, with 4 Event + 1 Thread each".

@@ -13,6 +13,7 @@ import (
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/merge"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/resource"
 )
 
 const finalizerShape = "finalizer"
@@ -32,6 +33,7 @@ type writer struct {
 	// decider is the cause itself, unless one that repeats it decided. Counted is the one whose numbers are shown.
 	decider, counted *merge.Cause
 	f                *finding.Finding
+	sharesLimit      bool
 }
 
 // Findings words every decision, and puts the worst first.
@@ -40,6 +42,10 @@ func Findings(decided []Decided, detail Detail) []finding.Finding {
 		bySeverity := b.Verdict().Severity() - a.Verdict().Severity()
 		return cmp.Or(bySeverity, merge.LargerFirst(a.Cause, b.Cause), cmp.Compare(a.Process.Owner.Process, b.Process.Owner.Process))
 	})
+	rates := map[limitOf]float64{}
+	for _, d := range decided {
+		rates[limitOf{d.Process, d.Cause.Kind}] += d.perSecond()
+	}
 	findings := make([]finding.Finding, len(decided))
 	for rank, d := range decided {
 		w := writer{Cause: d.Cause, p: d.Process, decision: d.Decision, decider: d.Cause, counted: d.Cause, f: &findings[rank]}
@@ -47,8 +53,13 @@ func Findings(decided []Decided, detail Detail) []finding.Finding {
 		w.count()
 		if w.f.Verdict != finding.Balanced {
 			w.f.Peak = w.peak()
-			w.forecast()
 			w.f.Caveats = w.caveats()
+		}
+		if d.perSecond() > 0 {
+			w.forecast(rates[limitOf{d.Process, d.Cause.Kind}])
+			w.sharesLimit = rates[limitOf{d.Process, d.Cause.Kind}] > d.perSecond()
+		} else if w.Total != nil && w.Kind.Quota > 0 {
+			_, w.f.Limit = w.p.Usage(w.Kind)
 		}
 		w.f.Evidence = w.evidence()
 		w.f.Advice = w.advice()
@@ -132,18 +143,26 @@ func (w *writer) peak() int64 {
 	return w.curve().Peak()
 }
 
-// forecast says how long the process has left at the rate of this leak alone.
-func (w *writer) forecast() {
-	open, limit := w.p.Usage(w.Kind)
-	if w.Total != nil && w.Kind.Quota > 0 {
-		w.f.Limit = limit
+// limitOf is a limit that all of a process's leaks of one kind use up together.
+type limitOf struct {
+	process *detect.Process
+	kind    *resource.Kind
+}
+
+// perSecond is the rate of a leak that counts towards a limit, or 0.
+func (d Decided) perSecond() float64 {
+	c := d.Cause.Cluster
+	if c == nil || c.Verdict() != finding.Leak || d.Verdict() != finding.Leak || c.Outstanding < 2 || d.Process.ShortLived() {
+		return 0
 	}
-	c := w.Cluster
-	if c == nil || c.Verdict() != finding.Leak || w.f.Verdict != finding.Leak || limit == 0 || c.Outstanding < 2 {
-		return
+	return float64(c.Outstanding-1) / time.Duration(max(1, c.Last-c.First)).Seconds()
+}
+
+// forecast says how long the process has left at the rate of all its leaks of the kind.
+func (w *writer) forecast(perSecond float64) {
+	if open, limit := w.p.Usage(w.Kind); limit > 0 {
+		w.f.Limit, w.f.SecondsToLimit = limit, new(float64(max(0, limit-open))/perSecond)
 	}
-	left := float64(max(0, limit-open)) * float64(c.Last-c.First) / float64(c.Outstanding-1)
-	w.f.Limit, w.f.SecondsToLimit = limit, new(left/float64(time.Second))
 }
 
 func (w *writer) parts() (parts []finding.Part) {

@@ -79,3 +79,16 @@ func (t Trace) Summary() finding.Trace {
 	}
 	return summary
 }
+
+// LeftOpen counts a site once, however many processes ran it.
+func LeftOpen(findings []finding.Finding) (left finding.LeftOpen) {
+	sites := map[string]bool{}
+	for i := range findings {
+		if f := &findings[i]; f.Resource == resource.Handle.Name && f.Outstanding > 0 {
+			left.Handles += f.Outstanding
+			sites[f.ID] = true
+		}
+	}
+	left.Sites = len(sites)
+	return left
+}

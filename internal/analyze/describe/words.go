@@ -45,6 +45,8 @@ var leftByLibrary = words{
 	"If your code is handed their owners, as by an async call, dispose those; a launch can name the line. Otherwise there is nothing for you to fix.",
 }
 
+var stopped = words{"; they came again and again, then stopped while the program worked on", "If they stopped when your repro did, they leak. A cache that has filled looks the same: record again with the repro running to the end."}
+
 var reasons = map[judge.Rule]words{
 	judge.OneStretch:      {", but they came at start-up or in one stretch, and the count stopped growing", repeatRepro},
 	judge.Turnover:        {", but the count stopped growing, or only follows the load: new ones replace the old", repeatRepro},
@@ -53,7 +55,7 @@ var reasons = map[judge.Rule]words{
 	judge.TooFew:          {"; the count grows throughout, but these are too few to be sure", recordLonger},
 	judge.Late:            {"; they came in one stretch near the end, as a pool, a single repro or work in flight would", recordLonger},
 	judge.Slowing:         {"; the count still grows, but ever more slowly against the work, as a cache or a pool would", recordLonger},
-	judge.Stopped:         {"; they came again and again, then stopped while the program worked on", "If they stopped when your repro did, they leak. A cache that has filled looks the same: record again with the repro running to the end."},
+	judge.Stopped:         stopped,
 	judge.AtShutdown:      {"; they piled up for as long as the program worked, and were released only at its end", "Release each when it is done with, unless all are needed until the end."},
 	judge.LongLifetimes:   {"; those that were closed had lived long too, so these may still be in use", "Record for several times as long as one of them should live."},
 	judge.Untracked:       {"; the trace cannot say whether the old ones stay, as they would not in a cache", recordLonger},
@@ -68,6 +70,13 @@ var reasons = map[judge.Rule]words{
 	judge.ReplacesOlder:   {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
 	judge.ClosesMissing:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},
 	judge.Backlog:         {"; some go, but more come", "Look for a consumer that cannot keep up, or a path that skips the removal; bound their number."},
+	judge.FirstSecond:     {"; they came in the first second of the process, which may keep them on purpose until it exits", "If it can run for longer, record that: a leak then keeps growing."},
+	judge.StartedTogether: {"; they were all started together, as a pool's workers are", recordLonger},
+	judge.OneInterval:     {"; they grew between two snapshots only, as a cache that is filling would", recordLonger},
+	judge.StartUp:         {"; they grew only early in the program's life, as when it loads its data", recordLonger},
+	judge.Outliers:        {"; the others were closed promptly, and these have stayed open many times as long", "Look for an early return or an error path that skips the close, unless these are meant to stay open."},
+	judge.Recurring:       stopped,
+	judge.FilledUp:        {", but they came at start-up, and the count stopped growing while the same work went on", repeatRepro},
 	judge.FirstUse:        {", but they came by many routes, as in the start-up of a library", repeatRepro},
 	judge.InWindow:        {"; one window cannot tell a leak from first use", "Repeat the repro between two more marks: a leak shows up each time."},
 	judge.LeftByLibrary:   leftByLibrary,

@@ -185,6 +185,10 @@ func (p *Process) heapSizes() series.Series {
 			return sizes
 		}
 	}
+	// Where collections have ceased, so has growth.
+	if every != nil {
+		every = append(every, series.Sample(p.End, every.Last().Open))
+	}
 	return every
 }
 

@@ -3,6 +3,7 @@ package detect
 import (
 	"math"
 	"slices"
+	"time"
 
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/judge"
@@ -75,7 +76,7 @@ func branch(groups []*frames.Group, from int) ([][]*frames.Group, int) {
 		}
 		branches := Partition(groups, func(g *frames.Group) (call finding.Frame) {
 			if f := g.FrameAt(depth); f != nil {
-				call = finding.Frame{Module: f.Module, Function: f.Function, Offset: f.Offset, Line: f.Line}
+				call = f.AtLine()
 			}
 			return call
 		})
@@ -89,7 +90,7 @@ func branch(groups []*frames.Group, from int) ([][]*frames.Group, int) {
 func (c *Cluster) faults() float64 { return c.Trend.Excess + float64(c.Finalized) }
 
 func (c *Cluster) stopped() bool {
-	return c.Reason() == judge.OneStretch || c.Reason() == judge.Stopped
+	return c.Trend.Has(judge.OneStretch, judge.Stopped, judge.Recurring) && c.Source() == judge.Events
 }
 
 func (c *Cluster) undisposed() bool { return c.Reason() == judge.Finalized }
@@ -142,7 +143,7 @@ func (p *Process) sortByClass(pieces []*Cluster) (sorted [callerClasses][]*Clust
 		case c.Finalized >= judge.MinForSite:
 			kind = finalizes
 		case pool && !successive:
-			if p.keptOrWorkedOn(c) && !slices.ContainsFunc(pieces, c.inlinedAs) {
+			if p.keptOrWorkedOn(c) && !slices.ContainsFunc(pieces, c.handsOverTo) {
 				kind = stoppedEarly
 			}
 		}
@@ -156,10 +157,16 @@ func (p *Process) sortByClass(pieces []*Cluster) (sorted [callerClasses][]*Clust
 	return sorted
 }
 
-// inlinedAs reports whether c only seems to have stopped: a cluster that goes on has its stack, with some callers inlined away.
-func (c *Cluster) inlinedAs(other *Cluster) bool {
-	goesOn := other.faults() > 0 && !other.stopped()
-	return goesOn && slices.ContainsFunc(other.Groups, func(g *frames.Group) bool { return g.LostCallersOf(c.Groups[0]) })
+// handsOverTo is true if c only seems to have stopped: another cluster began just then, at a like rate.
+// A JIT or an interpreter changes the route to a site in that way as the program warms up.
+func (c *Cluster) handsOverTo(other *Cluster) bool {
+	const likeRatio, longestGaps, shortestWarmUp = 4, 8, int64(10 * time.Millisecond)
+	if other.faults() == 0 || other.Outstanding < 2 || other.Last <= c.Last || c.Last-c.First < shortestWarmUp {
+		return false
+	}
+	gap := (other.Last - other.First) / (other.Outstanding - 1)
+	like := (c.Last-c.First)*likeRatio >= gap*(c.Outstanding-1)
+	return like && max(other.First-c.Last, c.Last-other.First) <= longestGaps*gap
 }
 
 // keptOrWorkedOn is true of a pool, which keeps what it opens, and of a cache, which goes on opening once full.

@@ -11,21 +11,13 @@ import (
 	"leaktrace/internal/resource"
 )
 
-// togetherRatio is how many times longer than their starting a pool's workers then run.
-const togetherRatio = 10
-
 // history gathers what the judge needs to know of a cluster. Its spans are valid until the next call.
 func (p *Process) history(c *Cluster) judge.History {
 	g := c.Groups[0]
 	kind := resource.Named(g.Resource)
 	h := judge.History{
 		MinCount: c.Trend.MinCount, Finalized: c.Finalized, ClosesLost: c.ClosesLost, Lost: p.Lost,
-		MaybeClosed: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), NotYetCollected: p.notYetCollected(c),
-	}
-	if p.Attached && p.Window == nil {
-		if h.Joined, h.Until = p.Began(), p.End; kind.Managed {
-			h.Joined = p.RuntimeSince
-		}
+		MaybeClosed: min(c.Outstanding-c.Confirmed, c.AfterCut+p.Lost), NotYetCollected: p.notYetCollected(c), AtLimit: p.AtLimit(kind),
 	}
 	if g.Objects || len(p.Intervals) == 0 {
 		return h
@@ -48,19 +40,6 @@ func (p *Process) history(c *Cluster) judge.History {
 		}
 		return s.Outstanding
 	})
-	if p.AtLimit(kind) {
-		last := p.Intervals.At(c.Last)
-		for i := last + 1; i < len(h.Spans); i++ {
-			h.Spans[i].Work, h.Spans[i].End = 0, h.Spans[last].End
-		}
-		if before := h.Spans[max(0, last-1)]; before.Outstanding > 0 {
-			h.Spans[last].Work = min(h.Spans[last].Work, before.Work*float64(h.Spans[last].Outstanding)/float64(before.Outstanding))
-		}
-	}
-	if kind.Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First {
-		last := &h.Spans[len(h.Spans)-1]
-		last.Work, last.End = last.Work+series.OwnShare*float64(c.Outstanding), max(last.End, p.End)
-	}
 	if p.Window != nil {
 		h = h.Between(p.Window.From, p.Window.To)
 	}
@@ -118,4 +97,30 @@ func (p *Process) Outlived(c *Cluster, generation int32) int64 {
 		}
 	}
 	return 0
+}
+
+// sameWorkWentOn is true if the stacks that were at work while a cluster's outstanding ones came did much more afterwards.
+// That is how a pool fills. Work that only began afterwards says nothing of the cluster.
+func (p *Process) sameWorkWentOn(c *Cluster) bool {
+	const leastShare, laterRatio = 0.15, 2
+	first, last := int32(p.Intervals.At(c.First)), int32(p.Intervals.At(c.Last))
+	beside, later := -c.Outstanding, int64(0)
+	for _, g := range p.Groups {
+		var during, edge, after int64
+		for _, s := range g.Steps {
+			switch {
+			case s.Interval > last:
+				after += int64(s.Opened)
+			case s.Interval == last:
+				edge += int64(s.Opened)
+			case s.Interval >= first:
+				during += int64(s.Opened)
+			}
+		}
+		if during > 0 && g.Origin != frames.Bookkeeping {
+			beside += during + edge
+			later += after
+		}
+	}
+	return float64(beside) >= leastShare*float64(c.Outstanding) && later >= laterRatio*beside
 }

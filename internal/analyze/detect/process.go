@@ -115,6 +115,21 @@ func (p *Process) sum(reuse series.Series, groups []*frames.Group) series.Series
 	return p.Intervals.Sum(reuse, counts...)
 }
 
+// SeriesInWindow counts only what a cluster opened in the window, as far as the trace can tell that from the rest.
+func (p *Process) SeriesInWindow(c *Cluster) series.Series {
+	var changes []series.Change
+	for _, g := range c.Groups {
+		changes = append(changes, g.InWindow...)
+	}
+	switch {
+	case changes != nil:
+		return p.Intervals.Sum(nil, p.Intervals.Steps(changes))
+	case c.Finalized > 0:
+		return p.Series(c.Groups).Within(p.Window)
+	}
+	return p.Series([]*frames.Group{p.OnlyOutstanding(c.Groups[0], c.OpenTimes)})
+}
+
 // TotalOf is the count of all of a kind that the trace saw opened.
 func (p *Process) TotalOf(kind *resource.Kind) series.Series {
 	return p.Series(Filter(p.Groups, func(g *frames.Group) bool { return g.Resource == kind.Name && g.Held() }))

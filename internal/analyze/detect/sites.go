@@ -2,9 +2,11 @@ package detect
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/judge"
@@ -35,9 +37,11 @@ func (p *Process) CandidateOf(cluster *Cluster) Candidate {
 	left := cluster.Outstanding > 0
 	inheritedSocket := left && main.Attribution == table.LeftInChild && main.Label == "Socket"
 	inWindow := left && p.Window != nil && main.Origin == frames.Program
-	evidence := []judge.Evidence{cluster.Trend.With(judge.FirstUse, cluster.Listed() && cluster.isFirstUse()), cluster.Finalizer}
-	if inheritedSocket || inWindow {
-		evidence = append(evidence, judge.Evidence{Source: judge.Events}.With(judge.InheritedSocket, inheritedSocket).With(judge.InWindow, inWindow))
+	evidence := []judge.Evidence{p.trendOf(cluster, main), cluster.Finalizer}
+	outliers := left && !cluster.Listed() && p.hasOutliers(cluster)
+	if inheritedSocket || inWindow || outliers {
+		e := judge.Evidence{Source: judge.Events}
+		evidence = append(evidence, e.With(judge.InheritedSocket, inheritedSocket).With(judge.InWindow, inWindow).With(judge.Outliers, outliers))
 	}
 	c := Candidate{
 		Kind: resource.Named(main.Resource), Type: main.Label, ID: p.idOf(cluster, main), Evidence: evidence,
@@ -51,6 +55,37 @@ func (p *Process) CandidateOf(cluster *Cluster) Candidate {
 		c.ID = NewID(main.Resource, c.ID, strconv.Itoa(main.Ordinal))
 	}
 	return c
+}
+
+// trendOf adds what else could explain a cluster's growth.
+func (p *Process) trendOf(c *Cluster, main *frames.Group) judge.Evidence {
+	const togetherRatio = 10
+	atStart := p.Start > 0 && c.OpenedBetween(p.Start+int64(time.Second), math.MaxInt64) < judge.MinForSite
+	e := c.Trend.With(judge.FirstUse, c.Listed() && c.isFirstUse())
+	e = e.Doubt(judge.FirstSecond, atStart && c.Outstanding < judge.MinForMixed && main.Outstanding < 2*judge.MinForSite)
+	return e.Doubt(judge.StartedTogether, resource.Named(main.Resource).Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First)
+}
+
+// hasOutliers looks at each route of the program's own apart, since a helper may open one caller's log and another's requests.
+func (p *Process) hasOutliers(c *Cluster) bool {
+	closed, sure := c.Opened-c.Outstanding-c.Finalized, c.Confirmed == c.Outstanding || c.AfterCut+p.Lost == 0
+	if g := c.Groups[0]; closed < judge.MinForSite || !sure || g.Origin != frames.Program || g.Objects || g.Resource == resource.Timer.Name {
+		return false
+	}
+	for _, route := range Partition(c.Groups, (*frames.Group).Lines) {
+		var times []int64
+		for _, g := range route {
+			times = append(times, g.OpenTimes...)
+		}
+		if times == nil {
+			continue
+		}
+		p.spans = p.sum(p.spans, route)
+		if judge.HasOutliers(p.spans, times) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *Process) idOf(c *Cluster, main *frames.Group) string {

@@ -311,3 +311,13 @@ func (g *Group) Route() string {
 	}
 	return route.String()
 }
+
+// Lines identifies the stack by its lines of source, of which a compiler may make several calls.
+func (g *Group) Lines() string {
+	var lines strings.Builder
+	for _, f := range slices.Concat(g.inside, g.Path) {
+		at := f.AtLine()
+		fmt.Fprintln(&lines, at.Module, at.Function, at.Line, at.Offset)
+	}
+	return lines.String()
+}

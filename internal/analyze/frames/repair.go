@@ -180,20 +180,3 @@ func (g *Group) stoppedBefore(later *Group) bool {
 	began, _ := later.OpeningIntervals()
 	return stopped <= began+1
 }
-
-// LostCallersOf reports whether a group has another's stack, with some callers inlined away.
-// Only the program's frames are compared, since the framework's are recompiled too.
-func (g *Group) LostCallersOf(other *Group) bool {
-	whole, rest := other.ownFrames(), g.ownFrames()
-	shorter := len(rest) < len(whole)
-	for _, frame := range whole {
-		if len(rest) > 0 && rest[0].Function == frame.Function && (shorter || rest[0].Line == frame.Line && frame.Line > 0) {
-			rest = rest[1:]
-		}
-	}
-	return len(rest) == 0 && other.jitted()
-}
-
-func (g *Group) ownFrames() []*finding.Frame {
-	return slices.DeleteFunc(slices.Clone(g.Path), func(f *finding.Frame) bool { return !f.Own })
-}

@@ -24,10 +24,8 @@ func (h *History) classify(spans series.Series, excess curve) trend {
 	if r.Excess < h.MinCount && ended-began < lastingShare && ended < 1-endShare {
 		return r.as(OneStretch)
 	}
-	// Where there is next to no other work, a few last opens are not the program working on.
 	work := h.accumulate(spans, func(i int) float64 { return spans[i].Work })
-	aloneToTheEnd := work.by(1)-work.by(first) < r.Excess*aloneShare && 1-ended < restShare
-	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause && !aloneToTheEnd {
+	if rest := 1 - last; rest > restShare*(1-first) && rest > 2*pause {
 		lasted := last > startShare && last-first > lastingShare && rises > 1
 		if r.pattern = OneStretch; lasted && h.rateTest(excess, first, last).pattern != OneStretch {
 			r.pattern = Stopped
@@ -44,6 +42,8 @@ func (h *History) classify(spans series.Series, excess curve) trend {
 	switch throughout := first == 0 && last == 1 && pause == 0; {
 	case r.pattern == OneStretch && r.Excess >= h.MinCount && h.inLikeSteps(r.Horizon):
 		r.pattern = Stopped
+	case r.pattern == OneStretch && r.Excess >= h.MinCount && h.recursByClock(r.Horizon):
+		r.pattern = Recurring
 	case r.pattern == OneStretch && r.Excess-excess.by(1-endShare) >= min(h.MinCount, max(MinForSite, h.MinCount/2)):
 		r.pattern = Late
 	case r.pattern != Steady || rises >= leastRises:

@@ -54,7 +54,7 @@ func verdictsOf(t *testing.T, cases []*corpus.Case) []finding.Finding {
 	return worst
 }
 
-const firstPID = 100
+const firstPID, pooledSeeds = 100, 10
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -126,7 +126,11 @@ func fair(truth corpus.Truth, v judge.Verdict) bool {
 
 // With -v this prints the matrix by shape, and each case that missed.
 func TestErrorRates(t *testing.T) {
-	cases, m := corpus.Generate(*seed, *each), matrix{}
+	var cases []*corpus.Case
+	for n := range uint64(pooledSeeds) {
+		cases = append(cases, corpus.Generate(*seed+n, *each)...)
+	}
+	m := matrix{}
 	for i, f := range verdictsOf(t, cases) {
 		c := cases[i]
 		m.add(string(c.Truth), f.Verdict)

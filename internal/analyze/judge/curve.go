@@ -17,8 +17,8 @@ type curve struct {
 
 // memory is reused from one ruling to the next. Collecting the curves of 100,000 sites would take as long as judging them.
 type memory struct {
-	numbers []float64
-	spans   series.Series
+	numbers    []float64
+	spans, own series.Series
 }
 
 var memories = sync.Pool{New: func() any { return new(memory) }}

@@ -24,8 +24,8 @@ type History struct {
 	// Lost is the most events that may be missing, and MaybeClosed the most outstanding ones whose closes those could be.
 	// ClosesLost counts the closes that are known to have gone unreported.
 	Lost, MaybeClosed, ClosesLost int64
-	// Joined and Until are when the watch began and ended, if it began while the process was already running. Otherwise both are 0.
-	Joined, Until int64
+	// AtLimit is true if the process can open no more, so that even the worst leak has stopped.
+	AtLimit bool
 	// Lag is how long a close takes to become known.
 	Lag int64
 
@@ -48,6 +48,9 @@ func Assess(source Source, h History) Evidence {
 	h.memory = memories.Get().(*memory)
 	defer memories.Put(h.memory)
 	h.memory.numbers = h.memory.numbers[:0]
+	if source == Events {
+		h.Spans = h.ownWork()
+	}
 	t := h.findTrend()
 	e := t.With(t.pattern, t.pattern != Released)
 	e.Source, e.MinCount = source, h.MinCount
@@ -58,8 +61,7 @@ func Assess(source Source, h History) Evidence {
 	collected := outstanding - float64(h.NotYetCollected)
 	e = e.With(LostCloses, float64(h.MaybeClosed) > min(e.afterWarmUp/2, e.Excess-h.MinCount))
 	e = e.With(NotYetCollected, h.NotYetCollected > 0 && collected < max(h.MinCount, outstanding*collectedShare))
-	e = e.With(ReplacesOlder, h.replacesOlder())
-	return e.With(Brief, h.isTailOfEarlierWork())
+	return e.With(ReplacesOlder, h.replacesOlder())
 }
 
 // AssessFinalized weighs what a finalizer closed. That is a fact, and needs no trend.
@@ -90,19 +92,6 @@ func AssessTotal(readings series.Series) (rise int64, e Evidence) {
 		return 0, e
 	}
 	return rise, e
-}
-
-// isTailOfEarlierWork is true of arrivals that were under way when the watch began, and soon ended.
-// A repro is begun afterwards, so these may be the last of a start-up, however idle the process then seems.
-func (h *History) isTailOfEarlierWork() bool {
-	if h.Until == 0 || len(h.OpenTimes) == 0 {
-		return false
-	}
-	// A busy process may be slow to answer, but what was seen was being watched.
-	joined := min(h.Joined, slices.Min(h.OpenTimes))
-	first, last := slices.Min(h.OpenTimes)-joined, slices.Max(h.OpenTimes)-joined
-	gap := (last - first) / int64(len(h.OpenTimes))
-	return first <= pauseContrast*gap && float64(last) < startShare*float64(h.Until-joined)
 }
 
 func (h *History) mostClosesLost() bool {

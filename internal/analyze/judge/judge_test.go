@@ -51,14 +51,6 @@ func TestEachReason(t *testing.T) {
 				h.Spans[i].End *= 1000
 			}
 		}), judge.OneStretch},
-		"the end of a start-up, when the watch began": {with(piling(repeat(8, 48)...), func(h *judge.History) {
-			end := h.Spans[47].End
-			h.OpenTimes, h.Until = []int64{0, end / 2, end}, 10*end
-		}), judge.Brief},
-		"seen long before the watch is known to have begun": {with(piling(repeat(8, 48)...), func(h *judge.History) {
-			end := h.Spans[47].End
-			h.OpenTimes, h.Joined, h.Until = []int64{0, end / 2, end}, end, end+end/8
-		}), judge.Steady},
 		"alone but for a few last opens": {with(piling(repeat(8, 48)...), func(h *judge.History) {
 			for i := range h.Spans {
 				h.Spans[i].Work = 0.5

@@ -1,5 +1,7 @@
 package judge
 
+import "time"
+
 // These are all the judge's parameters. They were chosen against the corpus, and TestErrorRates shows what a change does.
 
 // Values of History.MinCount.
@@ -40,6 +42,13 @@ const (
 	recurringShare = 0.2
 	// The work is a poor measure if it is under aloneShare of the excess, or if over spellShare of it was done at one time.
 	aloneShare, spellShare = 0.15, 0.25
+
+	// Beside a site's own opens, work counts at up to rushRatio times its usual rate. Before and after them, it counts at up to outsideRatio times.
+	rushRatio, outsideRatio = 8, 2
+	// moment is the longest that one burst can last, if the program then works on.
+	moment = time.Second
+	// outlierRatio is how many times longer than the closed ones a rare leak must have lived.
+	outlierRatio = 10
 
 	// leastRises is in how many spans a count must rise.
 	leastRises = 3

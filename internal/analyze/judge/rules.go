@@ -12,6 +12,7 @@ const (
 	RuntimeOwned
 	NoHandleInside
 	FirstUse
+	FilledUp
 	Collected
 	PerThread
 	RuntimeState
@@ -19,11 +20,15 @@ const (
 	FrameworkWarmUp
 
 	LeftByLibrary
+	FirstSecond
 	HandleCache
 	Inherited
 	LostCloses
 	NotYetCollected
 	ReplacesOlder
+	StartedTogether
+	OneInterval
+	StartUp
 	SpareLinks
 	Widespread
 	Brief
@@ -43,6 +48,7 @@ const (
 	Late
 	Slowing
 	Stopped
+	Recurring
 	AtShutdown
 	LongLifetimes
 	Untracked
@@ -53,6 +59,7 @@ const (
 	SlowFinalizer
 	GrowingArray
 	InWindow
+	Outliers
 
 	OneStretch
 	Turnover
@@ -80,6 +87,7 @@ var rules = [ruleCount]struct {
 	RuntimeOwned:    {"runtime-owned", atMost, Plateau, "The .NET runtime opened them for itself, and they did not pile up through a collection."},
 	NoHandleInside:  {"no-handle-inside", atMost, Plateau, "A library leaves these wrappers to the finalizer, and they hold no descriptor."},
 	FirstUse:        {"first-use", atMost, Plateau, "They came by many routes, one or two by each, as when a library sets itself up."},
+	FilledUp:        {"filled-up", atMost, Plateau, "They came early, and the very work that they came with went on for twice as long again without adding any."},
 	Collected:       {"collected", atMost, Plateau, "The objects are dead, and the finalizer is working through them."},
 	PerThread:       {"per-thread", atMost, Plateau, "The objects belong to threads, which are judged by themselves."},
 	RuntimeState:    {"runtime-state", atMost, Plateau, "The objects are held by tracing, reflection or an array pool."},
@@ -87,11 +95,15 @@ var rules = [ruleCount]struct {
 	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
 
 	LeftByLibrary:   {"left-by-library", atMost, Unclear, "The finalizer closed them, but no line of the program's was handed them."},
+	FirstSecond:     {"first-second", atMost, Unclear, "Fewer than 8 came after the first second of the process, fewer than 16 from any one stack, and fewer than 50 in all."},
 	HandleCache:     {"handle-cache", atMost, Unclear, "The site deleted them into GDI's handle cache, from which other code takes them unseen."},
 	Inherited:       {"inherited", atMost, Unclear, "They were closed here, and live on in a child that inherited them."},
 	LostCloses:      {"lost-closes", atMost, Unclear, "Lost events could be the closes of half of them."},
 	NotYetCollected: {"not-yet-collected", atMost, Unclear, "They belong to managed objects, and under a quarter of them have been through a collection."},
 	ReplacesOlder:   {"replaces-older", atMost, Unclear, "Older ones of their type were closed at the same rate."},
+	StartedTogether: {"started-together", atMost, Unclear, "The threads were all started in the first tenth of the time for which they ran, as a pool's are."},
+	OneInterval:     {"one-interval", atMost, Unclear, "The objects grew between two snapshots only."},
+	StartUp:         {"start-up", atMost, Unclear, "The objects grew only in the first half of a launched program's life."},
 	SpareLinks:      {"spare-links", atMost, Unclear, "They are a chain of the framework's links that holds under 32 KiB."},
 	Widespread:      {"widespread", atMost, Unclear, "Eight or more unrelated parts of the heap grew together."},
 	Brief:           {"watched-briefly", atMost, Unclear, "They were watched too briefly to tell from a warm-up."},
@@ -111,6 +123,7 @@ var rules = [ruleCount]struct {
 	Late:              {"late", atLeast, Unclear, "They came in one stretch, in the last quarter of the work."},
 	Slowing:           {"slowing", atLeast, Unclear, "They keep coming, ever more slowly."},
 	Stopped:           {"stopped", atLeast, Unclear, "They came again and again, and then stopped while the program worked on."},
+	Recurring:         {"recurring", atLeast, Unclear, "They came steadily for a second or more, however much the program did afterwards."},
 	AtShutdown:        {"released-at-shutdown", atLeast, Unclear, "They kept coming, and were all released at the end."},
 	LongLifetimes:     {"long-lifetimes", atLeast, Unclear, "They keep coming, but those that were closed had lived for much of the trace."},
 	Untracked:         {"untracked", atLeast, Unclear, "The count rose once or twice, and the trace cannot say whether the old ones stay."},
@@ -121,6 +134,7 @@ var rules = [ruleCount]struct {
 	SlowFinalizer:     {"slow-finalizer", atLeast, Unclear, "A finalizer did not return through 2 collections, or its queue grew while none ran."},
 	GrowingArray:      {"growing-array", atLeast, Unclear, "One array was replaced by a larger one again and again, and gained 1 MiB."},
 	InWindow:          {"left-in-window", atLeast, Unclear, "A line of the program's left something open between --from and --to."},
+	Outliers:          {"outliers", atLeast, Unclear, "One route to the site closes nearly all that it opens, and left some open ten times as long as any of those."},
 
 	OneStretch:   {"one-stretch", atLeast, Plateau, "They came in one or two bursts, or ever more rarely, and the count stopped growing."},
 	Turnover:     {"turnover", atLeast, Plateau, "Many are always in use, and new ones take the place of old ones."},
@@ -146,7 +160,7 @@ func (r Rule) When() string { return rules[r].when }
 
 // Dismisses is true of a rule which says that growth is none of the program's doing, so that only --all shows it.
 func (r Rule) Dismisses() bool {
-	return rules[r].bound == atMost && rules[r].verdict == Plateau && r != FirstUse
+	return rules[r].bound == atMost && rules[r].verdict == Plateau && r != FirstUse && r != FilledUp
 }
 
 // MarshalText implements encoding.TextMarshaler.

@@ -77,7 +77,7 @@ func (t *Trace) readCounts(from, to string) error {
 		trace.Scan(r, func(row *table.HandleCount) { keep(&t.Process(row.Owner).OSHandles, row) }),
 		trace.Scan(r, func(row *table.QuotaCount) { keep(&t.Process(row.Owner).Quotas, row) }),
 		trace.Scan(r, func(row *table.TypeCount) { keep(&t.Process(row.Owner).TypeCounts, row) }),
-		t.countOpensInWindow(),
+		t.countInWindow(),
 	)
 	t.Processes = slices.SortedFunc(maps.Values(t.byKey), func(a, b *Process) int { return cmp.Compare(a.Process, b.Process) })
 	t.inferCapabilities()

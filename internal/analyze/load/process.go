@@ -73,6 +73,8 @@ type Group struct {
 	// ClosedElsewhere counts those that another process closed, and Children the processes that inherited outstanding ones.
 	ClosedElsewhere int64
 	Children        []*Process
+	// InWindow holds the opens within a window and their closes, if every event was kept.
+	InWindow []series.Change
 	// Passes holds what the finalizer closed, and when.
 	Passes []series.Change
 	// StateUnknown holds the timers that have had no time to show whether they still run.
@@ -210,3 +212,8 @@ func (g *Group) OpeningIntervals() (first, last int32) {
 
 // Sampled is true if the system's count of its handles was read often enough to show growth.
 func (p *Process) Sampled() bool { return len(p.OSHandles) > 4 }
+
+// ShortLived is true of a process that began and ended within a second.
+func (p *Process) ShortLived() bool {
+	return p.Exited && p.Start > 0 && p.End-p.Start < int64(time.Second)
+}

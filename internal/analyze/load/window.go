@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,23 +56,50 @@ func (t *Trace) moment(text string, after int64) (int64, error) {
 	return 0, fmt.Errorf("%q is neither a mark nor a time such as 90s; the trace's marks are: %s", text, cmp.Or(strings.Join(names, ", "), "none"))
 }
 
-// countOpensInWindow takes exact counts from the events where all were kept, since intervals straddle a window's ends.
-func (t *Trace) countOpensInWindow() error {
+// countInWindow follows each handle that was opened in the window to its close, since intervals straddle a window's ends.
+// Where only outstanding handles were kept, the intervals' counts stand.
+func (t *Trace) countInWindow() error {
 	if t.Window == nil || t.Manifest().Settings["keep"] == "survivors" {
 		return nil
 	}
-	opens := map[table.Group]int64{}
+	groups := map[table.Group]*Group{}
+	for _, p := range t.byKey {
+		for _, g := range slices.Backward(p.Groups) {
+			if resource.Named(g.Resource).Logged && g.Attribution != table.FromBefore {
+				g.Opened, g.Finalized, g.Passes = 0, 0, nil
+				groups[table.Group{Owner: g.Owner, Stack: g.Stack, Resource: g.Resource, Type: g.Type}] = g
+			}
+		}
+	}
+	open := map[table.HandleID]*Group{}
 	err := trace.Scan(t.Reader, func(e *table.HandleEvent) {
-		if e.Op != table.OpClose && e.Op != table.OpRundown && t.Window.Holds(e.Nanos) {
-			opens[table.Group{Owner: e.Owner, Stack: e.Stack, Resource: e.Resource, Type: e.Type}]++
+		if g := open[e.HandleID]; g != nil && e.Op == table.OpClose {
+			delete(open, e.HandleID)
+			g.closeInWindow(e)
+		}
+		if e.Op == table.OpClose || e.Op == table.OpRundown || !t.Window.Holds(e.Nanos) {
+			return
+		}
+		if g := groups[table.Group{Owner: e.Owner, Stack: e.Stack, Resource: e.Resource, Type: e.Type}]; g != nil {
+			open[e.HandleID] = g
+			g.Opened++
+			g.InWindow = append(g.InWindow, series.Change{Nanos: e.Nanos, By: 1})
 		}
 	})
 	for _, p := range t.byKey {
 		for _, g := range p.Groups {
-			if key := (table.Group{Owner: g.Owner, Stack: g.Stack, Resource: g.Resource, Type: g.Type}); resource.Named(g.Resource).Logged && g.Attribution != table.FromBefore {
-				g.Opened, opens[key] = max(opens[key], g.Outstanding+g.Finalized), 0
-			}
+			g.Opened = max(g.Opened, g.Outstanding+g.Finalized)
 		}
 	}
 	return err
+}
+
+func (g *Group) closeInWindow(e *table.HandleEvent) {
+	if e.ClosedBy != table.ByExit {
+		g.InWindow = append(g.InWindow, series.Change{Nanos: e.Nanos, By: -1})
+	}
+	if e.ClosedBy == table.ByFinalizer {
+		g.Finalized++
+		g.Passes = append(g.Passes, series.Change{Nanos: e.Nanos, By: 1})
+	}
 }

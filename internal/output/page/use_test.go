@@ -47,7 +47,8 @@ func openShared(t *testing.T, file string, options analyze.Options) *tab {
 		t.Fatal(err)
 	}
 	defer opened.Close()
-	result, err := analyze.Run(t.Context(), opened.Reader, analyze.Options{Options: options, Symbols: &symbolize.Resolver{Locator: locate.New(locate.Options{Path: path})}})
+	options.Symbols = &symbolize.Resolver{Locator: locate.New(locate.Options{Path: path})}
+	result, err := analyze.Run(t.Context(), opened.Reader, options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -229,7 +229,7 @@ func (t *tracker) exec(p *process, comm string) {
 	t.become(p, name, commandLine, wanted)
 	for _, d := range p.inOrder() {
 		if d.closeOnExec {
-			t.close(p, p.pid, d, source.Closed)
+			t.close(p, p.pid, d, source.ClosedByExec)
 		}
 	}
 	// The thread that called exec takes over the process's id, and the others are gone.

@@ -101,7 +101,8 @@ var Shapes = []Shape{
 	{"pool that also shrinks", Healthy, func(c *Case) { c.pool(c.scale(3, 30), c.scale(0.02, 0.1)) }},
 	{"pool that is freed at shutdown", Healthy, func(c *Case) { c.leak(c.scale(8, 200), 0, c.between(0.01, 0.15)); c.shutDown() }},
 	{"sessions that are ended at shutdown", Healthy, func(c *Case) { c.serve(c.exponential(c.scale(0.01, 0.1))); c.shutDown() }},
-	{"start-up, then short lives", Healthy, func(c *Case) { c.leak(c.scale(8, 100), 0, 0.03); c.serve(c.brief()) }},
+	// This is also the history of a leak in a run's first requests, which must be listed.
+	{"start-up, then short lives", Unsettled, func(c *Case) { c.leak(c.scale(8, 100), 0, 0.03); c.serve(c.brief()) }},
 	{"set that is reloaded", Healthy, func(c *Case) {
 		period, n := c.between(0.1, 0.4), int(c.scale(8, 100))
 		for t := 0.0; t < 1; t += period {

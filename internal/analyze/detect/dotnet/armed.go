@@ -105,6 +105,8 @@ func withTimers(c detect.Candidate, graph *heap.Graph, timers []heap.Timers) det
 	}
 	// Events only infer that a timer still runs, and the heap knows.
 	c.Outstanding = max(c.Outstanding, min(c.Opened, c.Held.Armed))
+	// Timers that are older than the trace are not in the finding.
+	bytes = bytes * min(c.Outstanding, c.Held.Armed) / c.Held.Armed
 	return c.With(judge.Events, judge.FewArmed, c.Cluster.Trend.Growing() && c.Held.Armed < judge.MinForSnapshots)
 }
 

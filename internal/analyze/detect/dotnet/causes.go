@@ -48,7 +48,9 @@ func (c *comparison) findCauses() (causes []cause) {
 			continue
 		}
 		p, cause := piles[i], &causes[i]
-		cause.Held.Bytes, cause.Growth.Stacks, cause.links = &bytes, stacks[p.id], c.linkStacks(p)
+		// Objects that are older than an attach or a window are not in the finding, and neither is their share of the bytes.
+		own := int64(float64(bytes) * float64(cause.Outstanding) / float64(c.Latest(p.id).Count))
+		cause.Held.Bytes, cause.Growth.Stacks, cause.links = &own, stacks[p.id], c.linkStacks(p)
 		cause.companions = heap.Stacks{}
 		for _, m := range detect.Filter(p.members, func(m *growing) bool { return m.id != p.id }) {
 			for stack, n := range stacks[m.id] {
@@ -77,6 +79,12 @@ func (c *comparison) causeOf(p pile) cause {
 	candidate := detect.Candidate{
 		Kind: resource.Object, Type: t.Name, ID: detect.NewID(resource.Object.Name, t.Name, g.Holder, g.Through),
 		Evidence: []judge.Evidence{c.evidenceOf(p)}, Opened: alive, Outstanding: alive, Growth: g, Held: detect.Held{RootPath: c.Summary(p.id)},
+	}
+	if c.joinedLate && p.shape != detect.Buffer {
+		candidate.Opened, candidate.Outstanding = p.counts.Rise(), p.counts.Rise()
+		for i, part := range g.Parts {
+			g.Parts[i].Count = part.Count * p.counts.Rise() / alive
+		}
 	}
 	if p.shape == detect.GCHandle {
 		candidate.Held.Handles = c.HandlesTo(p.top)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"sort"
+	"time"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -21,15 +22,54 @@ type comparison struct {
 	*heap.Comparison
 	// work is what the process allocated before each snapshot, since the one before.
 	work []float64
+	// joinedLate is true if what the first snapshot holds is older than the report.
+	joinedLate bool
+	// startUpEnds is the middle of a launched program's life, or else 0.
+	startUpEnds int64
+}
+
+// shutdownTime is how long before its exit a program may begin to let go of what it holds.
+const shutdownTime = int64(5 * time.Second)
+
+// compareUntilShutdown leaves out the snapshots in which the program was releasing, on its way out, what it had piled up.
+func compareUntilShutdown(p *load.Process) (*heap.Comparison, error) {
+	for snapshots := p.Snapshots(); ; snapshots = snapshots[:len(snapshots)-1] {
+		c, err := p.Heap.Compare(snapshots)
+		exiting := p.Exited && p.End-snapshots[len(snapshots)-1].Nanos < shutdownTime
+		if err != nil || !exiting || len(snapshots) == 2 || !anyReleased(c) {
+			return c, err
+		}
+	}
+}
+
+// anyReleased is true if some objects had risen to their highest count, or had gone already, and most are gone in the last snapshot.
+func anyReleased(c *heap.Comparison) bool {
+	for id := range c.Len() {
+		var peak, rises int64
+		for i := range len(c.Snapshots) - 1 {
+			if n := c.At(i, id).Count; n > peak {
+				peak, rises = n, rises+1
+			}
+		}
+		gained := peak - c.At(0, id).Count
+		if rises > 2 && gained >= judge.MinForSite && 2*c.Latest(id).Count < peak && 2*c.TypeGrowth(id) < gained {
+			return true
+		}
+	}
+	return false
 }
 
 // compare measures work in bytes allocated, so that an idle spell does not pass for a plateau. Without those, every interval counts the same.
 func compare(p *load.Process, set *stacks.Set) (*comparison, error) {
-	compared, err := p.Heap.Compare(p.Snapshots())
+	compared, err := compareUntilShutdown(p)
 	if err != nil {
 		return nil, err
 	}
-	c := &comparison{compared, make([]float64, len(compared.Snapshots))}
+	c := &comparison{Comparison: compared, work: make([]float64, len(compared.Snapshots))}
+	c.joinedLate = p.Attached || p.Window != nil
+	if !c.joinedLate && !p.Dumped() {
+		c.startUpEnds = (p.Began() + p.End) / 2
+	}
 	intervalOf := func(nanos int64) int {
 		return sort.Search(len(c.Snapshots), func(i int) bool { return c.Snapshots[i].Nanos >= nanos })
 	}

@@ -175,7 +175,7 @@ func TestVerdicts(t *testing.T) {
 		want       string
 	}{
 		"two more each time":              {intervals: add(2, 2, 2), want: "leak"},
-		"two snapshots":                   {intervals: add(500, 500), want: "leak"},
+		"two snapshots":                   {intervals: add(500, 500), want: "unclear"},
 		"from nothing":                    {intervals: add(0, 20, 20), want: "leak"},
 		"in bursts":                       {intervals: add(20, 20, 0, 20, 0, 20, 0), want: "leak"},
 		"then idle":                       {intervals: append(add(10, 10, 10), interval{idle: true}, interval{idle: true}), want: "leak"},
