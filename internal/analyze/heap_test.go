@@ -201,7 +201,7 @@ func subscribers(rounds int, until int32) *managedApp {
 }
 
 func TestAnObjectFindingNamesItsShapeSiteAndFix(t *testing.T) {
-	f := subscribers(60, 60).expect(t, analyze.Options{}, "leak 60 object event @App.Site.Serve 6000 B of Page").Findings[0]
+	f := subscribers(60, 60).expect(t, analyze.Options{}, "leak 40 object event @App.Site.Serve 4000 B of Page").Findings[0]
 	if f.Evidence != "20 → 40 → 60 over snapshots 1 to 3, each subscribed to an event of Publisher (ChangedHandler)" || !strings.Contains(f.Advice, "-=") {
 		t.Errorf("%+v", f)
 	}

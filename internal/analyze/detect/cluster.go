@@ -100,7 +100,7 @@ func (p *Process) assess(groups []*frames.Group, minCount float64) *Cluster {
 	if c.Outstanding+c.Finalized+c.ClosesLost > 0 || peaks >= judge.MinForSite/2 {
 		c.Trend = judge.Assess(judge.Events, p.history(c)).Doubt(judge.HandleCache, groups[0].Attribution == table.FromCache)
 		c.Trend = c.Trend.Doubt(judge.Inherited, groups[0].Attribution == table.LeftInChild)
-		c.Trend = c.Trend.With(judge.FilledUp, c.Trend.Has(judge.Recurring) && p.sameWorkWentOn(c))
+		c.Trend = c.Trend.With(judge.FilledUp, c.Trend.Has(judge.Recurring) && c.Outstanding > 0 && p.sameWorkWentOn(c))
 	}
 	c.Finalizer = judge.AssessFinalized(c.Finalized, minCount)
 	c.Decision = judge.Decide(c.Trend, c.Finalizer)

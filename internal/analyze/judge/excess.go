@@ -32,13 +32,13 @@ func (h *History) findTrend() trend {
 }
 
 // workEnd is the number of spans up to the one in which the work all but ended.
-func (h *History) workEnd() int {
+func workEnd(spans series.Series) int {
 	var all, done float64
-	for i := range h.Spans {
-		all += h.Spans[i].Work
+	for i := range spans {
+		all += spans[i].Work
 	}
-	for i := range h.Spans {
-		if done += h.Spans[i].Work; done/all >= 1-shutdownShare {
+	for i := range spans {
+		if done += spans[i].Work; done/all >= 1-shutdownShare {
 			return i + 1
 		}
 	}
@@ -47,7 +47,7 @@ func (h *History) workEnd() int {
 
 // beforeShutdown winds the history back to before a release at the end of the work, which closes leaks and all.
 func (h *History) beforeShutdown() (spans series.Series, released bool) {
-	end := max(1, h.workEnd())
+	end := max(1, workEnd(h.Spans))
 	var usual int64
 	for _, s := range h.Spans[:end-1] {
 		usual = max(usual, s.Peak-s.Open)
@@ -59,8 +59,7 @@ func (h *History) beforeShutdown() (spans series.Series, released bool) {
 	}
 	h.memory.spans = append(h.memory.spans[:0], h.Spans[:end]...)
 	spans = h.memory.spans
-	last := &spans[end-1]
-	last.Closed, last.Floor, last.Open = 0, last.Peak, last.Peak
+	spans[end-1].Closed, spans[end-1].Floor, spans[end-1].Open = 0, peak, peak
 	return spans, true
 }
 

@@ -50,8 +50,13 @@ func Assess(source Source, h History) Evidence {
 	h.memory.numbers = h.memory.numbers[:0]
 	if source == Events {
 		h.Spans = h.ownWork()
+	} else if len(h.Spans) > 0 && !h.risesEvenly() {
+		h.Preexisting = h.Spans[0].Open
 	}
 	t := h.findTrend()
+	if source == Events && !t.pattern.listed() && h.grewUntilOwnEnd() {
+		t.pattern = Recurring
+	}
 	e := t.With(t.pattern, t.pattern != Released)
 	e.Source, e.MinCount = source, h.MinCount
 	if !e.Growing() {
@@ -105,7 +110,7 @@ func (h *History) mostClosesLost() bool {
 // Between is the history of the outstanding ones that were opened between two times, less those that may be in use.
 func (h History) Between(from, to int64) History {
 	lifetimes := lifetimesIn(h.Spans)
-	lifetimes.lastClose = max(lifetimes.lastClose, h.Spans[max(0, h.workEnd()-1)].End)
+	lifetimes.lastClose = max(lifetimes.lastClose, h.Spans[max(0, workEnd(h.Spans)-1)].End)
 	_, horizon := h.byAge(h.Spans, lifetimes)
 	spans, work := h.Spans, h.accumulate(h.Spans, func(int) float64 { return 0 })
 	h.OpenTimes = slices.Sorted(slices.Values(h.OpenTimes))
@@ -130,9 +135,13 @@ func (h History) Between(from, to int64) History {
 
 // replacesOlder recognises a cache that was full before the history began: its new entries pile up while the old ones go.
 func (h *History) replacesOlder() bool {
-	working := h.Spans[:h.workEnd()]
-	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) }).bins(0, 1, 3)
-	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) }).bins(0, 1, 3)
+	working := h.Spans[:workEnd(h.Spans)]
+	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) })
+	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) })
+	keptUp := func(from float64) bool { return !exceeds(come.by(1)-come.by(from), gone.by(1)-gone.by(from)) }
 	// The first third also holds what was merely in flight at the start.
-	return gone[1] > 0 && gone[2] > 0 && !exceeds(come[1]+come[2], gone[1]+gone[2])
+	thirds := gone.bins(0, 1, 3)
+	throughout := thirds[1] > 0 && thirds[2] > 0 && keptUp(1.0/3)
+	lately := gone.by(1)-gone.by(1-restShare/2) >= h.MinCount/2 && thirds[1] == 0 && keptUp(1-restShare/2)
+	return throughout || lately
 }

@@ -40,10 +40,11 @@ func (h *History) ownWork() series.Series {
 		if i <= first || i >= last {
 			limit = usual * outsideRatio
 		}
-		if i > 0 {
+		// The first span has no known start. What the site itself did before it began to leak counts in full.
+		if i < first {
+			spans[i].Work = min(spans[i].Work, limit*duration(max(i, 1))+float64(spans[i].Opened))
+		} else if i > 0 {
 			spans[i].Work = min(spans[i].Work, limit*duration(i))
-		} else if first > 0 {
-			spans[i].Work = min(spans[i].Work, limit*duration(1))
 		}
 	}
 	// The span in which the process reached its limit ran on past that moment.
@@ -51,6 +52,34 @@ func (h *History) ownWork() series.Series {
 		return spans[:last]
 	}
 	return spans
+}
+
+// grewUntilOwnEnd asks whether the site would have been listed if the recording had ended with the last thing that it did.
+func (h History) grewUntilOwnEnd() bool {
+	first, last := slices.IndexFunc(h.Spans, func(s series.Span) bool { return s.Opened > 0 }), len(h.Spans)-1
+	for last > 0 && h.Spans[last].Opened+h.Spans[last].Closed == 0 {
+		last--
+	}
+	if first < 0 || last >= len(h.Spans)-2 || h.Spans[last].End-h.Spans[first].End < int64(moment) {
+		return false
+	}
+	// The last span holds work from after that too.
+	h.Spans = slices.Clone(h.Spans[:last+1])
+	h.Spans[last].Work = 0
+	pattern := h.findTrend().pattern
+	return pattern.listed() && pattern != Late && pattern != TooFew
+}
+
+// risesEvenly is true if a count rose in step with the clock, more closely than chance allows. No cache's misses do that.
+func (h *History) risesEvenly() bool {
+	perNano := float64(h.Spans.Rise()) / float64(max(1, h.Spans.Last().End-h.Spans[0].End))
+	var chiSquare float64
+	for i, s := range h.Spans[1:] {
+		expected := perNano * float64(s.End-h.Spans[i].End)
+		off := float64(s.Open-h.Spans[i].Open) - expected
+		chiSquare += off * off / max(1, expected)
+	}
+	return chiSquare < evenDispersion*float64(len(h.Spans)-1)
 }
 
 // recursByClock asks whether the outstanding ones came again and again, for longer than a moment, whatever else the process did.
@@ -64,7 +93,7 @@ func (h *History) recursByClock(horizon int64) bool {
 		arrivals.at[i] = float64(t-times[0]) / float64(times[len(times)-1]-times[0])
 		arrivals.total[i] = float64(i + 1)
 	}
-	return h.rateTest(arrivals, 0, 1).pattern == Steady
+	return h.rateTest(arrivals, 0, 1).pattern.listed()
 }
 
 // HasOutliers is true of a route that closes most of what it opens promptly, and has left some open many times as long.

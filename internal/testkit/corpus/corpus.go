@@ -26,6 +26,8 @@ type Case struct {
 	Duration time.Duration
 	// Lossy is true if some events never arrive.
 	Lossy bool
+	// Lead and Trail lengthen the recording at either end, as shares of Duration.
+	Lead, Trail float64
 
 	random *rand.Rand
 	// requests are when the process did a unit of its work.
@@ -33,6 +35,8 @@ type Case struct {
 	lives    []life
 	// neighbours are handles of the site's type that another site opened.
 	neighbours []life
+	// unrelated are those that a Change has added.
+	unrelated []life
 	// listed is true if the recording is sure to end with the system's list of open handles, which shows those that are older than it.
 	listed bool
 }
