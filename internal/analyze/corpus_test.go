@@ -82,12 +82,21 @@ func played(play func(*corpus.Case, event.PID, event.Sink), typeName string) fun
 
 func inSnapshots(t *testing.T, cases []*corpus.Case) (worst []finding.Finding) {
 	for _, c := range cases {
-		result, err := analyze.Run(t.Context(), c.Heap().Store(t), analyze.Options{})
-		must(t, err)
-		findings := append(result.Report.Findings, finding.Finding{Type: corpus.ObjectType, Verdict: finding.Balanced})
-		worst = append(worst, findings[slices.IndexFunc(findings, func(f finding.Finding) bool { return f.Type == corpus.ObjectType })])
+		p, _ := c.Heap()
+		worst = append(worst, objectsIn(t, p.Store(t)))
 	}
 	return worst
+}
+
+func objectsIn(t *testing.T, r *trace.Reader) finding.Finding {
+	result, err := analyze.Run(t.Context(), r, analyze.Options{})
+	must(t, err)
+	for _, f := range result.Report.Findings {
+		if f.Type == corpus.ObjectType {
+			return f
+		}
+	}
+	return finding.Finding{Verdict: finding.Balanced}
 }
 
 const readings = 60

@@ -201,7 +201,7 @@ func subscribers(rounds int, until int32) *managedApp {
 }
 
 func TestAnObjectFindingNamesItsShapeSiteAndFix(t *testing.T) {
-	f := subscribers(60, 60).expect(t, analyze.Options{}, "leak 40 object event @App.Site.Serve 4000 B of Page").Findings[0]
+	f := subscribers(60, 60).expect(t, analyze.Options{}, "leak 60 object event @App.Site.Serve 6000 B of Page").Findings[0]
 	if f.Evidence != "20 → 40 → 60 over snapshots 1 to 3, each subscribed to an event of Publisher (ChangedHandler)" || !strings.Contains(f.Advice, "-=") {
 		t.Errorf("%+v", f)
 	}
@@ -209,7 +209,7 @@ func TestAnObjectFindingNamesItsShapeSiteAndFix(t *testing.T) {
 
 func TestAWindowChoosesTheSnapshots(t *testing.T) {
 	subscribers(120, 60).expect(t, analyze.Options{}, "unclear 60 object event @App.Site.Serve 6000 B of Page")
-	subscribers(120, 60).expect(t, analyze.Options{To: "3.5s"}, "leak 60 object event @App.Site.Serve 6000 B of Page")
+	subscribers(120, 60).expect(t, analyze.Options{To: "3.5s"}, "leak 40 object event @App.Site.Serve 4000 B of Page")
 }
 
 func TestAnIncompleteSnapshotIsNotedAndNotUsed(t *testing.T) {
@@ -295,5 +295,21 @@ func TestWhatWasKeptInEverySnapshotLeaksThoughFinalizedAtTheEnd(t *testing.T) {
 	a.rows = append(a.rows, &table.StackCount{At: a.now(), Group: g, Interval: a.round, ClosedFinalizer: 80, Peak: 80, LongestMillis: 4000})
 	if f := a.expect(t, analyze.Options{}, "leak 80 handle  @App.Spool.StreamFor 5120 B of SafeFileHandle").Findings[0]; f.Finalized != 0 {
 		t.Errorf("%d are counted a second time as finalized", f.Finalized)
+	}
+}
+
+func TestASnapshotDuringShutdownErasesNoLeak(t *testing.T) {
+	a := newManagedApp()
+	items := a.list("sessions", "App.Session")
+	for _, n := range []int{341, 349, 440, 465, 1} {
+		for len(items.Refs) < n {
+			items.Add(a.New("App.Session", 24))
+		}
+		items.Refs = items.Refs[:n]
+		a.Snapshot()
+	}
+	a.rows = append(a.rows, &table.Process{At: a.Now(), Owner: heaptest.Owner, Op: table.OpEnd})
+	if found := a.diagnose(t, analyze.Options{}).Findings; len(found) == 0 || !found[0].Verdict.NeedsAttention() || found[0].Outstanding != 465 {
+		t.Errorf("%+v", found)
 	}
 }

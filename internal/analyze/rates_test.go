@@ -109,8 +109,10 @@ func TestErrorRates(t *testing.T) {
 	}
 }
 
+func verdictsPath() string { return filepath.Join(testenv.Root(), "docs", "verdicts.md") }
+
 func verdictsPage(t *testing.T) string {
-	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "verdicts.md"))
+	page, err := os.ReadFile(verdictsPath())
 	must(t, err)
 	return string(page)
 }

@@ -3,6 +3,7 @@ package judge
 import (
 	"math"
 	"slices"
+	"sort"
 
 	"leaktrace/internal/analyze/series"
 )
@@ -21,7 +22,9 @@ func (h *History) findTrend() trend {
 	if lifetimes.closed == 0 && !released {
 		return r
 	}
-	other := h.byCount(working, lifetimes.closed)
+	// The count is too high where closes have not yet become known.
+	known := sort.Search(len(working), func(i int) bool { return working[i].End > working.Last().End-h.Lag })
+	other := h.byCount(working[:max(1, known)], lifetimes.closed)
 	if other.pattern.listed() {
 		other.pattern = h.explainRise(working, other.pattern, horizon, released)
 	}

@@ -50,7 +50,7 @@ func Assess(source Source, h History) Evidence {
 	h.memory.numbers = h.memory.numbers[:0]
 	if source == Events {
 		h.Spans = h.ownWork()
-	} else if len(h.Spans) > 0 && !h.risesEvenly() {
+	} else if len(h.Spans) > 0 && h.risesLikeACache() {
 		h.Preexisting = h.Spans[0].Open
 	}
 	t := h.findTrend()
@@ -136,12 +136,8 @@ func (h History) Between(from, to int64) History {
 // replacesOlder recognises a cache that was full before the history began: its new entries pile up while the old ones go.
 func (h *History) replacesOlder() bool {
 	working := h.Spans[:workEnd(h.Spans)]
-	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) })
-	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) })
-	keptUp := func(from float64) bool { return !exceeds(come.by(1)-come.by(from), gone.by(1)-gone.by(from)) }
+	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) }).bins(0, 1, 3)
+	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) }).bins(0, 1, 3)
 	// The first third also holds what was merely in flight at the start.
-	thirds := gone.bins(0, 1, 3)
-	throughout := thirds[1] > 0 && thirds[2] > 0 && keptUp(1.0/3)
-	lately := gone.by(1)-gone.by(1-restShare/2) >= h.MinCount/2 && thirds[1] == 0 && keptUp(1-restShare/2)
-	return throughout || lately
+	return gone[1] > 0 && gone[2] > 0 && !exceeds(come[1]+come[2], gone[1]+gone[2])
 }

@@ -70,8 +70,8 @@ func (h History) grewUntilOwnEnd() bool {
 	return pattern.listed() && pattern != Late && pattern != TooFew
 }
 
-// risesEvenly is true if a count rose in step with the clock, more closely than chance allows. No cache's misses do that.
-func (h *History) risesEvenly() bool {
+// risesLikeACache is true if a count rose in every span, and no more evenly than chance would have it, as a cache's misses do.
+func (h *History) risesLikeACache() bool {
 	perNano := float64(h.Spans.Rise()) / float64(max(1, h.Spans.Last().End-h.Spans[0].End))
 	var chiSquare float64
 	for i, s := range h.Spans[1:] {
@@ -79,7 +79,7 @@ func (h *History) risesEvenly() bool {
 		off := float64(s.Open-h.Spans[i].Open) - expected
 		chiSquare += off * off / max(1, expected)
 	}
-	return chiSquare < evenDispersion*float64(len(h.Spans)-1)
+	return len(h.Spans.Rises()) == len(h.Spans)-1 && chiSquare >= evenDispersion*float64(len(h.Spans)-1)
 }
 
 // recursByClock asks whether the outstanding ones came again and again, for longer than a moment, whatever else the process did.

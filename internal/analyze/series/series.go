@@ -52,6 +52,16 @@ func (s Series) Last() Span { return s[len(s)-1] }
 // Rise is how far the count ends above where it began.
 func (s Series) Rise() int64 { return s.Last().Open - s[0].Open }
 
+// Rises lists the spans in which the count rose.
+func (s Series) Rises() (rises Series) {
+	for i := 1; i < len(s); i++ {
+		if s[i].Open > s[i-1].Open {
+			rises = append(rises, s[i])
+		}
+	}
+	return rises
+}
+
 // Peak is the highest count.
 func (s Series) Peak() (peak int64) {
 	for i := range s {

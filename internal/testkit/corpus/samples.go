@@ -25,10 +25,10 @@ func (c *Case) Readings(n int) (readings series.Series) {
 // ObjectType is the type of the objects that a case's site keeps in a list.
 const ObjectType = "App.Item"
 
-// Heap is a case as objects in four to eight snapshots, at even intervals.
-func (c *Case) Heap() *heaptest.Program {
+// Heap is a case as objects in four to eight snapshots, at even intervals. It also returns the array that holds them.
+func (c *Case) Heap() (p *heaptest.Program, items *heaptest.Object) {
 	const bytesPerRequest = 8 << 10
-	p := heaptest.New()
+	p = heaptest.New()
 	list, items := p.List(ObjectType)
 	p.Static("Items", list)
 	lives := slices.Concat(c.lives, c.neighbours)
@@ -50,5 +50,5 @@ func (c *Case) Heap() *heaptest.Program {
 		p.Snapshot().Allocated = int64(requests-served) * bytesPerRequest
 		served = requests
 	}
-	return p
+	return p, items
 }

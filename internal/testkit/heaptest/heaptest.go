@@ -166,6 +166,11 @@ func (p *Program) Snapshot() *table.Snapshot {
 	return row
 }
 
+// Now is just after the last snapshot.
+func (p *Program) Now() table.At {
+	return table.At{Nanos: int64(p.snapshots)*int64(time.Second) + int64(time.Second)/2}
+}
+
 // Store writes the trace, with any other rows, and opens it.
 func (p *Program) Store(t testing.TB, more ...trace.Row) *trace.Reader {
 	t.Helper()

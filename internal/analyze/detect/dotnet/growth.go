@@ -42,17 +42,18 @@ func compareUntilShutdown(p *load.Process) (*heap.Comparison, error) {
 	}
 }
 
-// anyReleased is true if some objects had risen to their highest count, or had gone already, and most are gone in the last snapshot.
+// anyReleased is true if the last snapshot lacks most of some objects that had been piling up, or that had stayed until then.
 func anyReleased(c *heap.Comparison) bool {
 	for id := range c.Len() {
-		var peak, rises int64
-		for i := range len(c.Snapshots) - 1 {
-			if n := c.At(i, id).Count; n > peak {
-				peak, rises = n, rises+1
-			}
+		if c.IsRoot(id) {
+			continue
 		}
-		gained := peak - c.At(0, id).Count
-		if rises > 2 && gained >= judge.MinForSite && 2*c.Latest(id).Count < peak && 2*c.TypeGrowth(id) < gained {
+		counts := c.Series(id)
+		earlier, previous := counts[:len(counts)-1], counts[len(counts)-2]
+		gained := earlier.Peak() - counts[0].Open
+		piledUp := len(earlier.Rises()) >= 2 && gained >= judge.MinForSite && 2*c.TypeGrowth(id) < gained
+		stayed := c.Tracked() && previous.Open-previous.Opened >= judge.MinForSite
+		if (piledUp || stayed) && 4*counts.Last().Open < earlier.Peak() {
 			return true
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
-	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/table"
 )
 
@@ -50,14 +49,9 @@ func (c *comparison) evidenceOf(p pile) judge.Evidence {
 	}
 	e = e.With(judge.Subscriptions, p.isSubscriptions() && e.Has(judge.Untracked))
 
-	var rises []series.Span
-	for i, s := range p.counts[1:] {
-		if s.Open > p.counts[i].Open {
-			rises = append(rises, s)
-		}
-	}
+	rises := p.counts.Rises()
 	e = e.Doubt(judge.OneInterval, len(rises) < 2)
-	e = e.Doubt(judge.StartUp, rises[len(rises)-1].End < c.startUpEnds)
+	e = e.Doubt(judge.StartUp, rises.Last().End < c.startUpEnds)
 
 	top := c.Latest(p.top)
 	inEachStack := c.RootOf(p.id).Kind == table.RootStack && top.Rooted >= judge.MinForSnapshots && judge.MinForSite*top.Rooted > top.Count
