@@ -36,7 +36,8 @@ func compareUntilShutdown(p *load.Process) (*heap.Comparison, error) {
 	for snapshots := p.Snapshots(); ; snapshots = snapshots[:len(snapshots)-1] {
 		c, err := p.Heap.Compare(snapshots)
 		exiting := p.Exited && p.End-snapshots[len(snapshots)-1].Nanos < shutdownTime
-		if err != nil || !exiting || len(snapshots) == 2 || !anyReleased(c) {
+		shrank := slices.ContainsFunc(snapshots, func(s heap.Snapshot) bool { return s.Objects > snapshots[len(snapshots)-1].Objects })
+		if err != nil || !exiting || !shrank || len(snapshots) == 2 || !anyReleased(c) {
 			return c, err
 		}
 	}
