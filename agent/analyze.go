@@ -55,6 +55,7 @@ func (v Verdict) NeedsAttention() bool { return finding.Verdict(v).NeedsAttentio
 type Finding struct {
 	ID             string
 	Verdict        Verdict
+	Reason         string
 	Resource, Type string
 	PID            int32
 	Process        string
@@ -130,7 +131,7 @@ func convert[From, To any](all []From, each func(From) To) []To {
 
 func publicFinding(f finding.Finding) Finding {
 	return Finding{
-		ID: f.ID, Verdict: Verdict(f.Verdict), Resource: f.Resource, Type: f.Type, PID: f.PID, Process: f.Process, ProcessKey: int64(f.ProcessKey),
+		ID: f.ID, Verdict: Verdict(f.Verdict), Reason: f.Reason.String(), Resource: f.Resource, Type: f.Type, PID: f.PID, Process: f.Process, ProcessKey: int64(f.ProcessKey),
 		Site: f.Site, Caller: f.Caller, Call: f.Call, Opened: f.Opened, Outstanding: f.Outstanding, Finalized: f.Finalized, Peak: f.Peak,
 		RetainedBytes: *cmp.Or(f.RetainedBytes, new(int64)), RootPath: f.RootPath, Evidence: f.Evidence, Advice: f.Advice, Caveats: f.Caveats,
 		Stack: convert(f.Stack, func(f finding.Frame) Frame { return Frame{f.Module, f.Offset, f.Function, f.File, f.Line, f.Own} }),

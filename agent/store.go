@@ -101,7 +101,7 @@ func (s *store) Consume(ctx context.Context, from event.Source, scope correlate.
 	}
 	defer s.mu.Unlock()
 	if info.HandleTracing {
-		st.correlator.Consume(&source.Sight{Everywhere: []string{resource.Handle.Name}})
+		st.correlator.Consume(&source.Capability{Everywhere: []string{resource.Handle.Name}})
 	}
 	st.correlator.Finish()
 	s.describe(info)
@@ -156,7 +156,7 @@ func (s *store) add(row trace.Row) {
 		}
 	case *table.Process:
 		row.CommandLine = withoutSignatures(row.CommandLine)
-	case *table.Sight:
+	case *table.Capability:
 		if reason := s.unexamined[row.PID]; reason != "" && row.Resource == resource.Handle.Name {
 			objects := *row
 			objects.Resource, objects.Method, objects.Types, objects.Reason = resource.Object.Name, table.NotSeen, "", reason

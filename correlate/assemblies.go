@@ -29,7 +29,7 @@ type assembly struct {
 
 func (c *Correlator) countAssembly(p *process, e *clr.Module) {
 	as := &p.managed.assemblies
-	c.settleParting(p)
+	c.settleDeferred(p)
 	generated := !strings.ContainsAny(e.Path, `/\`)
 	switch a := as.extra[e.ID]; {
 	case e.Phase == event.Start && (generated || as.files[e.Path]):
@@ -39,7 +39,7 @@ func (c *Correlator) countAssembly(p *process, e *clr.Module) {
 	case e.Phase == event.End && a != nil:
 		delete(as.extra, e.ID)
 		life := c.now - event.Time(a.row.Nanos)
-		p.parting = append(p.parting, parting{c.now + unloadTime, func(exited bool) {
+		p.deferred = append(p.deferred, deferredClose{c.now + unloadTime, func(exited bool) {
 			if exited {
 				c.emit(&a.row)
 			} else {

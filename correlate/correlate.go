@@ -33,12 +33,12 @@ type IDs struct {
 
 // Correlator follows one stream. It is not safe for concurrent use.
 type Correlator struct {
-	options Options
-	emit    func(Row)
-	ids     *IDs
-	now     event.Time
-	stream  int32
-	stated  stated
+	options      Options
+	emit         func(Row)
+	ids          *IDs
+	now          event.Time
+	stream       int32
+	capabilities capabilities
 
 	processes map[event.PID]*process
 	// exited holds, oldest first, the processes whose handle tables may still be being swept.
@@ -81,7 +81,7 @@ func (c *Correlator) Consume(e event.Event) {
 		c.countNewborn(e)
 	}
 	if h, ok := e.(*event.Handle); ok {
-		c.now, c.stated.handles = max(c.now, h.Time), true
+		c.now, c.capabilities.handles = max(c.now, h.Time), true
 		c.kernelHandle(h)
 		return
 	}
@@ -96,15 +96,15 @@ func (c *Correlator) Consume(e event.Event) {
 	case *event.Process:
 		c.processEvent(e)
 	case *event.Thread:
-		c.stated.threads = true
+		c.capabilities.threads = true
 		c.kernelThread(e)
 	case *event.Module:
 		c.module(e)
 	case *event.Loss:
 		c.lossy, c.lastLoss = true, max(c.lastLoss, e.Time)
 		c.emit(&table.Loss{At: at(e.Time), Cause: string(e.Cause), Events: e.Events, Buffers: e.Buffers, Detail: e.Detail, Stream: c.stream})
-	case *source.Sight:
-		c.stated.add(e)
+	case *source.Capability:
+		c.capabilities.add(e)
 	default:
 		if p := c.process(e.Head().PID); p.target {
 			c.runtimeEvent(p, e)

@@ -34,10 +34,10 @@ func (c *Correlator) descriptor(e *source.Descriptor) {
 		}
 		how := descriptorOpens[e.Change]
 		h = c.newHandle(owner.counter(c.stack(actor, &e.Header), resource.Handle.Name, e.Type, how.attribution, ""), uint64(e.Number), 0)
-		owner.descriptors[e.Number], h.name, h.doubtful = h, e.Name, true
+		owner.descriptors[e.Number], h.name, h.closeMayBeLost = h, e.Name, true
 		c.open(owner, h, how.op, actOf(&e.Header, actor))
 	case h != nil:
-		if h.name, h.doubtful = e.Name, !e.Listed; e.Change != source.Described {
+		if h.name, h.closeMayBeLost = e.Name, !e.Listed; e.Change != source.Described {
 			delete(owner.descriptors, e.Number)
 			c.close(owner, h, owner.closerOf(h, e), actOf(&e.Header, actor), 0)
 		}

@@ -46,7 +46,7 @@ func (c *Correlator) guiObject(e *source.GUIObject) {
 	g := &c.gui
 	if g.byKey == nil {
 		// Win32k logs both kinds for every process, or nothing.
-		g.byKey, c.stated.everywhere = map[guiKey]*guiObject{}, union(c.stated.everywhere, []string{resource.GDI.Name, resource.User.Name})
+		g.byKey, c.capabilities.everywhere = map[guiKey]*guiObject{}, union(c.capabilities.everywhere, []string{resource.GDI.Name, resource.User.Name})
 	}
 	key := guiKey{e.Session, e.Value, e.Resource == resource.GDI.Name}
 	o := g.byKey[key]
@@ -120,8 +120,8 @@ func (c *Correlator) release(o *guiObject, e *source.GUIObject) {
 		c.close(o.owner, h, cause, by, 0)
 		return
 	}
-	c.settleParting(o.owner)
-	o.owner.parting = append(o.owner.parting, parting{c.now + teardownTime, func(exited bool) {
+	c.settleDeferred(o.owner)
+	o.owner.deferred = append(o.owner.deferred, deferredClose{c.now + teardownTime, func(exited bool) {
 		if exited {
 			cause = byExit
 		}
@@ -172,7 +172,7 @@ func (c *Correlator) guiRemainder(p *process, add func(Row)) {
 		}
 	}
 	for _, h := range inOpenOrder(slices.Values(open), len(open)) {
-		c.survivorRows(h, false, add)
+		c.outstandingRows(h, false, add)
 	}
 }
 

@@ -13,8 +13,8 @@ const (
 	kernelBit = 1 << 31
 	// tagBits are the caller's to use, and show up in closes.
 	tagBits = 3
-	// lastWordsTime is how long after its end a process may still open handles.
-	lastWordsTime = event.Time(time.Second)
+	// graceAfterExit is how long after its end a process may still open handles.
+	graceAfterExit = event.Time(time.Second)
 	// shutdownFinalizerTime is how long before its exit .NET Framework finalizes every live object.
 	shutdownFinalizerTime = event.Time(2 * time.Second)
 )
@@ -49,8 +49,8 @@ func (c *Correlator) actor(h *event.Header) *process {
 func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value uint32) {
 	owner, op := c.receiver(e, ownerPID)
 	actor := c.actor(&e.Header)
-	if len(owner.parting) > 0 {
-		c.settleParting(owner)
+	if len(owner.deferred) > 0 {
+		c.settleDeferred(owner)
 	}
 	if old := owner.handles.get(value); old != nil {
 		c.dropKernelHandle(owner, old)
@@ -68,7 +68,7 @@ func (c *Correlator) openKernelHandle(e *event.Handle, ownerPID event.PID, value
 	h := c.newHandle(k, uint64(value), e.Object)
 	owner.handles.add(value, h)
 	if op == table.OpInherit {
-		bequeath(c.process(e.Source), owner, h)
+		linkInherited(c.process(e.Source), owner, h)
 	}
 	c.open(owner, h, op, actOf(&e.Header, actor))
 }
@@ -86,7 +86,7 @@ func (c *Correlator) receiver(e *event.Handle, pid event.PID) (*process, string)
 		return p, table.OpInherit
 	}
 	// A process that has gone takes no new handles, so this is its pid's next user, whose start was lost.
-	if p == nil || p.ended && (foreign || c.now-p.end > lastWordsTime) {
+	if p == nil || p.ended && (foreign || c.now-p.end > graceAfterExit) {
 		p = c.newProcess(pid)
 	}
 	if e.Duplicate {
@@ -132,7 +132,7 @@ func (c *Correlator) closeKernelHandle(e *event.Handle, owner *process, value ui
 // closeAtShutdown holds back a close by a finalizer that no collection set off. If the
 // exit follows, the object was alive to the end: a leak, rather than a missing Dispose.
 func (c *Correlator) closeAtShutdown(owner *process, h *handle, by act, s table.StackID) {
-	owner.parting = append(owner.parting, parting{c.now + shutdownFinalizerTime, func(exited bool) {
+	owner.deferred = append(owner.deferred, deferredClose{c.now + shutdownFinalizerTime, func(exited bool) {
 		if exited {
 			c.close(owner, h, byExit, by, s)
 		} else {

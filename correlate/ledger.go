@@ -81,7 +81,7 @@ func (p *process) counter(s *stack, resource, typeName, attribution, targetType 
 		}
 		k = &counter{Group: group, number: int32(len(p.ledger.counters))}
 		p.ledger.counters[group] = k
-		p.witness(resource, attribution == table.FromEvent, s != nil)
+		p.observe(resource, attribution == table.FromEvent, s != nil)
 	}
 	if s != nil {
 		s.counter = k

@@ -25,9 +25,9 @@ type handle struct {
 	name    string
 	// listed is the last rundown that held it.
 	listed int32
-	// doubtful marks a descriptor whose close may have been lost.
-	doubtful bool
-	heirloom *heirloom
+	// closeMayBeLost marks a descriptor whose close may have been lost.
+	closeMayBeLost bool
+	shared         *sharedObject
 }
 
 // act is when something was done, and by whom.
@@ -70,7 +70,7 @@ func (c *Correlator) keeps(h *handle, cause closer) bool {
 // close ends a lifetime. The caller has already taken h out of its table.
 func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s table.StackID) {
 	c.countClose(owner, h.counter, cause, by.time-h.opened.time)
-	if h.heirloom != nil {
+	if h.shared != nil {
 		c.giveUp(owner, h, cause)
 	}
 	switch {
@@ -78,7 +78,7 @@ func (c *Correlator) close(owner *process, h *handle, cause closer, by act, s ta
 		if h.op == "" {
 			h.opened.time = by.time
 		}
-		c.survivorRows(h, !h.doubtful, c.emit)
+		c.outstandingRows(h, !h.closeMayBeLost, c.emit)
 	case c.keeps(h, cause):
 		c.heldRows(h, h.name, c.emit)
 	default:
@@ -115,8 +115,8 @@ func (c *Correlator) heldRows(h *handle, name string, add func(Row)) {
 	}
 }
 
-// survivorRows describes a handle that the program never closed.
-func (c *Correlator) survivorRows(h *handle, confirmed bool, add func(Row)) {
+// outstandingRows describes a handle that the program never closed.
+func (c *Correlator) outstandingRows(h *handle, confirmed bool, add func(Row)) {
 	name := h.name
 	if !confirmed && name == "" && h.counter.Resource == resource.Handle.Name {
 		name = c.names.of(h)

@@ -153,7 +153,7 @@ func (c *Correlator) runtimeFact(p *process, e event.Event) {
 func (c *Correlator) managedRemainder(p *process, add func(Row)) {
 	m := p.managed
 	for _, h := range inOpenOrder(maps.Values(m.gcHandles), len(m.gcHandles)) {
-		c.survivorRows(h, false, add)
+		c.outstandingRows(h, false, add)
 	}
 	m.collector.rows(add)
 	m.allocations.rows(p.Owner, add)

@@ -38,21 +38,21 @@ type process struct {
 	handles     handleTable
 	descriptors map[int32]*handle
 	// left holds the objects that it has closed, and that its children still hold.
-	left       []*heirloom
+	left       []*sharedObject
 	threads    map[event.TID]*thread
 	stacks     stackTable
 	systemCode []objects.Range
 	ledger     ledger
 	others     typeCounts
-	parting    []parting
-	// witnessed holds the kinds of resource of which an event has come.
-	witnessed map[string]evidence
+	deferred   []deferredClose
+	// observed holds the kinds of resource of which an event has come.
+	observed map[string]evidence
 	// managed is nil until the process sends an event of the .NET runtime.
 	managed *managed
 }
 
-// parting is a close that belongs to the process's exit if that follows before the deadline.
-type parting struct {
+// deferredClose is a close that belongs to the process's exit if that follows before the deadline.
+type deferredClose struct {
 	deadline event.Time
 	settle   func(byExit bool)
 }
@@ -75,7 +75,7 @@ func (c *Correlator) newProcess(pid event.PID) *process {
 	p := &process{
 		Owner:   table.Owner{Process: c.ids.process, PID: int32(pid)},
 		target:  !c.isTracer(pid) && (scope.everything() || scope.PID != 0 && scope.PID == pid && (old == nil || !old.ended)),
-		threads: map[event.TID]*thread{}, witnessed: map[string]evidence{},
+		threads: map[event.TID]*thread{}, observed: map[string]evidence{},
 	}
 	p.ledger.began, p.ledger.since = c.now, c.now
 	c.processes[pid] = p
@@ -117,7 +117,7 @@ func (c *Correlator) processEvent(e *event.Process) {
 			return
 		}
 		row.Op = table.OpEnd
-		c.settleParting(p)
+		c.settleDeferred(p)
 		p.settleAll(true)
 		p.ended, p.end = true, e.Time
 		c.exited = append(c.exited, p)
@@ -125,18 +125,18 @@ func (c *Correlator) processEvent(e *event.Process) {
 	c.emit(&row)
 }
 
-// settleParting settles the closes that the process has outlived.
-func (c *Correlator) settleParting(p *process) {
-	for len(p.parting) > 0 && p.parting[0].deadline < c.now {
-		first := p.parting[0]
-		p.parting = p.parting[1:]
+// settleDeferred settles the closes that the process has outlived.
+func (c *Correlator) settleDeferred(p *process) {
+	for len(p.deferred) > 0 && p.deferred[0].deadline < c.now {
+		first := p.deferred[0]
+		p.deferred = p.deferred[1:]
 		first.settle(false)
 	}
 }
 
 func (p *process) settleAll(byExit bool) {
-	all := p.parting
-	p.parting = nil
+	all := p.deferred
+	p.deferred = nil
 	for _, each := range all {
 		each.settle(byExit)
 	}
@@ -166,14 +166,14 @@ func (c *Correlator) retire(p *process) {
 func (c *Correlator) remainder(p *process, add func(Row)) {
 	c.countRows(p, add)
 	if p.target && p.PID != 0 {
-		c.sightRows(p, add)
+		c.capabilityRows(p, add)
 	}
 	p.others.rows(p.Owner, add)
 	for _, h := range inOpenOrder(p.handles.all, p.handles.count) {
-		c.survivorRows(h, c.rundown.confirms(h, c.now), add)
+		c.outstandingRows(h, c.rundown.confirms(h, c.now), add)
 	}
 	for _, h := range inOpenOrder(maps.Values(p.descriptors), len(p.descriptors)) {
-		c.survivorRows(h, !h.doubtful, add)
+		c.outstandingRows(h, !h.closeMayBeLost, add)
 	}
 	c.guiRemainder(p, add)
 	p.leftRows(add)

@@ -46,7 +46,7 @@ func (c *Correlator) listKernelHandle(e *event.Handle, owner *process, value uin
 func (c *Correlator) disprove(p *process) {
 	r := &c.rundown
 	// With no loss at all, a sweep that lacks handles was itself cut off by the end of the trace.
-	sweptWhole := p.swept && c.lossy && c.lastLoss < p.end && c.now-p.end > lastWordsTime
+	sweptWhole := p.swept && c.lossy && c.lastLoss < p.end && c.now-p.end > graceAfterExit
 	listedWhole := r.ran && p.listed == r.number && !p.ended && (!c.lossy || c.lastLoss < r.began)
 	if !sweptWhole && !listedWhole {
 		return

@@ -133,7 +133,7 @@ func (s *snapshots) isEcho(row *table.Snapshot, overETW bool) bool {
 }
 
 // storeObjects returns where the dump's objects were allocated, and when they were first seen.
-func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) (sites, firstSeen objects.Census) {
+func (c *Correlator) storeObjects(p *process, d *openDump, in table.InSnapshot) (sites, firstSeen objects.Builder) {
 	const smallestObject = 12
 	a := &p.managed.allocations
 	knownSites, knownFirst := a.objects.Index(), p.managed.snapshots.firstSeen.Index()

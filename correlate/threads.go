@@ -94,12 +94,12 @@ func (c *Correlator) endThread(p *process, id event.TID) {
 		c.emit(t.unclosedRow(true))
 	}
 	// Only ETW reports the threads that an exit kills before the exit itself.
-	if !c.options.Kernel || p.ended || c.stated.descriptors != 0 {
+	if !c.options.Kernel || p.ended || c.capabilities.descriptors != 0 {
 		settle(p.ended)
 		return
 	}
-	c.settleParting(p)
-	p.parting = append(p.parting, parting{c.now + threadExitTime, settle})
+	c.settleDeferred(p)
+	p.deferred = append(p.deferred, deferredClose{c.now + threadExitTime, settle})
 }
 
 // managedThreads follows threads through the runtime's events, for streams without the kernel's.
@@ -141,7 +141,7 @@ func (c *Correlator) runtimeThread(p *process, e *clr.Thread) {
 			row.Op, row.CreatorPID, row.CreatorTID, row.Stack = table.OpStart, p.PID, int64(start.by.tid), start.stack
 		}
 	case clr.WorkerStart:
-		p.witness(resource.Thread.Name, false, false)
+		p.observe(resource.Thread.Name, false, false)
 		row.TID, row.Role = int64(e.TID), table.RolePool
 	case clr.WorkerStop:
 		c.endManagedThread(p, e.TID)

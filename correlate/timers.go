@@ -48,7 +48,7 @@ func (c *Correlator) timer(p *process, e *clr.Timer) {
 	if t == nil {
 		t = &timer{row: table.Timer{At: at(e.Time), Owner: p.Owner, TimerID: int64(e.ID), Older: e.Fired, PeriodMillis: -1}}
 		ts.byID[e.ID] = t
-		p.witness(resource.Timer.Name, false, false)
+		p.observe(resource.Timer.Name, false, false)
 		// Change arms a timer again, so the blame stays with the first arming.
 		if !e.Fired {
 			s := c.stack(p, &e.Header)

@@ -171,13 +171,7 @@ func (s *Session) settleFamily() {
 	time.Sleep(pollInterval)
 }
 
-// Descendants names the running processes that Options.ChildrenOf started, directly or not.
-func (s *Session) Descendants() []string {
-	s.settleFamily()
-	return slices.Compact(slices.Sorted(maps.Values(s.family.Running(uint32(s.options.ChildrenOf)))))
-}
-
-// DescendantPIDs gives the ids of the Descendants.
+// DescendantPIDs lists the running processes that Options.ChildrenOf started, directly or not.
 func (s *Session) DescendantPIDs() []event.PID {
 	s.settleFamily()
 	return slices.Sorted(maps.Keys(s.family.Running(uint32(s.options.ChildrenOf))))

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/trace/internal/layout"
 )
 
@@ -93,7 +93,7 @@ func (j *journal) commit(m Manifest, last bool) (err error) {
 	if last {
 		j.held, err = false, writeManifest(j.folder, m)
 	} else {
-		j.held, err = whole.WriteFileUnlessHeld(j.folder.Manifest(), m.encode)
+		j.held, err = atomicfile.WriteFileUnlessHeld(j.folder.Manifest(), m.encode)
 	}
 	if j.manifest = m; err == nil && !j.held {
 		removeSegments(j.folder, j.superseded)

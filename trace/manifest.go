@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/plain"
-	"leaktrace/internal/safe/whole"
 	"leaktrace/trace/internal/layout"
 )
 
@@ -64,7 +64,7 @@ func Exists(dir string) bool {
 
 func readManifest(folder layout.Folder) (Manifest, error) {
 	var m Manifest
-	data, err := whole.ReadFile(folder.Manifest())
+	data, err := atomicfile.ReadFile(folder.Manifest())
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, fmt.Errorf("%s is not a trace: it has no manifest.json", folder)
 	} else if err != nil {
@@ -85,7 +85,7 @@ func readManifest(folder layout.Folder) (Manifest, error) {
 }
 
 func writeManifest(folder layout.Folder, m Manifest) error {
-	return whole.WriteFile(folder.Manifest(), m.encode)
+	return atomicfile.WriteFile(folder.Manifest(), m.encode)
 }
 
 func (m *Manifest) encode(w io.Writer) error {

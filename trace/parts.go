@@ -8,7 +8,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/trace/internal/layout"
 )
 
@@ -19,9 +19,9 @@ func makePart(folder layout.Folder, t tableType, number int, segments []layout.S
 		paths[i] = folder.Path(s)
 	}
 	if len(paths) == 1 {
-		return whole.Rename(paths[0], folder.Part(t.name, number))
+		return atomicfile.Rename(paths[0], folder.Part(t.name, number))
 	}
-	err := whole.WriteFile(folder.Part(t.name, number), func(w io.Writer) error { return t.merge(w, paths) })
+	err := atomicfile.WriteFile(folder.Part(t.name, number), func(w io.Writer) error { return t.merge(w, paths) })
 	if err == nil {
 		removeSegments(folder, segments)
 	}

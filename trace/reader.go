@@ -9,7 +9,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/trace/internal/layout"
 )
 
@@ -74,7 +74,7 @@ func (r *Reader) load() (steady bool, err error) {
 		r.parts[t.name] = r.folder.Parts(t.name)
 		final, provisional := unstored(segments, t.name, r.parts[t.name])
 		for _, s := range append(final, provisional...) {
-			data, err := whole.ReadFile(r.folder.Path(s))
+			data, err := atomicfile.ReadFile(r.folder.Path(s))
 			if errors.Is(err, fs.ErrNotExist) {
 				return false, nil
 			} else if err != nil {

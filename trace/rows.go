@@ -13,7 +13,7 @@ import (
 	"reflect"
 	"slices"
 
-	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/trace/internal/pq"
 )
 
@@ -97,7 +97,7 @@ func Replace[T any, P interface {
 	if err := pq.CheckWritable(reflect.TypeFor[T](), knownColumns(table)); err != nil {
 		return fmt.Errorf("%s cannot be stored in %s: %w", reflect.TypeFor[T](), table, err)
 	}
-	return whole.WriteFile(r.folder.Part(table, 1), func(w io.Writer) error {
+	return atomicfile.WriteFile(r.folder.Part(table, 1), func(w io.Writer) error {
 		writer := pq.NewEncoder[T](w)
 		var batch rowBatch[T]
 		for row := range rows {

@@ -20,7 +20,7 @@ var tables = []tableType{
 	recorded[table.GC](), recorded[table.ManagedType](), recorded[table.Allocation](),
 	recorded[table.Finalization](), recorded[table.Timer](), recorded[table.TimerRun](),
 	recorded[table.Snapshot](), recorded[table.HeapObject](), recorded[table.HeapReference](), recorded[table.HeapRoot](),
-	added(recorded[table.Sight]()), added(recorded[table.FinalizerStall]()), added(recorded[table.ThreadSample]()),
+	added(recorded[table.Capability]()), added(recorded[table.FinalizerStall]()), added(recorded[table.ThreadSample]()),
 	added(recorded[table.QuotaCount]()),
 	derived[table.Frame](), derived[table.Symbol](), derived[table.Finding](),
 }

@@ -10,8 +10,8 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/output"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/private"
-	"leaktrace/internal/safe/whole"
 	"leaktrace/trace"
 )
 
@@ -100,7 +100,7 @@ func (r *reportCommand) write(stdout io.Writer, chosen format, result *analyze.R
 		return chosen.write(stdout, result, r.text)
 	}
 	isNew := len(private.Absent(r.output)) > 0
-	err := whole.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
+	err := atomicfile.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
 	if err == nil && isNew {
 		return private.HandOver(r.output)
 	}

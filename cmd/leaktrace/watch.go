@@ -20,8 +20,8 @@ import (
 	"leaktrace/internal/monitor/watch"
 	"leaktrace/internal/output"
 	"leaktrace/internal/output/suppress"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/private"
-	"leaktrace/internal/safe/whole"
 	"leaktrace/internal/share/upload"
 	"leaktrace/trace"
 )
@@ -181,7 +181,7 @@ func (w *watchCommand) prepare(cmd *cobra.Command) error {
 	to.Reports = map[string]func(string, *analyze.Result) error{}
 	for extension, name := range map[string]string{".txt": "text", ".json": "json", ".html": "html"} {
 		to.Reports[extension] = func(path string, result *analyze.Result) error {
-			return whole.WriteFile(path, func(file io.Writer) error { return formatNamed(name).write(file, result, output.TextOptions{}) })
+			return atomicfile.WriteFile(path, func(file io.Writer) error { return formatNamed(name).write(file, result, output.TextOptions{}) })
 		}
 	}
 	return w.check()

@@ -29,8 +29,8 @@ const (
 
 // budget is what the unasked snapshots of one process have cost, and what the next would.
 type budget struct {
-	born, last, due time.Time
-	spent           time.Duration
+	started, last, due time.Time
+	spent              time.Duration
 	// pause is that of the last snapshot, and walked the heap at that time.
 	pause  time.Duration
 	walked clr.HeapSize
@@ -63,17 +63,17 @@ func (b *budget) objection(now time.Time, room int64) string {
 	// The other half is left for whatever the program does next.
 	case needed > room/2:
 		return fmt.Sprintf("snapshots were skipped, since one would take %s of the %s that it has left", humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(room)))
-	case b.spent+pause > now.Sub(b.born)/pauseShare:
+	case b.spent+pause > now.Sub(b.started)/pauseShare:
 		return fmt.Sprintf("snapshots were skipped, since they would pause it for over %d%% of its run", 100/pauseShare)
 	}
 	return ""
 }
 
 // overdue is true if the later half of the process's life has had no snapshot.
-func (b *budget) overdue(now time.Time) bool { return now.Sub(b.last) > now.Sub(b.born)/2 }
+func (b *budget) overdue(now time.Time) bool { return now.Sub(b.last) > now.Sub(b.started)/2 }
 
 func (b *budget) spend(at time.Time, pause time.Duration) {
 	b.last, b.pause, b.walked = at, pause, b.heap
 	b.spent += pause
-	b.due = at.Add(max(shortestPeriod, at.Sub(b.born)/ageShare))
+	b.due = at.Add(max(shortestPeriod, at.Sub(b.started)/ageShare))
 }

@@ -26,8 +26,8 @@ type Command struct {
 	name string
 	// readsTerminal is true if it would take what the user types at the shell, were it left running.
 	readsTerminal bool
-	// deaf is true if it ignores Ctrl-C, so that it lives until the snapshot at the stop.
-	deaf bool
+	// ignoresInterrupt is true if it ignores Ctrl-C, so that it lives until the snapshot at the stop.
+	ignoresInterrupt bool
 	// began is by the clock of proc.Started, and beganAt is the same moment.
 	began   time.Duration
 	beganAt time.Time
@@ -118,7 +118,7 @@ func (c *Command) Finish(ctx, limit context.Context, warn func(string)) int {
 	_, exited := c.Status(instant)
 	if hurried := errors.Is(c.signalled, ErrHurry); !exited && !hurried && (c.readsTerminal || limit.Err() == nil) {
 		warn(fmt.Sprintf("The recording has ended, but %s is still running. leaktrace exits when it does.", c))
-		c.outwait(ctx, limit)
+		c.waitForExit(ctx, limit)
 	}
 	status, exited := c.Status(instant)
 	switch {
@@ -133,7 +133,7 @@ func (c *Command) Finish(ctx, limit context.Context, warn func(string)) int {
 	return status
 }
 
-func (c *Command) outwait(ctx, limit context.Context) {
+func (c *Command) waitForExit(ctx, limit context.Context) {
 	keys := make(chan os.Signal, 1)
 	signal.Notify(keys, os.Interrupt)
 	defer signal.Stop(keys)

@@ -18,7 +18,7 @@ const shell = "/bin/sh"
 func (c *Command) configure(plan *Plan) error {
 	// Ctrl-C would kill the program before its snapshot. It gets SIGTERM afterwards instead, as under perf record.
 	if _, err := os.Stat(shell); err == nil && plan.SnapshotAtStop && inForeground() {
-		c.deaf = true
+		c.ignoresInterrupt = true
 		c.Cmd.Path, c.Cmd.Args = shell, append([]string{"sh", "-c", `trap "" INT; exec "$@"`, "sh"}, c.Cmd.Args...)
 	}
 	if plan.User == "" {
@@ -70,7 +70,7 @@ func (c *Command) signal(cause error) error {
 	switch {
 	case errors.Is(cause, ErrHangup):
 		return c.Cmd.Process.Signal(syscall.SIGHUP)
-	case errors.Is(cause, ErrHurry), c.deaf:
+	case errors.Is(cause, ErrHurry), c.ignoresInterrupt:
 		return c.Cmd.Process.Signal(syscall.SIGTERM)
 	case inForeground():
 		return nil // it has had Ctrl-C from the terminal

@@ -16,7 +16,7 @@ func (c *Command) configure(plan *Plan) error {
 	}
 	// A group of its own keeps Ctrl-C from it until its handles and methods have been listed.
 	c.Cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
-	c.deaf = true
+	c.ignoresInterrupt = true
 	return nil
 }
 

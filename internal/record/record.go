@@ -73,8 +73,8 @@ type Capture interface {
 	Start(ctx context.Context, host Host, end context.CancelCauseFunc) error
 	// Launch starts command.Cmd so that it is recorded from its first instruction.
 	Launch(command *Command) error
-	// Survivors lists the running processes that the command has started, and records any that were not yet.
-	Survivors() []event.PID
+	// LiveChildren lists the running processes that the command has started, and records any that were not yet.
+	LiveChildren() []event.PID
 	// Stop follows the end of Start's context. It takes the end rundown and drains the streams.
 	// If that context's cause is ErrHurry, it skips whatever would take seconds.
 	Stop() error

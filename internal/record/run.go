@@ -82,7 +82,7 @@ func (c *Command) await(ctx context.Context, capture Capture, host Host) {
 		return
 	}
 	c.endedAlone = true
-	left := survivors(capture)
+	left := liveChildren(capture)
 	if len(left) == 0 {
 		return
 	}
@@ -96,16 +96,16 @@ func (c *Command) await(ctx context.Context, capture Capture, host Host) {
 		return
 	}
 	host.Warn(fmt.Sprintf("The command has exited and left %s running, so the recording goes on until that has exited too, or Ctrl-C.", describe(left)))
-	for Pause(ctx, PollInterval) && len(survivors(capture)) > 0 {
+	for Pause(ctx, PollInterval) && len(liveChildren(capture)) > 0 {
 	}
 }
 
-// survivors looks twice, since a daemon that is just forking or starting a program can slip through one look.
-func survivors(capture Capture) (left []event.PID) {
+// liveChildren looks twice, since a daemon that is just forking or starting a program can slip through one look.
+func liveChildren(capture Capture) (left []event.PID) {
 	const moment = 20 * time.Millisecond
 	for look := 0; look < 2 && len(left) == 0; look++ {
 		time.Sleep(moment)
-		for _, pid := range capture.Survivors() {
+		for _, pid := range capture.LiveChildren() {
 			if proc.Alive(pid) && !proc.IsIdleServer(pid) {
 				left = append(left, pid)
 			}

@@ -62,7 +62,7 @@ func (u Unasked) Take(ctx context.Context) {
 		maps.DeleteFunc(budgets, func(pid event.PID, _ *budget) bool { return heaps != nil && !hasKey(heaps, pid) })
 		for _, pid := range slices.Sorted(maps.Keys(heaps)) {
 			if budgets[pid] == nil {
-				budgets[pid] = &budget{born: previous}
+				budgets[pid] = &budget{started: previous}
 			}
 			b := budgets[pid]
 			private, room := u.Memory(pid, heaps[pid].LiveBytes)

@@ -81,8 +81,8 @@ const (
 	NoStacks      = "none"
 )
 
-// Sight says how a source could see one kind of resource in one target, from At until Until.
-type Sight struct {
+// Capability says how a source could see one kind of resource in one target, from At until Until.
+type Capability struct {
 	InTrace
 	At
 	Owner
@@ -123,9 +123,9 @@ type Finding struct {
 	Reason string `parquet:"reason,dict,optional" added:"true"`
 }
 
-func (*Process) Table() string { return "processes" }
-func (*Thread) Table() string  { return "threads" }
-func (*Mark) Table() string    { return "marks" }
-func (*Loss) Table() string    { return "losses" }
-func (*Sight) Table() string   { return "process_sights" }
-func (*Finding) Table() string { return "findings" }
+func (*Process) Table() string    { return "processes" }
+func (*Thread) Table() string     { return "threads" }
+func (*Mark) Table() string       { return "marks" }
+func (*Loss) Table() string       { return "losses" }
+func (*Capability) Table() string { return "process_sights" }
+func (*Finding) Table() string    { return "findings" }

@@ -63,7 +63,7 @@ func randomMoves(random *rand.Rand) Moves {
 func TestStretchesAgreeWithSingleObjects(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var together, apart Census
+		var together, apart Builder
 		tag, adjoins := uint32(1), false
 		for address := event.Address(size); address < space; address += size {
 			if random.IntN(50) == 0 {

@@ -196,7 +196,7 @@ func (h *History) explainRise(spans series.Series, reason Rule, horizon float64,
 	return reason
 }
 
-// closesNoMore is true if nothing was closed after the span of the first survivor.
+// closesNoMore is true if nothing was closed after the span of the first outstanding one.
 func closesNoMore(spans series.Series) bool {
 	first := slices.IndexFunc(spans, func(s series.Span) bool { return s.Outstanding > 0 })
 	return !slices.ContainsFunc(spans[first+1:], func(s series.Span) bool { return s.Closed > 0 })

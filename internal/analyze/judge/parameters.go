@@ -20,7 +20,7 @@ const (
 	// collectedShare is the share of a leak that must have had the chance to be finalized.
 	collectedShare = 0.25
 
-	// lifeMargin is how many times longer than the closed ones a survivor must have lived to be overdue.
+	// lifeMargin is how many times longer than the closed ones an outstanding one must have lived to be overdue.
 	lifeMargin = 1.5
 	// Up to mostOutliers long lifetimes are set aside, at one for every outstandingPerOutlier that are older still.
 	mostOutliers, outstandingPerOutlier = 4, 8

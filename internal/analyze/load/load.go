@@ -1,4 +1,4 @@
-// Package load reads what an analysis needs of a stored trace, which is counts and survivors rather than events.
+// Package load reads what an analysis needs of a stored trace, which is counts and outstanding ones rather than events.
 package load
 
 import (
@@ -62,7 +62,7 @@ func (t *Trace) readCounts(from, to string) error {
 	err = cmp.Or(
 		trace.Scan(r, func(row *table.Loss) { keep(&t.Losses, row) }),
 		trace.Scan(r, t.addProcess),
-		trace.Scan(r, func(row *table.Sight) { t.Process(row.Owner).Capabilities[row.Resource] = *row }),
+		trace.Scan(r, func(row *table.Capability) { t.Process(row.Owner).Capabilities[row.Resource] = *row }),
 		trace.Scan(r, t.addCount),
 		trace.Scan(r, t.addUnclosed),
 		trace.Scan(r, t.addThread),
@@ -96,7 +96,7 @@ func (t *Trace) Process(owner table.Owner) *Process {
 	p := t.byKey[owner.Process]
 	if p == nil {
 		p = &Process{
-			Owner: owner, End: t.Manifest().DurationNanos, Window: t.Window, Capabilities: map[string]table.Sight{},
+			Owner: owner, End: t.Manifest().DurationNanos, Window: t.Window, Capabilities: map[string]table.Capability{},
 			byKey: map[table.Group]*Group{}, byStack: map[table.StackID]*Group{}, assemblyNames: map[string]bool{},
 			ThreadStacks: map[int64]table.StackID{}, PoolStacks: map[table.StackID]bool{}, olderEnds: map[[2]string][]series.Change{},
 		}

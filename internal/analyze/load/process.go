@@ -26,7 +26,7 @@ type Process struct {
 	End    int64
 	Window *series.Window
 	// Capabilities says how its source could see each resource. It is empty if the process was not a target.
-	Capabilities map[string]table.Sight
+	Capabilities map[string]table.Capability
 	// Lost is the most events that may be missing from its source, and CutAt when part of that ran out.
 	Lost, CutAt int64
 	// Intervals holds when each interval of stack_counts ended.

@@ -23,7 +23,7 @@ func (t *Trace) inferCapabilities() {
 		}
 		// A process with no kernel handles beside its GC handles came from a nettrace that was imported with an ETL file.
 		mixedIn := len(m.Inputs) > 1 && seen[resource.GCHandle.Name] && !seen[resource.Handle.Name]
-		capability := table.Sight{Method: table.SeenByEvents, Stacks: table.WholeStacks, Types: m.Settings["types"]}
+		capability := table.Capability{Method: table.SeenByEvents, Stacks: table.WholeStacks, Types: m.Settings["types"]}
 		if m.Source == "nettrace" || m.Source == "eventpipe" || mixedIn {
 			capability.Stacks = table.ManagedStacks
 		} else if m.HandleTracing {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/private"
-	"leaktrace/internal/safe/whole"
 )
 
 const ledgerName, lockName = "watch.json", "watch.lock"
@@ -80,7 +80,7 @@ func openLedger(dir string) (*ledger, error) {
 
 func (l *ledger) load() error {
 	path := filepath.Join(l.dir, ledgerName)
-	data, err := whole.ReadFile(path)
+	data, err := atomicfile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return l.change(func() {})
 	} else if err != nil {
@@ -106,7 +106,7 @@ func (l *ledger) change(edit func()) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	edit()
-	return whole.WriteFile(filepath.Join(l.dir, ledgerName), func(w io.Writer) error { return plain.JSON(w, l.state) })
+	return atomicfile.WriteFile(filepath.Join(l.dir, ledgerName), func(w io.Writer) error { return plain.JSON(w, l.state) })
 }
 
 func (l *ledger) all() []capture {
@@ -164,7 +164,7 @@ func (l *ledger) lastRecorded(name string) (at time.Time, emptyInARow int) {
 func (l *ledger) traceID(c capture) string {
 	var manifest struct{ ID string }
 	if info, err := os.Lstat(l.path(c)); err == nil && info.IsDir() {
-		data, _ := whole.ReadFile(filepath.Join(l.path(c), "manifest.json"))
+		data, _ := atomicfile.ReadFile(filepath.Join(l.path(c), "manifest.json"))
 		_ = json.Unmarshal(data, &manifest)
 	}
 	return manifest.ID

@@ -126,7 +126,7 @@ func (r *recording) release() {
 
 func (r *recording) Launch(command *record.Command) error { return command.Cmd.Start() }
 
-func (r *recording) Survivors() []event.PID { return r.session.Load().DescendantPIDs() }
+func (r *recording) LiveChildren() []event.PID { return r.session.Load().DescendantPIDs() }
 
 func (r *recording) Stop() error {
 	defer r.release()
@@ -206,7 +206,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 	seen := func(names ...string) []string {
 		return slices.DeleteFunc(names, func(name string) bool { return s.missed[name] != "" })
 	}
-	sink(&source.Sight{
+	sink(&source.Capability{
 		Everywhere: seen(resource.Handle.Name, resource.Thread.Name, resource.GDI.Name, resource.User.Name),
 		Managed:    seen(resource.GCHandle.Name, resource.Timer.Name), Finalizers: true, Missed: s.missed,
 	})

@@ -105,11 +105,11 @@ func (r *recording) attachToRuntime(ctx context.Context, pid event.PID) (settled
 	return true
 }
 
-func (r *recording) Survivors() []event.PID {
+func (r *recording) LiveChildren() []event.PID {
 	// Listings alone miss a child whose parent exits at once.
-	for _, pid := range r.runtimes.Survivors() {
+	for _, pid := range r.runtimes.LiveChildren() {
 		if r.kernel.Refusal != nil {
-			_ = r.kernel.Attach(pid) // one that may not be inspected is not among the heirs
+			_ = r.kernel.Attach(pid) // one that may not be inspected is not among the children
 		}
 	}
 	return slices.Sorted(slices.Values(r.kernel.Processes()))

@@ -16,7 +16,7 @@ import (
 	"leaktrace/internal/source/dotnet/diagipc"
 )
 
-// KeepPort takes over a launch's port from the agent, until the command and its heirs have gone. A runtime that
+// KeepPort takes over a launch's port from the agent, until the command and its children have gone. A runtime that
 // inherits the port's address waits there for ever unless someone resumes it, and it can outlive the recording.
 var KeepPort = helper.Job{Name: "keep-port", Do: keep}
 
@@ -28,13 +28,13 @@ type family struct {
 	command event.PID
 }
 
-func (f *family) heirs() []event.PID { return diagipc.Heirs(f.address, f.since) }
+func (f *family) children() []event.PID { return diagipc.Children(f.address, f.since) }
 
 // lives looks twice, since a process shows no environment while it starts a program.
 func (f *family) lives() bool {
 	for look := range 2 {
 		time.Sleep(time.Duration(look) * 20 * time.Millisecond)
-		if f.command != 0 && proc.Alive(f.command) || len(slices.DeleteFunc(f.heirs(), proc.IsIdleServer)) > 0 {
+		if f.command != 0 && proc.Alive(f.command) || len(slices.DeleteFunc(f.children(), proc.IsIdleServer)) > 0 {
 			return true
 		}
 	}
@@ -46,7 +46,7 @@ func keep(argument string, agent io.Reader) {
 	nanos, _ := strconv.ParseInt(since, 10, 64) // startKeeper wrote it
 	f := family{address: address, since: time.Duration(nanos)}
 	defer diagipc.RemoveAddress(address)
-	// An agent that dies as it starts the command cannot name it. It is among the heirs then.
+	// An agent that dies as it starts the command cannot name it. It is among the children then.
 	_, _ = fmt.Fscanln(agent, &f.command)
 	_, _ = io.Copy(io.Discard, agent) // an error means, as the end does, that the agent has gone
 	var port *diagipc.Port

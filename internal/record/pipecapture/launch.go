@@ -55,15 +55,15 @@ func (r *Recorder) LaunchWith(command *record.Command, start func(*exec.Cmd) err
 	l.keeper.watch(command.PID())
 	// A runtime that gets there first keeps trying to connect.
 	var err error
-	if l.port, err = diagipc.Listen(l.keeper.address, r.welcome); err != nil {
+	if l.port, err = diagipc.Listen(l.keeper.address, r.onConnect); err != nil {
 		r.fail(err)
 	}
 	return nil
 }
 
-// Survivors implements record.Capture.
-func (r *Recorder) Survivors() []event.PID {
-	pids := r.launch.keeper.heirs()
+// LiveChildren implements record.Capture.
+func (r *Recorder) LiveChildren() []event.PID {
+	pids := r.launch.keeper.children()
 	for _, t := range r.current() {
 		pids = append(pids, t.runtime.PID)
 	}
@@ -81,8 +81,8 @@ func (r *Recorder) runsAsOurUser(pid event.PID) bool {
 	return user != "" && (user == proc.User(event.PID(os.Getpid())) || user == r.launch.user)
 }
 
-// welcome traces a runtime that waits at the port, if it is wanted, and lets it run in any case.
-func (r *Recorder) welcome(runtime *diagipc.Runtime) {
+// onConnect traces a runtime that waits at the port, if it is wanted, and lets it run in any case.
+func (r *Recorder) onConnect(runtime *diagipc.Runtime) {
 	defer resume(runtime)
 	pid := runtime.PID
 	switch {

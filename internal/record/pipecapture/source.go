@@ -43,7 +43,7 @@ func (s *liveSource) Read(ctx context.Context, sink event.Sink) error {
 		Header: event.Header{PID: t.runtime.PID}, Phase: event.Seen, ID: t.runtime.PID,
 		Name: source.ProgramName(t.commandLine), CommandLine: t.commandLine,
 	})
-	s.pass(&source.Sight{
+	s.pass(&source.Capability{
 		Header: event.Header{PID: t.runtime.PID}, ManagedStacks: true, Finalizers: true,
 		Everywhere: []string{resource.GCHandle.Name, resource.Timer.Name, resource.Thread.Name},
 	})

@@ -37,7 +37,7 @@ var planted = []table.Row{
 	&table.Module{Name: "orders.exe", Path: `\\secret-host\secret-share\orders.exe`, PDBPath: "/home/secret-user/orders.pdb"},
 	&table.Frame{Function: "run<`lambda at C:\\secret dir\\a.cpp:3:9'>", File: `C:\Users\secret-user\a.cpp`},
 	&table.Symbol{Function: "run<`lambda at /secret/a.cpp:3:9'>", File: `/home/secret-user/a.cpp`},
-	&table.Sight{}, &table.GC{}, &table.ManagedType{}, &table.Allocation{}, &table.Finalization{}, &table.Timer{}, &table.TimerRun{},
+	&table.Capability{}, &table.GC{}, &table.ManagedType{}, &table.Allocation{}, &table.Finalization{}, &table.Timer{}, &table.TimerRun{},
 	&table.QuotaCount{}, &table.FinalizerStall{}, &table.ThreadSample{}, &table.Snapshot{}, &table.HeapObject{}, &table.HeapReference{}, &table.HeapRoot{},
 	&table.Finding{
 		Host: "secret-host", File: `D:\secret-project\a.cpp`, Site: "a.exe!run<`lambda at /secret/a.cpp:3:9'>",

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/private"
-	"leaktrace/internal/safe/whole"
 	"leaktrace/trace"
 )
 
@@ -221,5 +221,5 @@ func writeFile(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return whole.Replace(path, 0o600, write)
+	return atomicfile.Replace(path, 0o600, write)
 }

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"leaktrace/internal/safe/whole"
+	"leaktrace/internal/safe/atomicfile"
 )
 
 // folderBucket is a folder on this machine or on a share.
@@ -35,7 +35,7 @@ func (b folderBucket) put(_ context.Context, key string, o object) error {
 	if err := os.MkdirAll(filepath.Dir(b.path(key)), 0o777); err != nil {
 		return err
 	}
-	return whole.Replace(b.path(key), 0o666, func(w io.Writer) error {
+	return atomicfile.Replace(b.path(key), 0o666, func(w io.Writer) error {
 		_, err := io.Copy(w, o.content)
 		return err
 	})

@@ -257,9 +257,9 @@ func (s *Source) Close() {
 
 // Read implements event.Source. It ends with Stop, and not with its context.
 func (s *Source) Read(_ context.Context, sink event.Sink) error {
-	sight := &source.Sight{Descriptors: source.Listings}
+	sight := &source.Capability{Descriptors: source.Listings}
 	if s.session != nil {
-		sight = &source.Sight{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name}}
+		sight = &source.Capability{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name}}
 	}
 	sink(sight)
 	s.queue.sink = sink
@@ -301,7 +301,7 @@ func (s *Source) Merge(ctx context.Context, pid event.PID, from event.Source, or
 		switch e := e.(type) {
 		case *event.Process:
 			return
-		case *source.Sight:
+		case *source.Capability:
 			e.Managed, e.Everywhere = append(e.Managed, e.Everywhere...), nil
 		}
 		if h.Time += offset; h.Time >= whole && !closed {

@@ -17,8 +17,8 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/record/etwcapture"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/scratch"
-	"leaktrace/internal/safe/whole"
 	"leaktrace/internal/share/query"
 	"leaktrace/internal/source/windows/bundle"
 	"leaktrace/internal/source/windows/evntrace"
@@ -76,7 +76,7 @@ func saveBundle(path string, raw *bundle.Bundle, recorded *trace.Reader) error {
 	if err = errors.Join(err, raw.Save(&saved, uint32(child))); err != nil {
 		return err
 	}
-	return whole.Replace(path, 0o600, func(w io.Writer) error {
+	return atomicfile.Replace(path, 0o600, func(w io.Writer) error {
 		_, err := saved.WriteTo(w)
 		return err
 	})

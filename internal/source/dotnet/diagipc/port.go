@@ -54,8 +54,8 @@ func PortVariable(address string) string {
 
 const portsVariable = "DOTNET_DiagnosticPorts"
 
-// Heirs lists the processes, started no earlier than since, that have inherited the PortVariable of address.
-func Heirs(address string, since time.Duration) []event.PID {
+// Children lists the processes, started no earlier than since, that have inherited the PortVariable of address.
+func Children(address string, since time.Duration) []event.PID {
 	pids, _ := proc.All()
 	return slices.DeleteFunc(pids, func(pid event.PID) bool {
 		return proc.Started(pid) < since || !strings.Contains(proc.Getenv(pid, portsVariable), address)

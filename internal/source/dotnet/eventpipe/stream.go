@@ -82,7 +82,7 @@ func (s *Stream) Origin() int64 { return int64(float64(s.header.startTicks) * s.
 func (s *Stream) Read(ctx context.Context, sink event.Sink) error {
 	s.sink = sink
 	s.announceProcess()
-	sink(&source.Sight{Header: s.here(), ManagedStacks: true})
+	sink(&source.Capability{Header: s.here(), ManagedStacks: true})
 	for ctx.Err() == nil {
 		offset := s.objects.offset.Load()
 		err := s.readBlock()

@@ -101,7 +101,7 @@ func (s *Series) Note() string {
 // Read implements event.Source.
 func (s *Series) Read(ctx context.Context, sink event.Sink) error {
 	first, out := s.files[0], newEmitter(sink, s.pid)
-	sink(&source.Sight{ManagedStacks: true, Dumps: true})
+	sink(&source.Capability{ManagedStacks: true, Dumps: true})
 	name := cmp.Or(first.process, strings.TrimSuffix(filepath.Base(first.path), filepath.Ext(first.path)))
 	sink(&event.Process{Header: out.Header, Phase: event.Seen, ID: s.pid, Name: name})
 	for _, f := range s.files {

@@ -39,7 +39,7 @@ func TestVersion1TracesOpenWhole(t *testing.T) {
 		must(t, errors.Join(
 			count[table.HandleEvent](r, &rows[0]), count[table.StackCount](r, &rows[1]), count[table.Unclosed](r, &rows[2]),
 			count[table.RawStack](r, &rows[3]), count[table.Method](r, &rows[4]), count[table.HeapObject](r, &rows[5]), count[table.Mark](r, &rows[6]),
-			count[table.Sight](r, &rows[7])))
+			count[table.Capability](r, &rows[7])))
 		opened.Close()
 		contains(t, fmt.Sprint(rows), want.rows)
 	}

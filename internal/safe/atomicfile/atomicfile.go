@@ -1,5 +1,5 @@
-// Package whole replaces files so that a reader, or a crash, finds either the old one or the new.
-package whole
+// Package atomicfile replaces files so that a reader, or a crash, finds either the old one or the new.
+package atomicfile
 
 import (
 	"errors"

@@ -32,11 +32,11 @@ func (x *Index) Tag(address event.Address) uint32 {
 	return 0
 }
 
-// Census gathers the tags of a dump's objects, to replace all that a tracker knew.
-type Census struct{ tagged []Object }
+// Builder gathers the tags of a dump's objects, to replace all that a tracker knew.
+type Builder struct{ tagged []Object }
 
 // Add tags an object. If it adjoins the one before, with no room for another between, the two may share a stretch.
-func (c *Census) Add(address event.Address, tag uint32, adjoins bool) {
+func (c *Builder) Add(address event.Address, tag uint32, adjoins bool) {
 	if n := len(c.tagged); adjoins && n > 0 {
 		if o := &c.tagged[n-1]; o.Tag == tag && address-o.Address < math.MaxUint32 {
 			o.Extent = uint32(address - o.Address)
@@ -46,7 +46,7 @@ func (c *Census) Add(address event.Address, tag uint32, adjoins bool) {
 	c.tagged = append(c.tagged, Object{Address: address, Tag: tag})
 }
 
-// Tracker returns one that knows the census, which must not be used again.
-func (c *Census) Tracker() Tracker {
+// Tracker returns one that knows what was added, which must not be used again.
+func (c *Builder) Tracker() Tracker {
 	return Tracker{runs: slices.Collect(slices.Chunk(sorted(c.tagged), runObjects))}
 }

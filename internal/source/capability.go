@@ -7,9 +7,9 @@ import (
 	"leaktrace/event"
 )
 
-// Sight is a source's statement of what it would report from now on, even if nothing happens.
+// Capability is a source's statement of what it would report from now on, even if nothing happens.
 // A kind of resource that it leaves out counts as seen in a process once an event of that kind arrives.
-type Sight struct {
+type Capability struct {
 	event.Header
 	// ManagedStacks is true if the stacks of the .NET runtime's events lack native frames.
 	ManagedStacks bool
@@ -22,15 +22,15 @@ type Sight struct {
 	// Dumps is true of a source that has saved heaps, and nothing of the time between them.
 	Dumps bool
 	// Descriptors is set by a source whose handles are file descriptors. It also tells a thread's own end from its process's.
-	Descriptors DescriptorSight
+	Descriptors DescriptorMethod
 }
 
-// DescriptorSight is how a source learns of descriptors.
-type DescriptorSight uint8
+// DescriptorMethod is how a source learns of descriptors.
+type DescriptorMethod uint8
 
 // The ways.
 const (
-	SystemCalls DescriptorSight = iota + 1
+	SystemCalls DescriptorMethod = iota + 1
 	Listings
 )
 

@@ -11,17 +11,17 @@ import (
 	"leaktrace/internal/table"
 )
 
-// stated is what the source has said that it can see.
-type stated struct {
+// capabilities is what the source has said that it can see.
+type capabilities struct {
 	managedStacks, finalizers, dumps bool
 	// These are set by the first kernel event of their kind, since the kernel logs all processes or none.
 	handles, threads    bool
-	descriptors         source.DescriptorSight
+	descriptors         source.DescriptorMethod
 	everywhere, managed []string
 	missed              map[string]string
 }
 
-func (s *stated) add(e *source.Sight) {
+func (s *capabilities) add(e *source.Capability) {
 	s.managedStacks, s.finalizers = s.managedStacks || e.ManagedStacks, s.finalizers || e.Finalizers
 	s.everywhere, s.managed = union(s.everywhere, e.Everywhere), union(s.managed, e.Managed)
 	s.dumps = s.dumps || e.Dumps
@@ -38,15 +38,15 @@ func union(a, b []string) []string {
 // evidence is what has arrived of one kind of resource in one process.
 type evidence struct{ opens, stacks bool }
 
-func (p *process) witness(kind string, open, stack bool) {
-	was := p.witnessed[kind]
-	p.witnessed[kind] = evidence{was.opens || open, was.stacks || stack}
+func (p *process) observe(kind string, open, stack bool) {
+	was := p.observed[kind]
+	p.observed[kind] = evidence{was.opens || open, was.stacks || stack}
 }
 
-// sightRows joins what the source stated with what it proved by sending. What the system has gets a row even if it was not seen.
-func (c *Correlator) sightRows(p *process, add func(Row)) {
-	s := &c.stated
-	seen := slices.AppendSeq(slices.Clone(s.everywhere), maps.Keys(p.witnessed))
+// capabilityRows joins what the source stated with what it proved by sending. What the system has gets a row even if it was not seen.
+func (c *Correlator) capabilityRows(p *process, add func(Row)) {
+	s := &c.capabilities
+	seen := slices.AppendSeq(slices.Clone(s.everywhere), maps.Keys(p.observed))
 	if p.managed != nil {
 		seen = append(seen, s.managed...)
 	}
@@ -61,19 +61,19 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 		seen = []string{resource.Object.Name}
 	}
 	for _, kind := range union(seen, listed) {
-		row := table.Sight{
+		row := table.Capability{
 			At: at(p.ledger.began), Owner: p.Owner, Resource: kind, Method: table.SeenByEvents, Stacks: table.WholeStacks,
 			Until: int64(c.now), Stream: c.stream,
 		}
 		fromRuntime := s.descriptors != source.SystemCalls || resource.Named(kind).Managed
-		if e := p.witnessed[kind]; s.managedStacks && fromRuntime && (p.managed != nil || s.descriptors == 0) {
+		if e := p.observed[kind]; s.managedStacks && fromRuntime && (p.managed != nil || s.descriptors == 0) {
 			row.Stacks = table.ManagedStacks
 		} else if e.opens && !e.stacks || s.descriptors == source.Listings {
 			row.Stacks = table.NoStacks
 		}
 		switch {
 		case kind == resource.Handle.Name:
-			row.Method, row.Types = c.handleSight(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
+			row.Method, row.Types = c.handleCapability(p, s.handles || slices.Contains(seen, kind)), strings.Join(c.options.Scope.Types, ",")
 		case !slices.Contains(seen, kind):
 			row.Method, row.Reason = table.NotSeen, s.missed[kind]
 		case s.dumps:
@@ -83,8 +83,8 @@ func (c *Correlator) sightRows(p *process, add func(Row)) {
 	}
 }
 
-func (c *Correlator) handleSight(p *process, events bool) string {
-	s, m := &c.stated, p.managed
+func (c *Correlator) handleCapability(p *process, events bool) string {
+	s, m := &c.capabilities, p.managed
 	// The runtime logs finalized objects at the same level as allocations.
 	finalizers := m != nil && (s.finalizers || m.finalizer.logged || len(m.allocations.sites) > 0)
 	switch {
@@ -100,4 +100,4 @@ func (c *Correlator) handleSight(p *process, events bool) string {
 	return table.NotSeen
 }
 
-func (c *Correlator) overETW() bool { return c.options.Kernel && c.stated.descriptors == 0 }
+func (c *Correlator) overETW() bool { return c.options.Kernel && c.capabilities.descriptors == 0 }
