@@ -105,7 +105,7 @@ func Analyze(ctx context.Context, path string, options AnalyzeOptions) (*Analysi
 		}
 	}
 	// A temporary import needs no derived tables.
-	opened, err := Open(ctx, path, Options{Derive: func(*trace.Reader) error { return nil }})
+	opened, err := Open(ctx, path, Options{KeepSurvivors: options.From == "" && options.To == "", Derive: func(*trace.Reader) error { return nil }})
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,7 @@ func recording(record func(ctx context.Context, dotnet, path string, n int) erro
 var wide = machine(etlscript.Machine{OpenAtOnce: 1e6, DistinctStacks: 1e5})
 
 // A case imports its input. With a command it measures that instead, and TRACE stands for the result.
+// One with FILE in its command reads the input itself, and is set beside the other executable's import. What follows a colon in its name is the case whose input it shares.
 var cases = []struct {
 	name    string
 	input   input
@@ -57,6 +58,8 @@ var cases = []struct {
 	{name: "nettrace-x10", input: recording(dotnettest.RecordMixed, 20e6)},
 	{name: "heap", input: recording(dotnettest.RecordHeap, 2e6)},
 	{name: "heap-x10", input: recording(dotnettest.RecordHeap, 20e6)},
+	{name: "report:etl", input: machine(etlscript.Machine{}), command: []string{"report", "FILE"}},
+	{name: "report:nettrace", input: recording(dotnettest.RecordMixed, 2e6), command: []string{"report", "FILE"}},
 	{name: "report", input: machine(etlscript.Machine{Records: 22.6e6}), command: []string{"report", "TRACE"}},
 	{name: "wide-report", input: wide, command: []string{"report", "TRACE"}},
 	{name: "wide-diff", input: wide, command: []string{"diff", "TRACE", "TRACE"}},
@@ -85,7 +88,9 @@ func run() error {
 			continue
 		}
 		path := filepath.Join(*work, c.name+".input")
-		if strings.HasPrefix(c.name, "wide-") {
+		if _, shared, found := strings.Cut(c.name, ":"); found {
+			path = filepath.Join(*work, shared+".input")
+		} else if strings.HasPrefix(c.name, "wide-") {
 			path = filepath.Join(*work, "etl-wide.input")
 		}
 		if err := ensure(path, c.input); err != nil {

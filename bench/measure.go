@@ -55,7 +55,7 @@ func (s *series) run(input string, command []string) (err error) {
 	if command != nil && err == nil {
 		args := slices.Clone(command)
 		for i := range args {
-			args[i] = strings.Replace(args[i], "TRACE", s.dir, 1)
+			args[i] = strings.NewReplacer("TRACE", s.dir, "FILE", input).Replace(args[i])
 		}
 		c, _, err = timed(s.executable, args...)
 	}
@@ -80,10 +80,13 @@ func measure(executable, input string, command []string) (string, error) {
 			return "", err
 		}
 	}
-	compared := ""
+	compared, otherCommand := "", command
+	if slices.Contains(command, "FILE") {
+		otherCommand = nil
+	}
 	for range *runs {
 		if err = own.run(input, command); err == nil && *beside != "" {
-			err = other.run(input, command)
+			err = other.run(input, otherCommand)
 			compared = fmt.Sprintf("%.2f s, %d MiB", other.median(), other.peakMiB)
 		}
 		if err != nil {

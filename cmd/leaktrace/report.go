@@ -63,8 +63,9 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 			return usageErrorf("-o %s would overwrite the trace", r.output)
 		}
 	}
-	// A temporary import needs no derived tables.
-	opened, err := openTraceWith(cmd, args, agent.Options{Derive: func(*trace.Reader) error { return nil }})
+	// A temporary import needs no derived tables, and only a window needs the events of what was closed.
+	whole := r.window.From == "" && r.window.To == ""
+	opened, err := openTraceWith(cmd, args, agent.Options{KeepSurvivors: whole, Derive: func(*trace.Reader) error { return nil }})
 	if err != nil {
 		return err
 	}
