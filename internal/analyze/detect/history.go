@@ -40,10 +40,24 @@ func (p *Process) history(c *Cluster) judge.History {
 		}
 		return s.Outstanding
 	})
+	if exec, found := p.execInterval(c); found {
+		h.Spans = h.Spans[:exec+1]
+	}
 	if p.Window != nil {
 		h = h.Between(p.Window.From, p.Window.To)
 	}
 	return h
+}
+
+// execInterval finds the exec that closed all that a cluster had left. The work after that is another program's.
+func (p *Process) execInterval(c *Cluster) (interval int, found bool) {
+	for _, g := range c.Groups {
+		if g.LeftAtExit < int64(len(g.OpenTimes)) {
+			return 0, false
+		}
+		interval = max(interval, g.ExitInterval)
+	}
+	return interval, interval > 0 && interval < len(p.Intervals)-1
 }
 
 // countReplaced adds the closes of other things of the same type, whose place these may be taking.

@@ -134,6 +134,10 @@ func (t *Trace) addCount(row *table.StackCount) {
 	g, closed := p.Group(row.Group), row.ClosedCode+row.ClosedFinalizer+row.ClosedOther
 	p.Events += row.Opened + closed
 	g.ClosesLost += row.ClosedLost
+	if row.ClosedExit > 0 {
+		g.LeftAtExit += row.ClosedExit
+		g.ExitInterval = len(p.Intervals) - 1
+	}
 	if closed > 0 && row.Attribution == table.FromBefore {
 		p.EndOlder(row.Resource, row.Type, series.Change{Nanos: row.Nanos, By: int32(closed)})
 	}

@@ -73,6 +73,9 @@ type Group struct {
 	// ClosedElsewhere counts those that another process closed, and Children the processes that inherited outstanding ones.
 	ClosedElsewhere int64
 	Children        []*Process
+	// LeftAtExit counts those that an exit or an exec closed, the last of them in ExitInterval.
+	LeftAtExit   int64
+	ExitInterval int
 	// InWindow holds the opens within a window and their closes, if every event was kept.
 	InWindow []series.Change
 	// Passes holds what the finalizer closed, and when.
