@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/source"
 	"leaktrace/internal/table"
 )
 
@@ -206,6 +207,27 @@ func TestKeepSurvivorsDropsOnlyQuickHandles(t *testing.T) {
 	s.sleep(2 * time.Minute)
 	s.closes(100, 8, 0xB)
 	s.ends("100 create code", "100 create -")
+}
+
+func TestKeepSurvivorsKeepsWhoElseClosedAHandle(t *testing.T) {
+	s := newScript(t, Options{Kernel: true, KeepSurvivors: true})
+	s.running(100, "app.exe")
+	s.running(200, "worker.exe")
+	s.opens(100, 4, 0xA)
+	closing := handleEvent(event.End, 100, 4, 0xA)
+	closing.TID = 201
+	s.send(100, closing)
+	s.ends("100 create other_process")
+}
+
+func TestOnlyTheFirstExecsCloseAsAnExitDoes(t *testing.T) {
+	s := kernelScript(t)
+	s.running(100, "app")
+	for range mostExecs + 1 {
+		s.send(100, &source.Descriptor{Change: source.Created, Number: 3, Type: "File"}, 0x1000)
+		s.send(100, &source.Descriptor{Change: source.ClosedByExec, Number: 3, Type: "File"})
+	}
+	s.ends("100 create exit", "100 create exit", "100 create exit", "100 create code")
 }
 
 func TestNoAllocationPerEvent(t *testing.T) {

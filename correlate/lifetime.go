@@ -64,7 +64,8 @@ func (c *Correlator) open(owner *process, h *handle, op string, by act) {
 
 // keeps reports whether a handle that closes now has its events written.
 func (c *Correlator) keeps(h *handle, cause closer) bool {
-	return !c.options.KeepSurvivors || cause == byExit || h.op != "" && c.now-h.opened.time >= survivorAge
+	// Only the event says which other process closed a handle.
+	return !c.options.KeepSurvivors || cause == byExit || cause == byOtherProcess || h.op != "" && c.now-h.opened.time >= survivorAge
 }
 
 // close ends a lifetime. The caller has already taken h out of its table.

@@ -74,13 +74,14 @@ func (w *writer) totalAdvice(c *merge.Cause) string {
 
 // bug is the row of advice that fits, if any does.
 func (w *writer) bug() *resource.Bug {
-	switch name := heap.ShortName(w.Type); {
+	switch {
 	case w.Growth != nil:
+		name := heap.ShortName(w.Type)
 		bug := resource.ObjectBug(string(w.Growth.Shape), name, w.Growth.Through)
 		bug.Thing = cmp.Or(bug.Thing, name+" objects")
 		return &bug
 	case w.Stall != nil:
-		return new(resource.ObjectBug(finalizerShape, name, ""))
+		return new(resource.ObjectBug(finalizerShape, heap.ShortName(w.Type), ""))
 	}
 	return w.Bug
 }

@@ -97,7 +97,7 @@ func (p *Process) assess(groups []*frames.Group, minCount float64) *Cluster {
 	}
 	c.AfterCut = min(c.OpenedBetween(p.CutAt, math.MaxInt64), c.Outstanding-c.Confirmed)
 	// Most sites never hold more than a few, and a wide trace has 100,000 of them.
-	if c.Outstanding+c.Finalized+c.ClosesLost > 0 || peaks >= judge.MinForSite/2 {
+	if c.Outstanding+c.Finalized+c.ClosesLost > 0 || float64(peaks) >= minCount {
 		c.Trend = judge.Assess(judge.Events, p.history(c)).Doubt(judge.HandleCache, groups[0].Attribution == table.FromCache)
 		c.Trend = c.Trend.Doubt(judge.Inherited, groups[0].Attribution == table.LeftInChild)
 		c.Trend = c.Trend.With(judge.FilledUp, c.Trend.Has(judge.Recurring) && c.Outstanding > 0 && p.sameWorkWentOn(c))

@@ -142,10 +142,10 @@ func (g *Group) findSite() (inner []string) {
 				continue
 			}
 			g.noteManaged(l)
-			outsideCore := l.Module != nil && !l.Module.Hook && !coreModule.MatchString(frame.Module)
+			firstOutsideCore := site < 0 && l.Module != nil && !l.Module.Hook && !coreModule.MatchString(frame.Module)
 			// The compiler writes an event's accessor, and gives it no line.
 			own := frame.Own && (frame.Line > 0 || !strings.Contains(l.Method, ".add_"))
-			if own || site < 0 && outsideCore {
+			if own || firstOutsideCore {
 				site, g.at, g.Address = len(frames)-1, l, g.Calls.Addresses[i]
 				g.Recompiled = g.Calls.Recompiled>>i&1 != 0
 			}
@@ -164,7 +164,9 @@ func (g *Group) findSite() (inner []string) {
 
 // noteManaged takes a location at the site or inside it. Code in no image is taken for jitted if the runtime is on the stack.
 func (g *Group) noteManaged(l *stacks.Location) {
-	inRuntime := func(l *stacks.Location) bool { return l.Method != "" || isRuntimeImage(l.Module) && l.Module.System }
+	inRuntime := func(l *stacks.Location) bool {
+		return l.Method != "" || l.Module != nil && l.Module.System && isRuntimeImage(l.Module)
+	}
 	if l.Module == nil && l.Method == "" && !g.Unnamed {
 		g.Unnamed = slices.ContainsFunc(g.Calls.Locations, inRuntime)
 	}

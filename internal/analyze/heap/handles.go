@@ -46,6 +46,8 @@ func (g *Graph) RetainedByHandles(sets [][]table.HandleID) []int64 {
 		}
 		return none
 	})
+	// Grouping the roots changes no object's dominator among the objects, so this tree serves other questions too.
+	g.dominators = t
 	retained := make([]int64, len(sets))
 	for place, node := range t.nodes {
 		if n := int(node - g.count()); n >= 0 && n < len(sets) {

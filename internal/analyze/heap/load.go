@@ -59,7 +59,7 @@ func (h *Heap) eachGraph(snapshots []Snapshot, each func(*Graph)) (err error) {
 // reclaim frees the last step's arrays before the next takes its own. Left to itself the
 // collector would let memory double first; the arrays hold no pointers, so this costs little.
 func reclaim(s Snapshot) {
-	const large = 1 << 18
+	const large = 1 << 22
 	if s.Objects >= large {
 		debug.FreeOSMemory()
 	}

@@ -79,6 +79,9 @@ func (g *Graph) retainedBy(groups int, group func(object) int32) []int64 {
 	t := g.dominators
 	sums, countedTo := make([]int64, groups), make([]int, groups)
 	for place := 1; place < len(t.nodes); place++ {
+		if t.nodes[place] >= g.count() {
+			continue
+		}
 		if n := group(t.nodes[place]); n != none && place >= countedTo[n] {
 			sums[n] += t.retained[place]
 			countedTo[n] = place + int(t.span[place])

@@ -54,7 +54,7 @@ func Assess(source Source, h History) Evidence {
 		h.Preexisting = h.Spans[0].Open
 	}
 	t := h.findTrend()
-	if source == Events && !t.pattern.listed() && h.grewUntilOwnEnd() {
+	if source == Events && !t.pattern.listed() && float64(h.Spans.Peak()) >= h.MinCount && h.grewUntilOwnEnd() {
 		t.pattern = Recurring
 	}
 	e := t.With(t.pattern, t.pattern != Released)

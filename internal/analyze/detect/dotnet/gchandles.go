@@ -57,6 +57,10 @@ func (d detector) withTargets(graph *heap.Graph, candidates []detect.Candidate) 
 		}
 		result, ids = append(result, s.Candidate), append(ids, s.Held.Handles)
 	}
+	// Retained bytes take a dominator tree.
+	if !slices.ContainsFunc(ids, func(set []table.HandleID) bool { return set != nil }) {
+		return result, err
+	}
 	for i, bytes := range graph.RetainedByHandles(ids) {
 		if ids[i] != nil {
 			result[i].Held.Bytes = &bytes
