@@ -189,6 +189,10 @@ func (h *History) explainRise(spans series.Series, reason Rule, horizon float64,
 	case closesNoMore(spans):
 		return Steady
 	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
+		// Where closes are known late, the newest seem to pile up whatever happens.
+		if h.Lag > 0 {
+			return LongLifetimes
+		}
 		return Backlog
 	case horizon < 1-startShare && closed[2] > mostOutliers:
 		return LongLifetimes

@@ -133,11 +133,24 @@ func (h History) Between(from, to int64) History {
 	return h
 }
 
-// replacesOlder recognises a cache that was full before the history began: its new entries pile up while the old ones go.
+// replacesOlder recognises a cache that is full: its new entries pile up while the old ones go.
+// The old ones are older than the history, or have lived through half of it.
 func (h *History) replacesOlder() bool {
 	working := h.Spans[:workEnd(h.Spans)]
-	gone := h.accumulate(working, func(i int) float64 { return float64(working[i].Replaced) }).bins(0, 1, 3)
-	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) }).bins(0, 1, 3)
-	// The first third also holds what was merely in flight at the start.
-	return gone[1] > 0 && gone[2] > 0 && !exceeds(come[1]+come[2], gone[1]+gone[2])
+	halfLife := (working.Last().End - working[0].End) / 2
+	gone := h.accumulate(working, func(i int) float64 {
+		if s := working[i]; s.Longest > halfLife && s.Closed <= 2*s.Opened {
+			return float64(s.Replaced + s.Closed)
+		}
+		return float64(working[i].Replaced)
+	})
+	come := h.accumulate(working, func(i int) float64 { return float64(working[i].Outstanding) })
+	// The first third also holds what was merely in flight at the start, and a cache may have filled only just now.
+	for _, from := range []float64{1.0 / 3, 1 - restShare} {
+		halves := gone.bins(from, 1, 2)
+		if halves[0] >= 1 && halves[1] >= 1 && !exceeds(come.by(1)-come.by(from), halves[0]+halves[1]) {
+			return true
+		}
+	}
+	return false
 }
