@@ -25,20 +25,25 @@ linters:
       # Each folder may import only the folders listed for it, so imports run one way.
       rules:
         leaves:
-          files: ["${base-path}/event/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/judge/**", "!$test"]
+          files: ["${base-path}/event/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/series/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
           allow: [leaktrace/internal/safe]
+        judge:
+          files: ["${base-path}/internal/analyze/judge/**", "!$test"]
+          list-mode: lax
+          deny: [{ pkg: leaktrace/, desc: the judge knows nothing of what is counted }]
+          allow: [leaktrace/internal/analyze/series]
         proc:
           files: ["${base-path}/internal/proc/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event]
+          allow: [leaktrace/event, leaktrace/internal/source$]
         finding:
           files: ["${base-path}/internal/finding/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/analyze/judge]
+          allow: [leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/analyze/judge, leaktrace/internal/analyze/series]
         sources:
           files: ["${base-path}/etw/**", "${base-path}/internal/source/**", "!$test"]
           list-mode: lax
@@ -54,7 +59,9 @@ linters:
           files: ["${base-path}/internal/record/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/etw, leaktrace/correlate, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/safe]
+          # The last checks that a target's file is its PDB, before that is copied into a trace.
+          allow: [leaktrace/event, leaktrace/etw, leaktrace/correlate, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/safe,
+            leaktrace/internal/symbolize/portable]
         trace:
           files: ["${base-path}/trace/**", "!$test"]
           list-mode: lax
@@ -84,7 +91,7 @@ linters:
           files: ["${base-path}/internal/monitor/counters/**", "${base-path}/internal/monitor/trend/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/event, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/monitor/counters, leaktrace/internal/analyze/judge]
+          allow: [leaktrace/event, leaktrace/internal/proc, leaktrace/internal/source, leaktrace/internal/record, leaktrace/internal/resource, leaktrace/internal/monitor/counters, leaktrace/internal/analyze/judge, leaktrace/internal/analyze/series]
         agent:
           files: ["${base-path}/agent/**", "!$test"]
           deny:

@@ -9,8 +9,8 @@ import (
 // ownWork keeps other sites' work from deciding whether this one kept leaking. The work is a fair measure only at about the
 // rate at which it ran beside the site, so it is winsorized: a rush at start-up or on the way out counts for the time that it took.
 func (h *History) ownWork() series.Series {
-	spans := append(h.memory.own[:0], h.Spans...)
-	h.memory.own = spans
+	h.memory.own = append(h.memory.own[:0], h.Spans...)
+	spans := h.memory.own
 	duration := func(i int) float64 { return float64(max(1, spans[i].End-spans[max(0, i-1)].End)) }
 	first, last := -1, 0
 	var rates []float64

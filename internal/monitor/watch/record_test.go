@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"context"
 	"log/slog"
 	"os"
 	"syscall"
@@ -21,9 +20,7 @@ func newWatcher(t *testing.T) *watcher {
 	t.Cleanup(book.close)
 	return &watcher{ledger: book, Plan: Plan{
 		Dir: dir, Budget: 1 << 30, Log: slog.New(slog.DiscardHandler), Suppress: func(*finding.Report) {},
-		Diagnose: func(ctx context.Context, r *trace.Reader, options analyze.Options) (*analyze.Result, error) {
-			return analyze.Run(ctx, r, options)
-		},
+		Diagnose: analyze.Run,
 	}}
 }
 

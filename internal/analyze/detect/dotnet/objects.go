@@ -61,7 +61,8 @@ func (d detector) placed(cause cause) detect.Candidate {
 		}
 		break
 	}
-	site.Related = append(related, site.Line())
+	related = append(related, site.Line())
+	site.Related = related
 	c.Site = site
 	return c
 }
