@@ -39,7 +39,7 @@ func (p *Process) divide(c *Cluster, depth int) []*Cluster {
 	for _, b := range branches {
 		pieces = append(pieces, p.divide(p.NewCluster(b), depth+1)...)
 	}
-	byClass := p.sortByClass(pieces)
+	byClass := sortByClass(pieces)
 	behaved := len(byClass[closesAll])+len(byClass[stoppedEarly]) > 0
 	byCaller := behaved && depth > 0
 	var result []*Cluster
@@ -111,7 +111,7 @@ const (
 )
 
 // sortByClass sets a piece apart only if chance cannot explain the difference.
-func (p *Process) sortByClass(pieces []*Cluster) (sorted [callerClasses][]*Cluster) {
+func sortByClass(pieces []*Cluster) (sorted [callerClasses][]*Cluster) {
 	var faults, chances, leaked, leakChances float64
 	successive := false
 	for _, c := range pieces {
@@ -142,10 +142,8 @@ func (p *Process) sortByClass(pieces []*Cluster) (sorted [callerClasses][]*Clust
 			kind = closesAll
 		case c.Finalized >= judge.MinForSite:
 			kind = finalizes
-		case pool && !successive:
-			if p.keptOrWorkedOn(c) && !slices.ContainsFunc(pieces, c.handsOverTo) {
-				kind = stoppedEarly
-			}
+		case pool && !successive && !slices.ContainsFunc(pieces, c.handsOverTo):
+			kind = stoppedEarly
 		}
 		sorted[kind] = append(sorted[kind], c)
 	}
@@ -167,16 +165,6 @@ func (c *Cluster) handsOverTo(other *Cluster) bool {
 	gap := (other.Last - other.First) / (other.Outstanding - 1)
 	like := (c.Last-c.First)*likeRatio >= gap*(c.Outstanding-1)
 	return like && max(other.First-c.Last, c.Last-other.First) <= longestGaps*gap
-}
-
-// keptOrWorkedOn is true of a pool, which keeps what it opens, and of a cache, which goes on opening once full.
-// A path that lost a few and then fell out of use is neither.
-func (p *Process) keptOrWorkedOn(c *Cluster) bool {
-	activity := p.activity[c.Groups[0].Origin]
-	return c.Outstanding*2 >= c.Opened || slices.ContainsFunc(c.Groups, func(g *frames.Group) bool {
-		_, last := g.OpeningIntervals()
-		return activity.From(int(last)+1) < earlyShare*activity.From(0)
-	})
 }
 
 // separateBugs is true if each caller, by itself, lets go of nine in ten of what the helper gives it.

@@ -77,7 +77,7 @@ func (p *Process) hasOutliers(c *Cluster) bool {
 		for _, g := range route {
 			times = append(times, g.OpenTimes...)
 		}
-		if times == nil {
+		if times == nil || route[0].CutShort() {
 			continue
 		}
 		p.spans = p.sum(p.spans, route)

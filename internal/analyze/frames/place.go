@@ -314,6 +314,13 @@ func (g *Group) Route() string {
 	return route.String()
 }
 
+// CutShort is true of a Windows stack that leaves the system and ends in nameless code of the executable, as a Go program's does.
+// It may stand for any route.
+func (g *Group) CutShort() bool {
+	outermost := g.Path[len(g.Path)-1]
+	return len(g.inside) > 0 && outermost.Function == "" && strings.HasSuffix(strings.ToLower(outermost.Module), ".exe")
+}
+
 // Lines identifies the stack by its lines of source, of which a compiler may make several calls.
 func (g *Group) Lines() string {
 	var lines strings.Builder

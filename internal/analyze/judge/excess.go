@@ -186,8 +186,6 @@ func (h *History) explainRise(spans series.Series, reason Rule, horizon float64,
 		return reason
 	case released:
 		return AtShutdown
-	case closesNoMore(spans):
-		return Steady
 	case kept[0] < kept[2]*shutdownShare && closed[1] > 0 && closed[2] > 0:
 		// Where closes are known late, the newest seem to pile up whatever happens.
 		if h.Lag > 0 {
@@ -198,12 +196,6 @@ func (h *History) explainRise(spans series.Series, reason Rule, horizon float64,
 		return LongLifetimes
 	}
 	return reason
-}
-
-// closesNoMore is true if nothing was closed after the span of the first outstanding one.
-func closesNoMore(spans series.Series) bool {
-	first := slices.IndexFunc(spans, func(s series.Span) bool { return s.Outstanding > 0 })
-	return !slices.ContainsFunc(spans[first+1:], func(s series.Span) bool { return s.Closed > 0 })
 }
 
 // beyondAnyLife is true if most of what is open at the end cannot have been opened within the longest life that was seen.

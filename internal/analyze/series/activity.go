@@ -47,11 +47,6 @@ func (in Intervals) isBrief(i int, ends []int64) bool {
 	return i > 0 && (in[i]-in[i-1])*int64(len(ends)-1) < ends[len(ends)-1]-ends[0]
 }
 
-// From is all the work from an interval on.
-func (a Activity) From(interval int) float64 {
-	return Sum(a.Opens[interval:]) + Sum(a.Quiet[interval:])
-}
-
 // Weigh sets the work of each span as one site sees it. What the site piles up is bound to keep pace with itself, so it counts for little.
 func (a Activity) Weigh(spans Series, piled func(*Span) int64) {
 	var weighed float64

@@ -58,7 +58,7 @@ func TestDescriptorsThroughAnExecOnEachMachine(t *testing.T) {
 		var got []string
 		tracker := newTracker(noSystem{}, m, map[uint16]format{entry: {entry: true}, exit: {}}, 0, func(e event.Event) {
 			if d, is := e.(*source.Descriptor); is {
-				verb := map[source.DescriptorChange]string{source.Created: "open", source.Duplicated: "copy", source.Closed: "close", source.ClosedByExit: "left"}
+				verb := map[source.DescriptorChange]string{source.Created: "open", source.Duplicated: "copy", source.Closed: "close", source.ClosedByExec: "exec", source.ClosedByExit: "left"}
 				got = append(got, strings.TrimSpace(verb[d.Change]+" "+strconv.Itoa(int(d.Number))+" "+d.Type))
 			}
 		})
@@ -96,7 +96,7 @@ func TestDescriptorsThroughAnExecOnEachMachine(t *testing.T) {
 		consume(perf.Record{Kind: perf.Comm, Exec: true, Name: "next"})
 		consume(perf.Record{Kind: perf.Comm, Exec: true, Name: "sdk"})
 		do("socket", 6, 2, 1)
-		const want = "open 3 Epoll, copy 4 Epoll, open 5 Socket, close 5, copy 5 Epoll, close 3, close 4, left 5"
+		const want = "open 3 Epoll, copy 4 Epoll, open 5 Socket, close 5, copy 5 Epoll, exec 3, exec 4, left 5"
 		if strings.Join(got, ", ") != want {
 			t.Errorf("%s: %q", name, got)
 		}

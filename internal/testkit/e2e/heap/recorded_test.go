@@ -29,8 +29,9 @@ func TestFindingsInRealRecordings(t *testing.T) {
 		"gchandle-with-stacks": gcHandles("Handles.LeakStrong", "Handles.LeakPinned", "10: leak gchandle weak at Handles.LeakWeak: "),
 		"gchandle-launched":    gcHandles("Handles.LeakStrong", "Handles.LeakPinned", "10: leak gchandle weak System.Object at Handles.LeakWeak: "),
 		"gchandle-attached":    gcHandles("", ""),
-		"event-handler":        {"1000, 2048000 B: leak object Page event at Page..ctor: static Shared > Publisher > StuffHappenedHandler > Page"},
-		"snapshots":            {"300, 62400 B: leak object Turn collection at Turn..ctor: static Current > Game > List<Turn> > Turn"},
+		// It has only two snapshots.
+		"event-handler": {"1000, 2048000 B: unclear object Page event at Page..ctor: static Shared > Publisher > StuffHappenedHandler > Page"},
+		"snapshots":     {"300, 62400 B: leak object Turn collection at Turn..ctor: static Current > Game > List<Turn> > Turn"},
 		// 27 of the 30 analyzers are in a callback, and so on a stack as well.
 		"timers": {"30, 5120 B: leak timer Timer Analyzer at Analyzer.Start: static Instances > TimerQueue[] > TimerQueue > TimerQueueTimer > Analyzer"},
 	} {
