@@ -51,7 +51,7 @@ func (d detector) withTargets(graph *heap.Graph, candidates []detect.Candidate) 
 	}
 	var result []detect.Candidate
 	var ids [][]table.HandleID
-	for _, s := range sets {
+	for _, s := range d.placeByTarget(sets) {
 		if s.IsListedSite(resource.GCHandle) {
 			s.Held = s.held(graph.Snapshot)
 		}
@@ -141,4 +141,24 @@ func (d detector) groupOf(like *frames.Group, handles []liveHandle) *frames.Grou
 		times = append(times, h.opened)
 	}
 	return d.OnlyOutstanding(like, times)
+}
+
+// placeByTarget serves a type that is allocated too often for each object to be logged. The handles
+// whose targets were logged say where the rest come from, if they all agree.
+func (d detector) placeByTarget(sets []handleSet) []handleSet {
+	if d.Trace.Manifest().Settings["allocations"] != "adaptive" {
+		return sets
+	}
+	for _, unplaced := range detect.Filter(sets, func(s handleSet) bool { return s.Held.ByTarget && s.Decision().Listed() }) {
+		logged := detect.Filter(sets, func(s handleSet) bool {
+			return s.Site.Inference == detect.FromTarget && s.Type == unplaced.Type && s.Held.TargetType == unplaced.Held.TargetType && s.Outstanding > 0
+		})
+		if len(logged) != 1 {
+			continue
+		}
+		groups := append(slices.Clone(logged[0].Cluster.Groups), d.groupOf(logged[0].Main, unplaced.handles))
+		sets = slices.DeleteFunc(sets, func(s handleSet) bool { return s.Cluster == unplaced.Cluster || s.Cluster == logged[0].Cluster })
+		sets = append(sets, handleSet{d.CandidateOf(d.NewCluster(groups)), slices.Concat(unplaced.handles, logged[0].handles)})
+	}
+	return sets
 }
