@@ -1,12 +1,13 @@
 package analyze_test
 
 import (
-	"maps"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
+
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/load"
@@ -92,28 +93,28 @@ var recordingChanges = map[string]func(*load.Process, *rand.Rand){
 	"idle after": func(p *load.Process, random *rand.Rand) { p.End += random.Int64N(10 * (p.End - p.Start + 1)) },
 }
 
-// Each stored recording gets one of the changes, and the seed decides which.
 func TestStoredRecordingsKeepTheirAnswers(t *testing.T) {
-	names := slices.Sorted(maps.Keys(recordingChanges))
-	for i, c := range storedCases(t) {
-		name := names[(uint64(i)+*seed)%uint64(len(names))]
-		t.Run(c.Name()+" with "+name, func(t *testing.T) {
+	for _, c := range storedCases(t) {
+		t.Run(c.Name(), func(t *testing.T) {
 			t.Parallel()
-			dir, random := t.TempDir(), rand.New(rand.NewPCG(*seed, uint64(i)))
+			dir := t.TempDir()
 			before, err := recordings.Replay(t.Context(), c.Archive(), dir)
 			must(t, err)
 			r, err := trace.Open(dir)
 			must(t, err)
-			after, err := analyze.DiagnoseChanged(r, func(p *load.Process) {
-				if len(p.Intervals) > 0 {
-					recordingChanges[name](p, random)
+			for name, change := range recordingChanges {
+				random := rand.New(rand.NewPCG(*seed, xxh3.HashString(c.Name()+name)))
+				after, err := analyze.DiagnoseChanged(r, func(p *load.Process) {
+					if len(p.Intervals) > 0 {
+						change(p, random)
+					}
+				})
+				must(t, err)
+				was, now := worstVerdict(before), worstVerdict(after)
+				silenced := c.Run.Bugs != nil && was.NeedsAttention() && !now.NeedsAttention()
+				if silenced || c.Run.Bugs == nil && was != finding.Leak && now == finding.Leak {
+					t.Errorf("with %s, %s became %s: %s", name, was, now, after.Findings[0].Evidence)
 				}
-			})
-			must(t, err)
-			was, now := worstVerdict(before), worstVerdict(after)
-			silenced := c.Run.Bugs != nil && was.NeedsAttention() && !now.NeedsAttention()
-			if silenced || c.Run.Bugs == nil && was != finding.Leak && now == finding.Leak {
-				t.Errorf("%s became %s: %s", was, now, after.Findings[0].Evidence)
 			}
 		})
 	}

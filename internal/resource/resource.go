@@ -69,7 +69,7 @@ var (
 		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
 	}
 	Timer = &Kind{
-		Name: "timer", Depth: 4, Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, KeepsObjects: true,
+		Name: "timer", Depth: 4, Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, Pooled: true, KeepsObjects: true,
 		Fix:         "Dispose the timer made WHERE when its owner is done: a running timer is not collected.",
 		FixUnplaced: "Dispose each timer when its owner is done: a running timer is not collected.",
 	}

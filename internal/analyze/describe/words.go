@@ -71,7 +71,7 @@ var reasons = map[judge.Rule]words{
 	judge.ClosesMissing:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},
 	judge.Backlog:         {"; some go, but more come", "Look for a consumer that cannot keep up, or a path that skips the removal; bound their number."},
 	judge.FirstSecond:     {"; they came in the first second of the process, which may keep them on purpose until it exits", "If it can run for longer, record that: a leak then keeps growing."},
-	judge.StartedTogether: {"; they were all started together, as a pool's workers are", recordLonger},
+	judge.StartedTogether: {"; they were all started together, as those of a pool are", recordLonger},
 	judge.OneInterval:     {"; they grew between two snapshots only, as a cache that is filling would", recordLonger},
 	judge.StartUp:         {"; they grew only early in the program's life, as when it loads its data", recordLonger},
 	judge.Outliers:        {"; the others were closed promptly, and these have stayed open many times as long", "Look for an early return or an error path that skips the close, unless these are meant to stay open."},

@@ -59,11 +59,16 @@ func (p *Process) CandidateOf(cluster *Cluster) Candidate {
 
 // trendOf adds what else could explain a cluster's growth.
 func (p *Process) trendOf(c *Cluster, main *frames.Group) judge.Evidence {
-	const togetherRatio = 10
 	atStart := p.Start > 0 && c.OpenedBetween(p.Start+int64(time.Second), math.MaxInt64) < judge.MinForSite
 	e := c.Trend.With(judge.FirstUse, c.Listed() && c.isFirstUse())
 	e = e.Doubt(judge.FirstSecond, atStart && c.Outstanding < judge.MinForMixed && main.Outstanding < 2*judge.MinForSite)
-	return e.Doubt(judge.StartedTogether, resource.Named(main.Resource).Pooled && (c.Last-c.First)*togetherRatio < p.End-c.First)
+	return e.Doubt(judge.StartedTogether, resource.Named(main.Resource).Pooled && p.startedTogether(c))
+}
+
+func (p *Process) startedTogether(c *Cluster) bool {
+	const briefStart = int64(3 * time.Second)
+	starting, running := c.Last-c.First, p.WatchedUntil()-c.First
+	return starting < running/10 || starting < min(briefStart, running/3)
 }
 
 // hasOutliers looks at each route of the program's own apart, since a helper may open one caller's log and another's requests.

@@ -101,7 +101,7 @@ var rules = [ruleCount]struct {
 	LostCloses:      {"lost-closes", atMost, Unclear, "Lost events could be the closes of half of them."},
 	NotYetCollected: {"not-yet-collected", atMost, Unclear, "They belong to managed objects, and under a quarter of them have been through a collection."},
 	ReplacesOlder:   {"replaces-older", atMost, Unclear, "Older ones of their type were closed at the same rate, at least in the last sixth of the work."},
-	StartedTogether: {"started-together", atMost, Unclear, "The threads were all started in the first tenth of the time for which they ran, as a pool's are."},
+	StartedTogether: {"started-together", atMost, Unclear, "The threads or timers all started in the first tenth of the time for which they ran, or within 3 seconds and the first third, as a pool's do."},
 	OneInterval:     {"one-interval", atMost, Unclear, "The objects grew between two snapshots only."},
 	StartUp:         {"start-up", atMost, Unclear, "The objects grew only in the first half of a launched program's life."},
 	SpareLinks:      {"spare-links", atMost, Unclear, "They are a chain of the framework's links that holds under 32 KiB."},

@@ -43,8 +43,8 @@ func (h *History) ownWork() series.Series {
 		// The first span has no known start. What the site itself did before it began to leak counts in full.
 		if i < first {
 			spans[i].Work = min(spans[i].Work, limit*duration(max(i, 1))+float64(spans[i].Opened))
-		} else if i > 0 {
-			spans[i].Work = min(spans[i].Work, limit*duration(i))
+		} else {
+			spans[i].Work = min(spans[i].Work, limit*duration(max(i, 1)))
 		}
 	}
 	// The span in which the process reached its limit ran on past that moment.

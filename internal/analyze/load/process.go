@@ -220,3 +220,11 @@ func (p *Process) Sampled() bool { return len(p.OSHandles) > 4 }
 func (p *Process) ShortLived() bool {
 	return p.Exited && p.Start > 0 && p.End-p.Start < int64(time.Second)
 }
+
+// WatchedUntil leaves out the seconds that the end rundown takes, during which nothing else is recorded.
+func (p *Process) WatchedUntil() int64 {
+	if n := len(p.Intervals); n > 0 && p.LastSeen >= p.Intervals[n-1] {
+		return min(p.End, p.LastSeen)
+	}
+	return p.End
+}

@@ -18,7 +18,7 @@ const overduePeriods = 3
 // countTimers gives each timer group the count of its timers that were firing repeatedly. No event marks a timer's disposal.
 func countTimers(p *load.Process) {
 	changes, waiting, longest := map[*load.Group][]series.Change{}, map[*load.Group][]int64{}, map[*load.Group]int64{}
-	until, armed := watchedUntil(p), armings{}
+	until, armed := p.WatchedUntil(), armings{}
 	starved := slices.ContainsFunc(p.Timers, func(t table.Timer) bool { return t.LateNanos-pausedAfter(p, t.Nanos) >= table.StarvedWait })
 	for _, t := range p.Timers {
 		attribution := table.FromEvent
@@ -130,14 +130,6 @@ func isLastBefore(earlier, later []int64) bool {
 	first, last := slices.Min(earlier), slices.Max(earlier)
 	pause := slices.Min(later) - last
 	return pause > 0 && pause <= overduePeriods*(last-first)/int64(len(slices.Compact(slices.Sorted(slices.Values(earlier)))))
-}
-
-// watchedUntil leaves out the seconds that the end rundown takes, during which no firing is recorded.
-func watchedUntil(p *load.Process) int64 {
-	if n := len(p.Intervals); n > 0 && p.LastSeen >= p.Intervals[n-1] {
-		return min(p.End, p.LastSeen)
-	}
-	return p.End
 }
 
 // pausedAfter sums the last minute's blocking collections, during which no timer fires.

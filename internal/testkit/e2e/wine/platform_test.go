@@ -16,7 +16,7 @@ import (
 func TestGUIObjectsSurviveTheCleanUpAtExit(t *testing.T) {
 	for _, quirk := range []string{"", "late-teardown"} {
 		m := newMachine(t)
-		m.with("STANDIN_QUIRKS=" + quirk).record(launch("leaky", "draw", "60")...).wait(0).expect("the limit of 10,000")
+		m.with("STANDIN_QUIRKS=" + quirk).record(launch("leaky", "draw", "60")...).wait(0).expect("60 of 60 never deleted")
 		m.expectFindings("leaky.exe: leak of 60 Pen at leak_pen", "leaky.exe: leak of 60 Accelerator at leak_keys")
 	}
 }

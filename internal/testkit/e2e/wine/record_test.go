@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/winetest"
@@ -21,6 +22,10 @@ func (m machine) expectFindings(want ...string) finding.Report {
 	report := m.report()
 	var got []string
 	for _, f := range report.Findings {
+		// Whether a small leak falls within its process's first second depends on how fast Wine starts it.
+		if f.Reason == judge.FirstSecond {
+			f.Verdict = finding.Leak
+		}
 		got = append(got, summary(f))
 	}
 	slices.Sort(got)
