@@ -35,7 +35,7 @@ func (h *History) classify(spans series.Series, excess curve) trend {
 		if p.pattern == Steady && 1-first < lastingShare && !h.stoppedClosing(spans, began) {
 			p.pattern = Late
 		}
-		p = h.retestOnWallTime(clock, work.byClock(spans), p)
+		p = h.retestOnWallTime(clock, work.byClock(spans), p, indexOfDispersion(excess.bins(first, 1, binCount)))
 		r.pattern, r.afterWarmUp = p.pattern, p.later
 	}
 	// Fewer rises are enough only where there were no more spans to rise in.
@@ -55,14 +55,18 @@ func (h *History) classify(spans series.Series, excess curve) trend {
 	return r
 }
 
-// retestOnWallTime gives a second opinion where the work is a poor measure. It takes the excess and the work along time.
-func (h *History) retestOnWallTime(clock, work curve, byWork rate) rate {
+// retestOnWallTime gives a second opinion where the work is a poor measure. It takes the excess and the work along time,
+// and how unevenly the excess lay along the work.
+func (h *History) retestOnWallTime(clock, work curve, byWork rate, unevenness float64) rate {
 	first, last, _, _ := clock.extent()
 	// With next to no other work, an excess is bound to keep pace, unless a stray open or two pass for a rush.
 	alone := work.by(last)-work.by(first) < clock.by(last)*aloneShare
 	if byWork.pattern == Steady {
 		// The last span may end with a long wait.
-		if until := before(clock.at, sort.SearchFloat64s(clock.at, last)); alone && until > first && h.rateTest(clock, first, until).pattern == Slowing {
+		until := before(clock.at, sort.SearchFloat64s(clock.at, last))
+		// Work that has nothing to do with the site makes its arrivals look less even than the clock does.
+		unrelated := h.OpenTimes != nil && until > first && unevenness > unrelatedDispersion*burstiness(clock.bins(first, until, binCount))
+		if (alone || unrelated) && until > first && h.rateTest(clock, first, until).pattern == Slowing {
 			byWork.pattern = Slowing
 		}
 		return byWork
@@ -132,6 +136,16 @@ func dispersion(bins []float64) float64 {
 		squares += (bins[i] - bins[i-1]) * (bins[i] - bins[i-1]) / 2
 	}
 	return squares / max(1, series.Sum(bins))
+}
+
+// indexOfDispersion is the bins' variance over their mean, trend and all.
+func indexOfDispersion(bins []float64) float64 {
+	mean := max(1, series.Sum(bins)) / float64(len(bins))
+	var squares float64
+	for _, n := range bins {
+		squares += (n - mean) * (n - mean)
+	}
+	return squares / float64(len(bins)) / mean
 }
 
 // laplaceTest is how far before the middle the arrivals' centre lies, as a share of the whole, and what chance adds to that.

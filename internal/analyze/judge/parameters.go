@@ -65,6 +65,8 @@ const (
 	cacheOdds = 1.5
 	// evenDispersion is the dispersion below which arrivals are too even to be random.
 	evenDispersion = 0.25
+	// unrelatedDispersion is how many times more dispersed along the work than along time arrivals are, if that work is not their cause.
+	unrelatedDispersion = 3
 	// pauseContrast is how many times longer the pauses between steps are than the gaps within them.
 	pauseContrast = 5
 )
