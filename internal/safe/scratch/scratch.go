@@ -75,13 +75,16 @@ func remove(lock *flock.Flock) {
 func Exit(status int) {
 	busy.Lock()
 	for _, lock := range locks {
-		remove(lock)
+		_ = lock.Unlock()
 	}
-	// A goroutine that still writes makes its folder anew. Running the program again stops them all, and then sweeps.
-	// Windows cannot do that, and leaves the sweep to the next run.
+	// A goroutine that still writes would make a removed folder anew. Running the program again stops them all, and then sweeps.
 	signal.Ignore(os.Interrupt)
 	if self, err := os.Executable(); err == nil {
 		_ = syscall.Exec(self, os.Args[:1], append(os.Environ(), fmt.Sprint(exitVariable, "=", status)))
+	}
+	// Windows cannot do that, and leaves what remains to the next run.
+	for _, lock := range locks {
+		remove(lock)
 	}
 	os.Exit(status)
 }

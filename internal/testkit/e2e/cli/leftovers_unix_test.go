@@ -50,9 +50,16 @@ func TestTemporaryFilesDoNotOutlastAnInterruptedCommand(t *testing.T) {
 		cmd, ended := exec.Command(executable, "report", archive, "-o", pipe), make(chan error, 1)
 		must(t, cmd.Start())
 		go func() { ended <- cmd.Wait() }()
-		for len(ended) == 0 {
-			if time.Sleep(3 * time.Millisecond); filesIn(t, temporary, "*/files/*") != nil {
-				_ = cmd.Process.Signal(signal)
+		for sent := 0; len(ended) == 0; time.Sleep(3 * time.Millisecond) {
+			if filesIn(t, temporary, "*/files/*") == nil {
+				continue
+			}
+			_ = cmd.Process.Signal(signal)
+			// The second ends it at once. More are sent only if two were merged, since Go dies of one that comes just as it starts to ignore them.
+			if sent++; sent >= 2 {
+				for wait := 0; wait < 300 && len(ended) == 0; wait++ {
+					time.Sleep(3 * time.Millisecond)
+				}
 			}
 		}
 		if signal == syscall.SIGKILL {
@@ -63,7 +70,7 @@ func TestTemporaryFilesDoNotOutlastAnInterruptedCommand(t *testing.T) {
 			leaktrace(t, 0, "version")
 		}
 		if left := filesIn(t, temporary, "*"); left != nil {
-			t.Errorf("%v left %v", signal, left)
+			t.Errorf("%v left %v, and the command ended with %v", signal, left, <-ended)
 		}
 	}
 }
