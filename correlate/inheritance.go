@@ -31,7 +31,7 @@ func linkInherited(parent, child *process, inherited *handle) {
 	}
 }
 
-// giveUp takes the close of any handle to an inherited.
+// giveUp handles the close of any handle to an object that a child inherited.
 func (c *Correlator) giveUp(holder *process, h *handle, cause closer) {
 	o := h.shared
 	if o.own == h {

@@ -94,7 +94,7 @@ func (c *Correlator) endThread(p *process, id event.TID) {
 		c.emit(t.unclosedRow(true))
 	}
 	// Only ETW reports the threads that an exit kills before the exit itself.
-	if !c.options.Kernel || p.ended || c.capabilities.descriptors != 0 {
+	if !c.overETW() || p.ended {
 		settle(p.ended)
 		return
 	}

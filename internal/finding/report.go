@@ -61,6 +61,11 @@ type Trace struct {
 	Judgeable bool `json:"judgeable"`
 }
 
+// Listed copies the findings that need attention.
+func (r *Report) Listed() []Finding {
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return !f.Verdict.NeedsAttention() })
+}
+
 // LeftOpen counts the handles that the trace saw opened and never closed, and their sites.
 type LeftOpen struct {
 	Handles int64 `json:"handles"`

@@ -87,7 +87,7 @@ func (g *Graph) looksOwn(r *root) bool {
 }
 
 // withUnnamedStatics returns the roots in an order that is the same in every snapshot, with the statics
-// that the runtime does not name, such as those of generic nodes, and the stores that hold those.
+// that the runtime does not name, such as those of generic classes, and the stores that hold those.
 func (g *Graph) withUnnamedStatics() (roots, stores []root) {
 	roots = slices.Clone(g.roots)
 	slices.SortStableFunc(roots, func(a, b root) int {

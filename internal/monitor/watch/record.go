@@ -155,7 +155,7 @@ func (w *watcher) report(ctx context.Context, c capture) (empty bool, err error)
 	for _, path := range w.files(c) {
 		err = cmp.Or(err, private.HandOver(path))
 	}
-	listed := slices.DeleteFunc(slices.Clone(result.Report.Findings), func(f finding.Finding) bool { return !f.Verdict.NeedsAttention() })
+	listed := result.Report.Listed()
 	// The findings are logged once, even if no file can be written.
 	if !c.Unwritten {
 		for _, f := range listed {

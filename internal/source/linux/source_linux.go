@@ -257,11 +257,11 @@ func (s *Source) Close() {
 
 // Read implements event.Source. It ends with Stop, and not with its context.
 func (s *Source) Read(_ context.Context, sink event.Sink) error {
-	sight := &source.Capability{Descriptors: source.Listings}
+	capability := &source.Capability{Descriptors: source.Listings}
 	if s.session != nil {
-		sight = &source.Capability{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name}}
+		capability = &source.Capability{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name}}
 	}
-	sink(sight)
+	sink(capability)
 	s.queue.sink = sink
 	go s.pump()
 	for whole, closed := event.Time(0), false; !closed; {

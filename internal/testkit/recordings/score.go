@@ -31,7 +31,7 @@ var Outcomes = []Outcome{Right, Vague, Silent, FalseAlarm, UnclearOnHealthy}
 
 // Score compares a report on the case with its true answer.
 func (c Case) Score(report *finding.Report) (Outcome, error) {
-	listed := slices.DeleteFunc(slices.Clone(report.Findings), func(f finding.Finding) bool { return !f.Verdict.NeedsAttention() })
+	listed := report.Listed()
 	if len(c.Run.Bugs) == 0 {
 		return scoreHealthy(report, listed), nil
 	}

@@ -38,9 +38,9 @@ func CreditOwners(p *detect.Process) {
 		if finalized < judge.MinForSite {
 			continue
 		}
-		opened := slices.DeleteFunc(slices.Clone(p.Groups), func(g *frames.Group) bool {
+		opened := detect.Filter(p.Groups, func(g *frames.Group) bool {
 			kernel := g.Resource == resource.Handle.Name && !g.Objects && g.Managed
-			return !kernel || !slices.ContainsFunc(g.Beneath(), func(function string) bool { return strings.HasPrefix(function, owner+".") })
+			return kernel && slices.ContainsFunc(g.Beneath(), func(function string) bool { return strings.HasPrefix(function, owner+".") })
 		})
 		for _, site := range detect.Partition(opened, func(g *frames.Group) [2]string { return [2]string{g.Line().Function, g.Type} }) {
 			if madeHere := len(functions) == 0 || functions[site[0].Line().Function]; madeHere && waitedFor(p, site, rows, finalized, collected) {

@@ -3,8 +3,8 @@ package dotnet
 import (
 	"cmp"
 	"regexp"
-	"slices"
 
+	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/resource"
@@ -91,8 +91,8 @@ func shareOutUnlogged(p *load.Process) {
 			continue
 		}
 		var logged, made int64
-		placed := slices.DeleteFunc(slices.Clone(p.Groups), func(g *load.Group) bool {
-			return !g.Objects || g == unlogged || g.Type != unlogged.Type || g.Finalized == 0
+		placed := detect.Filter(p.Groups, func(g *load.Group) bool {
+			return g.Objects && g != unlogged && g.Type == unlogged.Type && g.Finalized != 0
 		})
 		for _, g := range placed {
 			logged, made = logged+g.Finalized, made+g.Opened
