@@ -28,6 +28,7 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 			// A process that is on its way out has no descriptors, or cannot be asked.
 			if err == nil && n > 0 {
 				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: counters.DescriptorLimit(owner.PID)}
+				row.PrivateBytes = counters.PrivateBytes(owner.PID)
 				_ = s.addAt(time.Now(), &row.At, row)
 			}
 			for counter, n := range counters.GUI(owner.PID) {

@@ -131,6 +131,8 @@ type HandleCount struct {
 	Handles int64 `parquet:"handles,delta"`
 	// Limit is the most descriptors that the process may have.
 	Limit int64 `parquet:"handle_limit,delta,optional" added:"true"`
+	// PrivateBytes is the memory that the process shares with no other, whether it is resident or swapped out.
+	PrivateBytes int64 `parquet:"private_bytes,delta,optional" added:"true"`
 }
 
 // QuotaCount is Windows' own count of a target's GDI or USER objects, and the most that it may have.

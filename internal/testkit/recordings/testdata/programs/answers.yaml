@@ -166,6 +166,22 @@
   fix: Give the entry for a miss an expiry too, or give the cache a SizeLimit.
   bug: {verdicts: [leak]}
 
+- source: hosted/holders.cs
+  systems: [linux, wine]
+  thing: objects that one of the usual holders keeps, another in each run
+  fix: Undo what the line does when the job ends, or do it once for all jobs.
+  runs:
+    - {name: event, bugs: [{verdicts: [leak], at: [RateChanged += Reprice]}]}
+    - {name: logger, bugs: [{verdicts: [leak], at: ['CreateLogger($"Tenant']}]}
+    - {name: activity, bugs: [{verdicts: [leak], at: ['new Activity("step")']}]}
+    - {name: change-token, bugs: [{verdicts: [leak], at: [ChangeToken.OnChange]}]}
+    - {name: json-options, bugs: [{verdicts: [leak], at: [new JsonSerializerOptions, Uses.AddOrUpdate]}]}
+    - {name: thread-static, bugs: [{verdicts: [leak], at: [pages.Add]}]}
+    - {name: never-ends, bugs: [{verdicts: [leak], at: [await reply, _ = AwaitReplyAsync]}]}
+    - {name: two-in-one-list, bugs: [{verdicts: [leak], at: [new Upload()]}, {verdicts: [leak], at: [new Download()]}]}
+    - {name: two-writers, bugs: [{verdicts: [leak], at: [open.Add(-job]}]}
+    - {name: healthy}
+
 - source: hosted/expiring-sessions.cs
   systems: [linux, wine]
   thing: "nothing: sessions expire after four seconds, and the cache has a limit"
