@@ -76,7 +76,7 @@ linters:
           files: ["${base-path}/internal/analyze/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/trace, leaktrace/internal/symbolize/stacks, leaktrace/internal/analyze, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+          allow: [leaktrace/trace, leaktrace/internal/symbolize/stacks, leaktrace/internal/symbolize/program, leaktrace/internal/symbolize/typename, leaktrace/internal/analyze, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
         output:
           files: ["${base-path}/internal/output/**", "!$test"]
           list-mode: lax

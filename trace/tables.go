@@ -22,6 +22,7 @@ var tables = []tableType{
 	recorded[table.Snapshot](), recorded[table.HeapObject](), recorded[table.HeapReference](), recorded[table.HeapRoot](),
 	added(recorded[table.Capability]()), added(recorded[table.FinalizerStall]()), added(recorded[table.ThreadSample]()),
 	added(recorded[table.QuotaCount]()),
+	added(derived[table.HeapField]()), added(derived[table.Call]()),
 	derived[table.Frame](), derived[table.Symbol](), derived[table.Finding](),
 }
 

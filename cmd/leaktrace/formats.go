@@ -6,7 +6,6 @@ import (
 
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/describe"
-	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/output"
 	"leaktrace/internal/output/page"
 	"leaktrace/internal/output/profile"
@@ -28,11 +27,7 @@ var formats = []format{
 		return output.JSON(w, result.Report, options.All)
 	}},
 	{"html", describe.Listed, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
-		heaps, err := heap.Open(result.Trace, result.Owners)
-		if err != nil {
-			return err
-		}
-		return page.Write(w, result.Report, heaps)
+		return page.Write(w, result.Report, result.Heaps)
 	}},
 	{"pprof", describe.Everything, func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
 		if terminalWidth(w) > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"leaktrace/agent"
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/output/heaptext"
 	"leaktrace/internal/safe/plain"
@@ -32,6 +33,7 @@ type heapQuestion struct {
 	// subjects counts the arguments that follow the trace's.
 	subjects     int
 	own, library []string
+	symbols      symbolFlags
 }
 
 // heapAnswer is a result, for JSON, and the way to write it as text.
@@ -70,6 +72,7 @@ func newHeapTypesCommand() *cobra.Command {
 func newHeapRootsCommand() *cobra.Command {
 	q := new(heapQuestion)
 	cmd := q.aboutObjects("roots", "Show what keeps a type's instances, or one object, alive")
+	cmd.Flags().Func("symbols", "look for the program's assemblies, which name the fields, in the folder `PATH` (repeatable)", q.symbols.path.Add)
 	return q.complete(cmd, "list every path", func(_ *heap.Heap, g *heap.Graph, args []string) (heapAnswer, error) {
 		limit := shownPaths
 		if q.all || q.format == "json" {
@@ -115,7 +118,7 @@ func (q *heapQuestion) complete(cmd *cobra.Command, all string, answer func(*hea
 			return err
 		}
 		defer opened.Close()
-		h, err := q.chooseHeap(opened.Reader)
+		h, err := q.chooseHeap(cmd, opened.Reader)
 		if err != nil {
 			return err
 		}
@@ -132,8 +135,8 @@ func (q *heapQuestion) complete(cmd *cobra.Command, all string, answer func(*hea
 	return cmd
 }
 
-func (q *heapQuestion) chooseHeap(r *trace.Reader) (*heap.Heap, error) {
-	heaps, err := heap.Open(r, stacks.NewOwnership(q.own, q.library))
+func (q *heapQuestion) chooseHeap(cmd *cobra.Command, r *trace.Reader) (*heap.Heap, error) {
+	heaps, err := analyze.OpenHeaps(cmd.Context(), r, analyze.Options{Owners: stacks.NewOwnership(q.own, q.library), Symbols: q.symbols.resolver(cmd)})
 	if err != nil {
 		return nil, err
 	}

@@ -3,10 +3,13 @@ package analyze
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"leaktrace/internal/analyze/describe"
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -14,6 +17,8 @@ import (
 
 // Symbols names code locations.
 type Symbols interface {
+	// Assemblies finds those of a trace's .NET processes.
+	Assemblies(ctx context.Context, r *trace.Reader) program.Finder
 	// Resolve fills in the Symbols of whichever of all it can, and reports whether it changed any.
 	// Only the modules of wanted, the locations in findings, are worth a download.
 	Resolve(ctx context.Context, r *trace.Reader, all, wanted []*stacks.Location) (changed bool, err error)
@@ -35,35 +40,60 @@ type Options struct {
 
 // Result is a diagnosis and what it was made from.
 type Result struct {
-	Trace  *trace.Reader
-	Stacks *stacks.Set
-	Owners stacks.Ownership
-	Report *finding.Report
+	Trace    *trace.Reader
+	Stacks   *stacks.Set
+	Heaps    []*heap.Heap
+	Report   *finding.Report
+	programs *program.Set
 }
 
 // Run diagnoses once to learn which frames matter, and again if symbols then name them.
 func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error) {
-	d, err := prepare(r, options)
+	d, err := prepare(ctx, r, options)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Trace: r, Stacks: d.Stacks, Owners: options.Owners}
+	result := &Result{Trace: r, Stacks: d.Stacks, Heaps: d.Heaps, programs: d.Programs}
 	if result.Report, err = d.report(); err != nil || options.Symbols == nil {
 		return result, err
 	}
-	changed, err := options.Symbols.Resolve(ctx, r, result.Stacks.Locations, result.wanted(options.Detail >= describe.Everything))
-	if err == nil && changed {
-		d.Stacks.Label(options.Owners)
-		result.Report, err = d.report()
-	}
-	if err != nil {
-		return nil, err
+	// With its lines known, a diagnosis may ask about other calls, which then need theirs.
+	for resolved := -1; resolved < len(d.Stacks.Locations); {
+		resolved = len(d.Stacks.Locations)
+		changed, err := options.Symbols.Resolve(ctx, r, d.Stacks.Locations, result.wanted(options.Detail >= describe.Everything))
+		if err == nil && changed {
+			d.Stacks.Label(options.Owners)
+			result.Report, err = d.report()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	options.Symbols.Annotate(result.Report)
 	return result, nil
 }
 
-// wanted lists the locations on the stacks of the findings that a report shows, worst finding first.
+// OpenHeaps serves questions about a trace's snapshots, which need no diagnosis.
+func OpenHeaps(ctx context.Context, r *trace.Reader, options Options) ([]*heap.Heap, error) {
+	set, err := stacks.Load(r)
+	if err != nil {
+		return nil, err
+	}
+	programs, err := program.Load(r, set, options.Owners, options.finder(ctx, r))
+	if err != nil {
+		return nil, err
+	}
+	return heap.Open(r, options.Owners, programs)
+}
+
+func (o Options) finder(ctx context.Context, r *trace.Reader) program.Finder {
+	if o.Symbols == nil {
+		return nil
+	}
+	return o.Symbols.Assemblies(ctx, r)
+}
+
+// wanted lists the locations on the stacks of the findings that a report shows, worst finding first, and the calls that may explain them.
 func (r *Result) wanted(everything bool) []*stacks.Location {
 	var wanted []*stacks.Location
 	seen := map[*stacks.Location]bool{}
@@ -82,12 +112,12 @@ func (r *Result) wanted(everything bool) []*stacks.Location {
 			}
 		}
 	}
-	return wanted
+	return append(wanted, r.programs.Locations()...)
 }
 
 // Save rewrites the trace's derived tables. The findings go last, and so vouch for the others.
 func (r *Result) Save() error {
-	if err := r.Stacks.Save(r.Trace); err != nil {
+	if err := errors.Join(r.Stacks.Save(r.Trace), r.programs.Save()); err != nil {
 		return err
 	}
 	return trace.Replace(r.Trace, func(yield func(*table.Finding) bool) {
@@ -101,7 +131,7 @@ func (r *Result) Save() error {
 
 // Saved reports whether a trace has its derived tables.
 func Saved(r *trace.Reader) bool {
-	return !slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return t.Derived && len(r.Files(t.Name)) == 0 })
+	return !slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return t.Derived && !t.Added && len(r.Files(t.Name)) == 0 })
 }
 
 // Derive writes a trace's derived tables, with no symbols but those it already holds.

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 	"slices"
 
@@ -26,8 +27,8 @@ type diagnosis struct {
 	heaps   map[*load.Process]*dotnet.Heap
 }
 
-func prepare(r *trace.Reader, options Options) (*diagnosis, error) {
-	loaded, err := load.Read(r, options.Owners, options.From, options.To)
+func prepare(ctx context.Context, r *trace.Reader, options Options) (*diagnosis, error) {
+	loaded, err := load.Read(r, options.Owners, options.From, options.To, options.finder(ctx, r))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (d *diagnosis) report() (*finding.Report, error) {
 	slices.SortStableFunc(report.Allocations, func(a, b finding.AllocationSite) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	report.Allocations = report.Allocations[:min(len(report.Allocations), topAllocations)]
 	report.Notes, report.Trace.Judgeable = words.Notes()
-	return report, nil
+	return report, d.Programs.Err()
 }
 
 // detectSites takes the processes side by side, the busiest first.

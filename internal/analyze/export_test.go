@@ -1,6 +1,8 @@
 package analyze
 
 import (
+	"context"
+
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
 	"leaktrace/trace"
@@ -8,7 +10,7 @@ import (
 
 // DiagnoseChanged diagnoses a trace as if each of its processes had done something more.
 func DiagnoseChanged(r *trace.Reader, change func(*load.Process)) (*finding.Report, error) {
-	d, err := prepare(r, Options{})
+	d, err := prepare(context.Background(), r, Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,10 @@ import (
 	"leaktrace/internal/symbolize/stacks"
 )
 
-var errNoIdentity = errors.New("the trace does not say which build ran, so no PDB can be matched to it")
+var (
+	errNoIdentity   = errors.New("the trace does not say which build ran, so no PDB can be matched to it")
+	errAnotherBuild = errors.New("it is from another build")
+)
 
 // search looks for the symbols of one module, and names its locations with them.
 type search struct {
@@ -36,11 +39,17 @@ type search struct {
 	sawBuild bool
 }
 
+// recordedPDB is zero if the trace does not say.
+func recordedPDB(module *stacks.Module) image.PDB {
+	guid, err := uuid.Parse(module.PDBGUID)
+	if err != nil || guid == uuid.Nil {
+		return image.PDB{}
+	}
+	return image.PDB{ID: debuginfo.ID{GUID: guid, Age: module.PDBAge}, Path: module.PDBPath}
+}
+
 // run returns why the module's PDB was not used, or nil if it was.
 func (s *search) run(ctx context.Context) error {
-	if guid, err := uuid.Parse(s.module.PDBGUID); err == nil {
-		s.pdb = image.PDB{ID: debuginfo.ID{GUID: guid, Age: s.module.PDBAge}, Path: s.module.PDBPath}
-	}
 	if s.module.Managed {
 		return s.runManaged(ctx)
 	}
@@ -125,17 +134,23 @@ func (s *search) findImage(ctx context.Context, offline bool, use func(*image.Fi
 		req.Keys = []string{fmt.Sprintf("%08X%x", s.module.TimeStamp, s.module.Size)}
 		req.LowerKeys = req.Keys
 	}
-	req.Use = func(file io.ReaderAt, size int64) error {
+	req.Use = usingImage(func(f *image.File) error {
+		if !s.isBuild(f) {
+			return errAnotherBuild
+		}
+		return use(f)
+	})
+	return s.locator.Find(ctx, req)
+}
+
+func usingImage(use func(*image.File) error) func(io.ReaderAt, int64) error {
+	return func(file io.ReaderAt, size int64) error {
 		f, err := image.Open(file, size)
 		if err != nil {
 			return damaged(err)
 		}
-		if !s.isBuild(f) {
-			return errors.New("it is from another build")
-		}
 		return use(f)
 	}
-	return s.locator.Find(ctx, req)
 }
 
 func (s *search) isBuild(f *image.File) bool {

@@ -2,11 +2,13 @@
 package symbolize
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/image"
 	"leaktrace/internal/symbolize/locate"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/trace"
@@ -22,6 +24,8 @@ type Resolver struct {
 
 	// missing is keyed by the module's name, which is all that a finding's frame has.
 	missing map[string][]finding.MissingSymbols
+	// accepted holds the PDB of each assembly that was found although the trace does not identify its build.
+	accepted map[*stacks.Module]image.PDB
 	// locations are those of the last Resolve.
 	locations []*stacks.Location
 }
@@ -33,14 +37,11 @@ func (r *Resolver) Resolve(ctx context.Context, t *trace.Reader, all, wanted []*
 	for _, l := range wanted {
 		inFindings[l.Module] = true
 	}
-	near := locate.Request{
-		Trees:   []string{filepath.Join(t.Dir(), "pdbs")},
-		Folders: append(localFolders(t.Manifest().Inputs), t.Dir(), filepath.Join(t.Dir(), "..")),
-	}
+	near := placesNear(t)
 	r.locations = all
 	r.missing = map[string][]finding.MissingSymbols{}
 	for _, s := range searches(all) {
-		s.locator, s.near = r.Locator, near
+		s.locator, s.near, s.pdb = r.Locator, near, cmp.Or(r.accepted[s.module], recordedPDB(s.module))
 		s.near.Offline = !r.FetchAll && !inFindings[s.module]
 		err := s.run(ctx)
 		if ctx.Err() != nil {
@@ -52,6 +53,13 @@ func (r *Resolver) Resolve(ctx context.Context, t *trace.Reader, all, wanted []*
 		changed = changed || s.changed
 	}
 	return changed, nil
+}
+
+func placesNear(t *trace.Reader) locate.Request {
+	return locate.Request{
+		Trees:   []string{filepath.Join(t.Dir(), "pdbs")},
+		Folders: append(localFolders(t.Manifest().Inputs), t.Dir(), filepath.Join(t.Dir(), "..")),
+	}
 }
 
 // searches groups by module the locations that a PDB could add to.

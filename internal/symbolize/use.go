@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
+	"leaktrace/internal/symbolize/assembly"
 	"leaktrace/internal/symbolize/debuginfo"
 	"leaktrace/internal/symbolize/image"
 	"leaktrace/internal/symbolize/locate"
@@ -179,14 +181,17 @@ func (s *search) findPInvokes(ctx context.Context, lines lineReader) map[methodL
 	var callees []string
 	// A finding does without the call's name.
 	_ = s.findImage(ctx, true, func(f *image.File) error {
-		byMethod, err := f.NativeCalls(tokens)
+		managed, err := assembly.Open(f)
 		if err != nil {
 			return damaged(err)
 		}
-		for token, calls := range byMethod {
+		for _, token := range slices.Compact(slices.Sorted(slices.Values(tokens))) {
+			calls, _ := managed.Calls(token)
 			for _, call := range calls {
-				instructions = append(instructions, debuginfo.Instruction{Token: token, Offset: call.Offset})
-				callees = append(callees, call.Callee)
+				if call.PInvoke {
+					instructions = append(instructions, debuginfo.Instruction{Token: token, Offset: call.Offset})
+					callees = append(callees, call.Callee[strings.LastIndexByte(call.Callee, '.')+1:])
+				}
 			}
 		}
 		return nil

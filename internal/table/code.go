@@ -95,9 +95,42 @@ type Symbol struct {
 	FileChecksum string `parquet:"file_checksum,dict,optional" added:"true"`
 }
 
-func (*RawStack) Table() string { return "raw_stacks" }
-func (*Module) Table() string   { return "modules" }
-func (*Method) Table() string   { return "methods" }
-func (*ILMap) Table() string    { return "il_maps" }
-func (*Frame) Table() string    { return "stacks" }
-func (*Symbol) Table() string   { return "symbols" }
+// HeapField names a field through which objects of one type refer to another, as an assembly declares it. It is derived.
+// There is a row for each field that fits.
+type HeapField struct {
+	InTrace
+	Owner
+	// Holder is a type, or for a root its kind and name, as in "static Cache".
+	Holder string `parquet:"holder,dict"`
+	Target string `parquet:"target_type,dict"`
+	// DeclaringType is the holder, one of its base types, or the type of a static field.
+	DeclaringType string `parquet:"declaring_type,dict"`
+	Field         string `parquet:"field,dict"`
+	ThreadStatic  bool   `parquet:"thread_static"`
+}
+
+// Call is a call in a managed method of the program's own that may explain a finding. It is derived, and its line is in symbols.
+type Call struct {
+	InTrace
+	Owner
+	ManagedID int64  `parquet:"managed_id"`
+	Token     int32  `parquet:"token"`
+	Offset    int32  `parquet:"code_offset"`
+	Method    string `parquet:"method,dict"`
+	// Callee has the types of the arguments, as in "RateFeed.add_Changed(RateFeed, System.Action=>Session)".
+	Callee string `parquet:"callee,dict"`
+	// Field is the field or property that the first argument came from.
+	Field string `parquet:"field,dict,optional"`
+	// Disposable is the type of the result, if that has to be disposed. Disposed is true if it is, on every path.
+	Disposable string `parquet:"disposable,dict,optional"`
+	Disposed   bool   `parquet:"disposed"`
+}
+
+func (*HeapField) Table() string { return "managed_fields" }
+func (*Call) Table() string      { return "method_calls" }
+func (*RawStack) Table() string  { return "raw_stacks" }
+func (*Module) Table() string    { return "modules" }
+func (*Method) Table() string    { return "methods" }
+func (*ILMap) Table() string     { return "il_maps" }
+func (*Frame) Table() string     { return "stacks" }
+func (*Symbol) Table() string    { return "symbols" }

@@ -7,15 +7,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/heap"
-	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 )
 
 func open(t *testing.T, p *heaptest.Program) *heap.Heap {
 	t.Helper()
-	heaps, err := heap.Open(p.Store(t), stacks.Ownership{})
+	heaps, err := analyze.OpenHeaps(t.Context(), p.Store(t), analyze.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -51,13 +52,13 @@ type Snapshot struct {
 func (s Snapshot) Timed() bool { return s.PauseNanos > 0 }
 
 // Open returns a Heap for each process that has a snapshot, in order of first snapshot.
-func Open(r *trace.Reader, owners stacks.Ownership) ([]*Heap, error) {
+func Open(r *trace.Reader, owners stacks.Ownership, programs *program.Set) ([]*Heap, error) {
 	var heaps []*Heap
 	byKey := map[table.ProcessKey]*Heap{}
 	err := trace.Scan(r, func(row *table.Snapshot) {
 		h := byKey[row.Process]
 		if h == nil {
-			h = &Heap{Process: Process{Key: row.Process, PID: row.PID}, reader: r, types: newTypeTable(owners)}
+			h = &Heap{Process: Process{Key: row.Process, PID: row.PID}, reader: r, types: newTypeTable(owners, programs.Of(row.Owner))}
 			heaps, byKey[row.Process] = append(heaps, h), h
 		}
 		h.Snapshots = append(h.Snapshots, Snapshot{

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 )
 
@@ -129,9 +130,9 @@ func (c *Tree) Internal(id Node) bool {
 	case above.Delegate:
 		return t.Name == "System.Object[]"
 	case t.Array:
-		return c.Internal(parent) && storage.MatchString(definition(above.Name))
+		return c.Internal(parent) && storage.MatchString(typename.Definition(above.Name))
 	}
-	return c.Internal(parent) && nodeName.MatchString(definition(t.Name))
+	return c.Internal(parent) && nodeName.MatchString(typename.Definition(t.Name))
 }
 
 var (

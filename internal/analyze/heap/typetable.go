@@ -6,7 +6,9 @@ import (
 	"regexp"
 	"strings"
 
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 )
 
@@ -34,6 +36,7 @@ func (t *Type) Container() bool { return t.Delegate || t.Collection || t.Helper 
 type typeTable struct {
 	all      []Type
 	owners   stacks.Ownership
+	program  *program.Program
 	declared map[int64]table.ManagedType
 	modules  map[int64]table.Module
 	byID     map[int64]typeIndex
@@ -43,9 +46,9 @@ type typeTable struct {
 	lastIndex typeIndex
 }
 
-func newTypeTable(owners stacks.Ownership) *typeTable {
+func newTypeTable(owners stacks.Ownership, p *program.Program) *typeTable {
 	return &typeTable{
-		owners: owners, declared: map[int64]table.ManagedType{}, modules: map[int64]table.Module{},
+		owners: owners, program: p, declared: map[int64]table.ManagedType{}, modules: map[int64]table.Module{},
 		byID: map[int64]typeIndex{}, byValue: map[Type]typeIndex{},
 	}
 }
@@ -81,18 +84,12 @@ func (t *typeTable) describe(id int64) Type {
 	}
 	module, known := t.modules[row.ManagedID]
 	own := t.owners.OwnsType(row.Name, module.Name, module.Path) && (known || !frameworkNested.MatchString(row.Name))
-	nested := !strings.Contains(definition(row.Name), ".")
+	nested := !strings.Contains(typename.Definition(row.Name), ".")
 	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
 	return Type{
 		Name: row.Name, Own: own, Array: row.Array, Delegate: row.Delegate, Helper: helper, Timer: row.Name == timerType,
-		Collection: !helper && collectionName.MatchString(row.Name), Generated: strings.Contains(definition(row.Name), "<"),
+		Collection: !helper && collectionName.MatchString(row.Name), Generated: strings.Contains(typename.Definition(row.Name), "<"),
 	}
-}
-
-// definition is a type's name without its arguments and array brackets.
-func definition(name string) string {
-	name, _, _ = strings.Cut(name, "[")
-	return name
 }
 
 var (

@@ -3,7 +3,6 @@ package load
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
@@ -25,6 +25,9 @@ import (
 type Trace struct {
 	*trace.Reader
 	Stacks *stacks.Set
+	// Programs answers what only the processes' assemblies can.
+	Programs *program.Set
+	Heaps    []*heap.Heap
 	// Processes are in the order of their keys.
 	Processes []*Process
 	Losses    []table.Loss
@@ -33,20 +36,25 @@ type Trace struct {
 	byKey     map[table.ProcessKey]*Process
 }
 
-// Read loads a trace. From and to, each a mark's name, a time since the start or empty, make its Window.
-func Read(r *trace.Reader, owners stacks.Ownership, from, to string) (*Trace, error) {
+// Read loads a trace. From and to, each a mark's name, a time since the start or empty, make its Window. Find may be nil.
+func Read(r *trace.Reader, owners stacks.Ownership, from, to string, find program.Finder) (*Trace, error) {
 	t := &Trace{Reader: r, byKey: map[table.ProcessKey]*Process{}}
 	var loading errgroup.Group
 	loading.Go(func() (err error) {
-		t.Stacks, err = stacks.Load(r)
+		if t.Stacks, err = stacks.Load(r); err == nil {
+			t.Programs, err = program.Load(r, t.Stacks, owners, find)
+		}
 		return err
 	})
-	err := t.readCounts(from, to)
-	heaps, heapErr := heap.Open(r, owners)
-	for _, h := range heaps {
+	if err := cmp.Or(t.readCounts(from, to), loading.Wait()); err != nil {
+		return nil, err
+	}
+	var err error
+	t.Heaps, err = heap.Open(r, owners, t.Programs)
+	for _, h := range t.Heaps {
 		t.Process(table.Owner{Process: h.Key, PID: h.PID}).Heap = h
 	}
-	return t, errors.Join(cmp.Or(err, heapErr), loading.Wait())
+	return t, err
 }
 
 func (t *Trace) readCounts(from, to string) error {

@@ -14,7 +14,7 @@ func TestTheRuntimeIsWatchedFromItsFirstEventOfAnyKind(t *testing.T) {
 	owner, early := heaptest.Owner, table.At{Nanos: 300}
 	closingRundown := &table.Module{At: table.At{Nanos: 9000}, Owner: owner, Op: table.OpEnd, ManagedID: 1, Name: "app.dll"}
 	for _, first := range []trace.Row{&table.GC{At: early, Owner: owner}, &table.Allocation{At: early, Owner: owner}, &table.Timer{At: early, Owner: owner}} {
-		loaded, err := load.Read(heaptest.New().Store(t, first, closingRundown), stacks.Ownership{}, "", "")
+		loaded, err := load.Read(heaptest.New().Store(t, first, closingRundown), stacks.Ownership{}, "", "", nil)
 		if err != nil {
 			t.Fatal(err)
 		}

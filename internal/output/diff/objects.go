@@ -25,11 +25,7 @@ func CountObjects(result *analyze.Result, before *finding.Report) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	heaps, err := heap.Open(result.Trace, result.Owners)
-	if err != nil {
-		return err
-	}
-	for _, h := range heaps {
+	for _, h := range result.Heaps {
 		if err := countHeap(result, h, wanted); err != nil {
 			return err
 		}

@@ -7,9 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/output/heaptext"
-	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 )
@@ -22,7 +21,7 @@ func answers(t *testing.T, p *heaptest.Program, target string) [3]string {
 			t.Fatal(err)
 		}
 	}
-	heaps, err := heap.Open(p.Store(t), stacks.Ownership{})
+	heaps, err := analyze.OpenHeaps(t.Context(), p.Store(t), analyze.Options{})
 	check(err)
 	g, err := heaps[0].Graph(0)
 	check(err)

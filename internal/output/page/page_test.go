@@ -13,11 +13,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
-	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 	"leaktrace/internal/testkit/heaptest"
 )
@@ -173,7 +172,7 @@ func TestHeapTypesUnfoldIntoRootPaths(t *testing.T) {
 		}
 		program.Snapshot().Complete = snapshot != 1
 	}
-	heaps, err := heap.Open(program.Store(t), stacks.Ownership{})
+	heaps, err := analyze.OpenHeaps(t.Context(), program.Store(t), analyze.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

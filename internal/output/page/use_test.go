@@ -9,7 +9,6 @@ import (
 
 	"leaktrace/agent"
 	"leaktrace/internal/analyze"
-	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize"
 	"leaktrace/internal/symbolize/locate"
@@ -52,11 +51,7 @@ func openShared(t *testing.T, file string, options analyze.Options) *tab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	heaps, err := heap.Open(opened.Reader, result.Owners)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return open(t, render(t, result.Report, heaps...))
+	return open(t, render(t, result.Report, result.Heaps...))
 }
 
 func TestBackRestoresTheView(t *testing.T) {

@@ -32,6 +32,8 @@ var rules = map[string]map[string]rule{
 	"finalizations":    {"type": keep},
 	"finalizer_stalls": {"type": keep},
 	"heap_roots":       {"kind": keep, "name": keep},
+	"managed_fields":   {"holder": keep, "target_type": keep, "declaring_type": keep, "field": keep},
+	"method_calls":     {"method": keep, "callee": keep, "field": keep, "disposable": keep},
 	"stacks":           {"module": keep, "function": function, "file": codePath},
 	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath, "file_checksum": keep},
 	"findings": {

@@ -28,11 +28,11 @@ func (f *File) Exports(rvas []uint32) ([]string, error) {
 	if count == 0 {
 		return names, f.file.Err()
 	}
-	starts, nameList, ordinals := f.at(r.U32()), f.at(r.U32()).Take(4*count), f.at(r.U32())
+	starts, nameList, ordinals := f.At(r.U32()), f.At(r.U32()).Take(4*count), f.At(r.U32())
 	for nameList.More() {
 		name, start := nameList.U32(), starts.At(4*int64(ordinals.U16())).U32()
 		for _, i := range byStart[start] {
-			names[i] = undecorate.Name(f.at(name).Text(), false)
+			names[i] = undecorate.Name(f.At(name).Text(), false)
 		}
 		delete(byStart, start) // of several names, keep the first: NtClose, not ZwClose
 	}
@@ -72,7 +72,7 @@ func (f *File) startAMD64(entry *paged.Reader, rva uint32) (uint32, bool) {
 	// The later parts of a function each lead back to the entry for its first.
 	for range maxChain {
 		start, _, unwind := entry.U32(), entry.U32(), entry.U32()
-		entry = f.at(unwind &^ 1)
+		entry = f.At(unwind &^ 1)
 		if unwind&1 != 0 { // it points straight at another entry
 			continue
 		}
@@ -91,7 +91,7 @@ func (f *File) startARM64(entry *paged.Reader, rva uint32) (uint32, bool) {
 	var instructions uint32
 	switch unwind & 3 {
 	case inRecord:
-		instructions = f.at(unwind).U32() & 0x3FFFF
+		instructions = f.At(unwind).U32() & 0x3FFFF
 	case packed:
 		instructions = unwind >> 2 & 0x7FF
 	}

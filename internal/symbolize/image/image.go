@@ -83,8 +83,8 @@ func (f *File) readHeaders() {
 	}
 }
 
-// at reads from an offset in the loaded image to the end of its section.
-func (f *File) at(rva uint32) *paged.Reader {
+// At reads from an offset in the loaded image to the end of its section.
+func (f *File) At(rva uint32) *paged.Reader {
 	for _, s := range f.sections {
 		if rva >= s.rva && rva-s.rva < s.size {
 			return f.file.Whole().At(int64(s.offset)).Take(int64(s.size)).At(int64(rva - s.rva))
@@ -99,7 +99,7 @@ func (f *File) directory(number int) paged.Reader {
 	if d.Size == 0 {
 		return f.file.Scattered(nil, 0)
 	}
-	return f.at(d.VirtualAddress).Take(int64(d.Size))
+	return f.At(d.VirtualAddress).Take(int64(d.Size))
 }
 
 func (f *File) readDebugDirectory() {

@@ -74,7 +74,6 @@ func FuzzImage(f *testing.F) {
 		if file, err := Open(bytes.NewReader(data), int64(len(data))); err == nil {
 			_, _ = file.Exports([]uint32{0x1000, 0x1050, 0x1100, 0x1200})
 			_, _ = file.EmbeddedPDB()
-			_, _ = file.NativeCalls([]uint32{0x06000001, 0x06000002, 0x06000008})
 		}
 	})
 }

@@ -13,14 +13,14 @@ func (f *File) Callees(returns []uint32) ([]string, error) {
 		if rva < longestCall || !f.holds(rva-longestCall, longestCall) {
 			continue
 		}
-		code := func(back uint32) uint16 { return f.at(rva - back).U16() }
+		code := func(back uint32) uint16 { return f.At(rva - back).U16() }
 		const callSlot, jumpSlot, callRAX, loadRAX, callNear = 0x15FF, 0x25FF, 0xD0FF, 0x058B, 0xE8
-		switch target := rva + f.at(rva-4).U32(); {
+		switch target := rva + f.At(rva-4).U32(); {
 		case code(6) == callSlot:
 			names[i] = imports[f.slotBefore(rva)]
 		case code(2) == callRAX && code(8) == loadRAX:
 			names[i] = imports[f.slotBefore(rva-2)]
-		case uint8(code(5)) == callNear && f.holds(target, 6) && f.at(target).U16() == jumpSlot:
+		case uint8(code(5)) == callNear && f.holds(target, 6) && f.At(target).U16() == jumpSlot:
 			names[i] = imports[f.slotBefore(target+6)]
 		}
 	}
@@ -40,7 +40,7 @@ func (f *File) holds(rva, size uint32) bool {
 
 // slotBefore reads the operand of the instruction that ends at an address: relative to that in 64-bit code, and absolute in 32-bit.
 func (f *File) slotBefore(end uint32) uint32 {
-	operand := f.at(end - 4).U32()
+	operand := f.At(end - 4).U32()
 	if f.machine == pe.IMAGE_FILE_MACHINE_I386 {
 		return operand - f.base32
 	}
@@ -59,11 +59,11 @@ func (f *File) imports() map[uint32]string {
 		library := libraries.Take(20)
 		lookup, slot := library.U32(), library.At(16).U32()
 		for ; lookup != 0 && f.holds(lookup, width) && left > 0; lookup, slot, left = lookup+width, slot+width, left-1 {
-			name, high := f.at(lookup).U32(), f.at(lookup+width-4).U32()
+			name, high := f.At(lookup).U32(), f.At(lookup+width-4).U32()
 			if name == 0 {
 				break
 			} else if high&byOrdinal == 0 && f.holds(name, 3) {
-				names[slot] = f.at(name + 2).Text()
+				names[slot] = f.At(name + 2).Text()
 			}
 		}
 	}

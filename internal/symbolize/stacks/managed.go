@@ -13,8 +13,8 @@ var (
 	genericParts = regexp.MustCompile("`[0-9]+|\\[[^\\[\\]]*\\]")
 )
 
-// sourceMethod rewrites the runtime's name for a method as the method that the user wrote.
-func sourceMethod(name string) string {
+// SourceMethod rewrites the runtime's name for a method as the method that the user wrote.
+func SourceMethod(name string) string {
 	for genericParts.MatchString(name) {
 		name = genericParts.ReplaceAllString(name, "")
 	}

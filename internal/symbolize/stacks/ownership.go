@@ -77,6 +77,12 @@ func (o Ownership) OwnsType(name, module, modulePath string) bool {
 	return matches(o.own, f) || !matches(o.library, f) && !isFramework(name, module) && !isSystemModule(module, modulePath)
 }
 
+// OwnsAssembly is true of one that may hold code of the program's own.
+func (o Ownership) OwnsAssembly(m *Module) bool {
+	f := finding.Frame{Module: m.Name}
+	return matches(o.own, f) || !matches(o.library, f) && !m.System
+}
+
 func isFramework(name, module string) bool {
 	return frameworkName.MatchString(name) || module == "" && sharedName.MatchString(name)
 }

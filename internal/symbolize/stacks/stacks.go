@@ -90,7 +90,20 @@ type Set struct {
 	// Stacks are in order of first use.
 	Stacks    []*Stack
 	Locations []*Location
-	byID      map[table.StackID]*Stack
+	// Assemblies holds each process's, by their managed ids.
+	Assemblies map[table.ProcessKey]map[int64]*Module
+
+	byID   map[table.StackID]*Stack
+	stored map[symbolKey][]Symbol
+}
+
+// AddInstruction adds a place in managed code that need be on no stack, so that it is named and stored like the rest.
+func (s *Set) AddInstruction(module *Module, method string, at debuginfo.Instruction, owners Ownership) *Location {
+	l := &Location{Module: module, Method: method, Token: at.Token, IL: int32(at.Offset)}
+	l.Symbols = s.stored[l.symbolKey()]
+	l.Label(owners)
+	s.Locations = append(s.Locations, l)
+	return l
 }
 
 // Stack returns the stack with an id, or nil.
@@ -117,7 +130,7 @@ func (l *Location) Label(owners Ownership) {
 			f.Module = l.Module.Name
 		}
 		if l.Method != "" {
-			f.Function = sourceMethod(l.Method)
+			f.Function = SourceMethod(l.Method)
 		}
 		f.Own = owners.owns(l, f)
 		l.Frames[i] = f

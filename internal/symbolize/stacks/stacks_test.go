@@ -20,7 +20,7 @@ func TestCompilerMadeNamesReadAsTheirSource(t *testing.T) {
 		"App.Pool`1[System.Int32[]].Rent":         "App.Pool.Rent",
 		"App.Pool`1+<Fill>d__2[__Canon].MoveNext": "App.Pool.Fill",
 	} {
-		if got := sourceMethod(name); got != want {
+		if got := SourceMethod(name); got != want {
 			t.Errorf("%s reads %s, want %s", name, got, want)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 // Load reads a trace's stacks, with any names that symbolization stored. Call Label before using frames.
 func Load(r *trace.Reader) (*Set, error) {
 	code := NewCodeMap()
-	set := &Set{byID: map[table.StackID]*Stack{}}
 	stored := map[symbolKey][]Symbol{}
+	set := &Set{Assemblies: map[table.ProcessKey]map[int64]*Module{}, byID: map[table.StackID]*Stack{}, stored: stored}
 	err := errors.Join(
 		trace.Scan(r, code.AddModule),
 		trace.Scan(r, code.AddMethod),
@@ -29,6 +29,9 @@ func Load(r *trace.Reader) (*Set, error) {
 		}),
 	)
 	set.Locations = code.all
+	for key, p := range code.processes {
+		set.Assemblies[key] = p.assemblies
+	}
 	code.markHosts()
 	code.markInjected()
 	set.markHooks()

@@ -32,7 +32,7 @@ func store(dir, archive string, scrubber scrubber) error {
 		return err
 	}
 	for _, table := range trace.Tables() {
-		if table.Derived && table.Name != "symbols" {
+		if table.Name == "stacks" || table.Name == "findings" {
 			continue
 		}
 		for _, part := range reader.Files(table.Name) {

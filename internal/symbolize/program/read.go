@@ -1,0 +1,157 @@
+package program
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"leaktrace/internal/symbolize/assembly"
+	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/symbolize/typename"
+	"leaktrace/internal/table"
+	"leaktrace/trace"
+)
+
+// witness is what the trace saw of one assembly.
+type witness struct {
+	// types holds the definitions of its objects' types, as the heap names them.
+	types map[string]bool
+	// methods holds the name of each that ran, by its token.
+	methods map[uint32]string
+}
+
+func (p *Program) witnesses() map[*stacks.Module]*witness {
+	all := map[*stacks.Module]*witness{}
+	for _, module := range p.modules() {
+		all[module] = &witness{map[string]bool{}, map[uint32]string{}}
+	}
+	of := func(owner table.Owner, id int64) *witness {
+		if owner.Process != p.owner.Process {
+			return nil
+		}
+		return all[p.modules()[id]]
+	}
+	p.set.err = errors.Join(p.set.err,
+		trace.Scan(p.set.reader, func(row *table.ManagedType) {
+			if w := of(row.Owner, row.ManagedID); w != nil && !row.Array && row.Name != "" {
+				w.types[typename.Innermost(typename.Definition(row.Name))] = true
+			}
+		}),
+		trace.Scan(p.set.reader, func(row *table.Method) {
+			if w := of(row.Owner, row.ManagedID); w != nil && !row.Dynamic {
+				w.methods[uint32(row.Token)] = row.Name
+			}
+		}),
+	)
+	return all
+}
+
+// check stands in for the identity of a build, which a dump lacks, as does an assembly that has no PDB.
+func (w *witness) check(f *assembly.File, types []assembly.Type) error {
+	defined := map[string]bool{}
+	for _, t := range types {
+		defined[typename.Innermost(t.Name)] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.types)) {
+		if !defined[name] {
+			return fmt.Errorf("it is from another build: it lacks the type %s", name)
+		}
+	}
+	for _, token := range slices.Sorted(maps.Keys(w.methods)) {
+		if !strings.HasSuffix(f.MethodName(token), "."+w.methods[token]) {
+			return fmt.Errorf("it is from another build: it lacks the method %s", w.methods[token])
+		}
+	}
+	return nil
+}
+
+// read takes the types of every assembly, and the calls of the program's own. It reports whether there are any types.
+func (p *Program) read() bool {
+	if p.types != nil || p.set.find == nil {
+		return p.types != nil
+	}
+	p.types = newTypeIndex()
+	witnesses := p.witnesses()
+	calls := map[int64][]readCall{}
+	for _, id := range slices.Sorted(maps.Keys(p.modules())) {
+		module := p.modules()[id]
+		w, own := witnesses[module], p.set.owners.OwnsAssembly(module)
+		// One that was generated has no file, and one that was loaded again has been read.
+		if delete(witnesses, module); w == nil || !strings.ContainsAny(module.Path, `/\`) {
+			continue
+		}
+		err := p.set.find(module, module.System || len(w.methods) > 0, func(f *assembly.File) error {
+			types, err := f.Types()
+			if err == nil && module.PDBGUID == "" {
+				err = w.check(f, types)
+			}
+			var found []readCall
+			if err == nil && own {
+				found, err = readCalls(f, w)
+			}
+			if err == nil {
+				p.types.add(types, w.types)
+				calls[id] = found
+			}
+			return err
+		})
+		if own && err != nil {
+			p.Missing[module] = err
+		} else if own && module.PDBGUID == "" && len(w.methods) == 0 {
+			p.Unproven = append(p.Unproven, module)
+		}
+	}
+	p.addCalls(calls)
+	return true
+}
+
+type readCall struct {
+	*assembly.Call
+	token  uint32
+	method string
+}
+
+// readCalls leaves out the methods that never ran, if the trace says which did.
+func readCalls(f *assembly.File, w *witness) (all []readCall, _ error) {
+	tokens := slices.Sorted(maps.Keys(w.methods))
+	if tokens == nil {
+		tokens = f.Methods()
+	}
+	for _, token := range tokens {
+		calls, err := f.Calls(token)
+		if err != nil {
+			return nil, err
+		}
+		method := f.MethodName(token)
+		for _, c := range calls {
+			all = append(all, readCall{c, token, method})
+		}
+	}
+	return all, nil
+}
+
+// addCalls adds those that the trace did not hold, and puts all in the order of the code.
+func (p *Program) addCalls(byAssembly map[int64][]readCall) {
+	stored := map[[3]int64]bool{}
+	for _, c := range p.calls {
+		stored[c.place()] = true
+	}
+	for id, calls := range byAssembly {
+		for _, from := range calls {
+			c := &Call{Call: table.Call{
+				Owner: p.owner, ManagedID: id, Token: int32(from.token), Offset: int32(from.Offset), Method: from.method,
+				Callee: from.Callee + "(" + strings.Join(from.Arguments, ", ") + ")", Field: from.Field, Disposed: from.Disposed,
+			}}
+			if !stored[c.place()] {
+				c.Disposable = p.types.disposable(from.Result)
+				p.calls = append(p.calls, c)
+			}
+		}
+	}
+	slices.SortFunc(p.calls, func(a, b *Call) int {
+		return cmp.Or(cmp.Compare(a.ManagedID, b.ManagedID), cmp.Compare(a.Token, b.Token), cmp.Compare(a.Offset, b.Offset))
+	})
+}
