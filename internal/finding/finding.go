@@ -53,7 +53,7 @@ type Finding struct {
 	Call string `json:"call,omitempty"`
 	// MadeAt is where the things were made, if the site is another line: the one that keeps them, or that made their owner.
 	MadeAt *Frame `json:"made_at,omitempty"`
-	// Inferred is true if the site is where a target or an owner was allocated, and no event places the leak itself.
+	// Inferred is true if no event places the leak itself. The site is then where a target or an owner was made, or the one call in the code that fits.
 	Inferred      bool     `json:"inferred,omitempty"`
 	TargetType    string   `json:"target_type,omitempty"`
 	Opened        int64    `json:"opened"`
@@ -65,8 +65,10 @@ type Finding struct {
 	// Limit is the most of the resource that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
 	Limit          int64    `json:"limit,omitempty"`
 	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
-	// Shape says how objects are kept: event, collection, chain, timer, gchandle or buffer.
-	Shape    string `json:"shape,omitempty"`
+	// Shape says how objects are kept: event, collection, chain, timer, gchandle, async or buffer.
+	Shape string `json:"shape,omitempty"`
+	// Field is the one that keeps them, as "RateFeed.RateChanged", if the program's assemblies say.
+	Field    string `json:"field,omitempty"`
 	Evidence string `json:"evidence"`
 	// Advice says what to do next; Caveats say what the finding had to do without.
 	Advice  string   `json:"advice,omitempty"`

@@ -10,5 +10,11 @@ func (f Finding) Kind() string {
 	return f.Type
 }
 
-// WholeHeap is the Type of a finding about the managed heap's size, which counts no objects.
-const WholeHeap = "managed heap"
+// These are the Types of the findings about memory, which count no things.
+const (
+	WholeHeap    = "managed heap"
+	NativeMemory = "native memory"
+)
+
+// InBytes is true of a finding about memory.
+func (f Finding) InBytes() bool { return f.Type == WholeHeap || f.Type == NativeMemory }

@@ -78,8 +78,8 @@ func (t *text) elsewhere(f *finding.Finding) string {
 
 // subject reads "900 Event handles in orders.exe (pid 4312)".
 func subject(f *finding.Finding, n int64) string {
-	if f.Type == finding.WholeHeap {
-		return "the managed heap of " + finding.ProcessName(f.Process, f.PID)
+	if f.InBytes() {
+		return "the " + f.Type + " of " + finding.ProcessName(f.Process, f.PID)
 	}
 	kind := resource.Named(f.Resource)
 	noun := kind.Noun(f.Type, n)
@@ -96,7 +96,7 @@ func subject(f *finding.Finding, n int64) string {
 // place reads "from new_event (orders.c:9), called by begin_session".
 func place(f *finding.Finding) string {
 	if len(f.Stack) == 0 {
-		return ""
+		return prefixed("held by ", f.Field)
 	}
 	site := f.Stack[0]
 	s := "from " + site.String()

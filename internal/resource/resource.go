@@ -83,10 +83,15 @@ var (
 		Fix:         "Build what is generated WHERE once, and reuse it.",
 		FixUnplaced: "Look for code that generates or loads an assembly on each use, such as a serializer, and keep its result.",
 	}
+	Memory = &Kind{
+		Name: "memory", Depth: 8, Plural: "native memory", One: "TYPE", Many: "TYPE", Kept: "never freed", Managed: true,
+		Fix: "Look for native memory that is not freed on every path, as after Marshal.AllocHGlobal, and for undisposed objects that wrap a native library. " +
+			"A native heap profiler, such as heaptrack or WPR's heap profile, names the call.",
+	}
 )
 
 // All lists the kinds in the order of a report.
-var All = []*Kind{Handle, GDI, User, GCHandle, Thread, Timer, Object, Assembly}
+var All = []*Kind{Handle, GDI, User, GCHandle, Thread, Timer, Object, Assembly, Memory}
 
 // Named finds a kind. One that a later release recorded gets plain words.
 func Named(name string) *Kind {

@@ -22,8 +22,8 @@ func (w *writer) advice() string {
 		return ""
 	case next == "":
 		return w.fix()
-	case w.Bug != nil:
-		return next + " If they leak: " + w.Bug.Fix
+	case w.Bug != nil && w.decision.Listed() && (w.Growth == nil || w.Bug.Owner != nil):
+		return next + " If they leak: " + w.bug().Fix
 	}
 	return next
 }
@@ -37,13 +37,13 @@ func (w *writer) nextStep() string {
 		return ""
 	case reason == judge.TimerStateUnknown:
 		return "Record again with `" + w.withSnapshots() + "`: the heap shows which timers are still armed."
-	case g == nil || reason == judge.OneShot || !w.decision.Noteworthy():
+	case g == nil || reason == judge.OneShot || reason == judge.BoundedCalls || !w.decision.Noteworthy():
 		return reasons[reason].next
 	case w.f.Verdict == finding.Plateau:
 		return "If the repro ran only once, repeat it with a snapshot after each time: a leak then keeps growing."
 	case w.f.Verdict == finding.Unclear && g.Shape != detect.Buffer:
 		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
-	case reason == judge.Backlog && g.Shape == detect.Collection:
+	case reason == judge.Backlog && g.Shape == detect.Collection && w.decider.Bug.Owner == nil:
 		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up; bound its size.", g.Through)
 	}
 	return ""
@@ -58,6 +58,8 @@ func (w *writer) totalAdvice(c *merge.Cause) string {
 	switch {
 	case c.Total.Sites != nil:
 		return "Record for longer, so that start-up ends and the sites that go on stand out. --all lists them."
+	case c.Kind == resource.Memory:
+		return c.Kind.Fix
 	case c.Kind == resource.Object && w.p.ComparedHeap():
 		return "`leaktrace heap types` shows which types grew."
 	case c.Kind == resource.Object:
@@ -72,18 +74,21 @@ func (w *writer) totalAdvice(c *merge.Cause) string {
 	return "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest."
 }
 
-// bug is the row of advice that fits, if any does.
+// bug is the row of advice that fits, if any does, in the finding's own terms.
 func (w *writer) bug() *resource.Bug {
-	switch {
-	case w.Growth != nil:
-		name := heap.ShortName(w.Type)
-		bug := resource.ObjectBug(string(w.Growth.Shape), name, w.Growth.Through)
-		bug.Thing = cmp.Or(bug.Thing, name+" objects")
-		return &bug
+	bug, name, holder := w.Bug, heap.ShortName(w.Type), ""
+	switch g := w.Growth; {
 	case w.Stall != nil:
-		return new(resource.ObjectBug(finalizerShape, heap.ShortName(w.Type), ""))
+		bug = resource.ObjectBug(resource.ObjectSign(finalizerShape, false, "", nil))
+	case g == nil:
+		return bug
+	case g.HolderIsField:
+		holder = strings.TrimPrefix(strings.TrimPrefix(g.Holder, "thread "), "static ")
+	default:
+		holder = "the " + g.Through
 	}
-	return w.Bug
+	terms := strings.NewReplacer("TYPE", name, "HOLDER", holder)
+	return &resource.Bug{Thing: terms.Replace(cmp.Or(bug.Thing, "TYPE objects")), Fix: terms.Replace(bug.Fix)}
 }
 
 func (w *writer) fix() string {

@@ -1,12 +1,17 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/stacks"
 	"leaktrace/internal/table"
 )
 
@@ -24,16 +29,26 @@ func (w *writer) caveats() (all caveats) {
 	case w.Cluster != nil:
 		all = w.siteCaveats()
 	case w.Growth != nil && w.decision.Listed():
-		all.add(w.Site.Inference == detect.FromCompanions, "The site is inferred: it is where objects that grow with these were allocated.")
-		all.add(w.f.Site == "", "Their allocation was not recorded: a launch, `leaktrace record -- COMMAND`, names the site.")
-		all.add(w.Growth.LinksUnlogged, "The line that keeps them was not recorded: `leaktrace record --allocations exact -- COMMAND` logs every allocation.")
+		all.add(w.f.Site == "" && w.Site.Others == nil, "No line of the program's own is known to make or keep them.")
+		all.add(w.f.Site != "" && !w.Site.Retains, "This is the line that made them. The one that keeps them is not known.")
+		if !w.Site.Retains {
+			all.addAssemblies(w.p)
+		}
 	case w.Stall != nil:
 		all.add(w.Site.Group == nil, "The finalizer's stack was not recorded, so the line at which it waits is unknown.")
 	}
 	all.add(w.Site.Inference == detect.FromTarget, "The site is inferred: it is where the target (%s) was allocated.", w.Held.TargetType)
 	all.add(w.Site.Inference == detect.FromOwner, "The site is inferred: a library opens these for their owners, of which this line made %s.", count(w.Site.Count))
-	for _, other := range w.Site.Others {
-		all.add(true, "A candidate: %s %s made %s, disposed or not.", other.Site(), other.Path[0].Position(), count(other.Count))
+	all.add(w.Site.Inference == detect.FromCode, "The line comes from the program's code, in which no other call fits.")
+	const mostCandidates = 6
+	for _, other := range w.Site.Others[:min(len(w.Site.Others), mostCandidates)] {
+		place := strings.TrimSpace(other.Site() + " " + other.Path[0].Position())
+		all.add(other.Count == 0, "A candidate: %s.", place)
+		all.add(other.Count > 0, "A candidate: %s made %s, disposed or not.", place, count(other.Count))
+	}
+	all.add(len(w.Site.Others) > mostCandidates, "There are %d more candidates.", len(w.Site.Others)-mostCandidates)
+	for _, module := range w.p.Program().Unproven {
+		all.add(w.Site.Inference == detect.FromCode, "The trace does not identify the build of %s. The copy that was read has all the types that the trace names.", module.Name)
 	}
 	all.add(w.Held.ByTarget, "They are told apart by their targets in a snapshot, so handles that were freed are not counted.")
 	all.add(w.Held.Later > 0, "The retained bytes leave out the %s made after the last snapshot.", count(w.Held.Later))
@@ -49,6 +64,16 @@ func (w *writer) caveats() (all caveats) {
 	return all
 }
 
+// addAssemblies says which of the program's own assemblies could not be read.
+func (c *caveats) addAssemblies(p *detect.Process) {
+	const shown = 2
+	missing := p.Program().Missing
+	modules := slices.SortedFunc(maps.Keys(missing), func(a, b *stacks.Module) int { return cmp.Compare(a.Name, b.Name) })
+	for _, module := range modules[:min(len(modules), shown)] {
+		c.add(true, "%s could name the field and the line, but was not read: %v. Give its folder with --symbols.", module.Name, missing[module])
+	}
+}
+
 func (w *writer) siteCaveats() (all caveats) {
 	p, c, g := w.p, w.Cluster, w.Main
 	if g.Calls != nil {
@@ -56,7 +81,7 @@ func (w *writer) siteCaveats() (all caveats) {
 		all.add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
 	}
 	all.add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
-	all.add(g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
+	all.add(w.f.Site == "" && g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
 	all.add(len(w.Site.Path) > 0 && !w.Site.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
 	all.add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
 	if p.Lost > 0 && c.Outstanding > 0 {

@@ -65,6 +65,8 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 			check(kind, kind.Plural, false, p.Capabilities[kind.Name].Reason, "")
 		case kind == resource.Object:
 			check(kind, kind.Plural, p.ComparedHeap(), "that takes two whole heap snapshots", snapshotFlag(p))
+		case kind == resource.Memory:
+			check(kind, "the growth of native memory", p.SampledMemory(), "it was not sampled", "")
 		case kind == resource.Assembly:
 			check(kind, kind.Plural, p.SawAssemblies && !p.Dumped(), unrecorded, "")
 		default:

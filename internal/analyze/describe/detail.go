@@ -3,7 +3,9 @@ package describe
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -75,10 +77,29 @@ func (w *writer) pathGroups() (groups []*frames.Group) {
 	return groups
 }
 
+var (
+	// asyncStart lies between an async method and the stub of the same name that starts it.
+	asyncStart = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.Async\w+\.(Start|MoveNext)$`)
+	// asyncResume goes on with a method after an await. What lies outside it completed the task, and is not the method's caller.
+	asyncResume = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.[\w.]*AsyncStateMachineBox\.`)
+)
+
+// copyFrames shows each async method once.
 func copyFrames(path []*finding.Frame) []finding.Frame {
-	frames := make([]finding.Frame, len(path))
+	frames := make([]finding.Frame, 0, len(path))
+	started := false
 	for i, f := range path {
-		frames[i] = *f
+		switch {
+		case i == 0 || !strings.HasSuffix(f.Module, ".dll"):
+		case path[0].Own && asyncResume.MatchString(f.Function):
+			return frames
+		case asyncStart.MatchString(f.Function):
+			started = true
+			continue
+		case f.Line == 0 && f.Function == frames[len(frames)-1].Function && (started || frames[len(frames)-1].Line > 0):
+			continue
+		}
+		frames, started = append(frames, *f), false
 	}
 	return frames
 }

@@ -114,7 +114,12 @@ func growthFigures(g *detect.Growth) string {
 
 func growthPlace(g *detect.Growth) string {
 	switch g.Shape {
+	case detect.Async:
+		return ", each still waiting"
 	case detect.Event:
+		if g.HolderIsField {
+			return ", each subscribed to " + g.Holder
+		}
 		return fmt.Sprintf(", each subscribed to an event of %s (%s)", g.Holder, g.Through)
 	case detect.Collection, detect.Buffer:
 		return fmt.Sprintf(", in a %s held by %s", g.Through, g.Holder)
@@ -147,6 +152,9 @@ func (w *writer) totalFigures(c *merge.Cause) string {
 		return fmt.Sprintf("their total keeps growing, %s, though no one site keeps enough to be listed", pace(c.Outstanding, t.Sites.Last-t.Sites.First))
 	case c.Kind == resource.Object:
 		return fmt.Sprintf("%s in %s, and no other finding accounts for that", heapGrew(t), finding.Span(t.Counts.Last().End-t.Counts[0].End))
+	case c.Kind == resource.Memory:
+		return fmt.Sprintf("the process's memory outside the managed heap kept growing, by %s in %s",
+			humanize.IBytes(uint64(t.Rise)), finding.Span(t.Counts.Last().End-t.Counts[0].End))
 	case c.Kind == resource.Assembly:
 		return count(t.Rise) + " were generated or loaded again, and never unloaded"
 	case c.Kind.Quota > 0:

@@ -88,12 +88,15 @@ func (w *writer) identify() {
 	if site := w.Site.Group; site != nil {
 		f.Site, f.Stack = site.Site(), copyFrames(site.Path[:min(1, len(site.Path))])
 		if f.Verdict != finding.Balanced && (w.Growth == nil || w.Site.Retains) {
-			f.Call = site.Call()
+			f.Call = cmp.Or(w.Site.Callee, site.Call())
 		}
 	}
 	switch {
 	case w.Growth != nil:
 		f.Shape = string(w.Growth.Shape)
+		if w.Growth.HolderIsField {
+			f.Field = w.Growth.Holder
+		}
 	case w.Stall != nil:
 		f.Shape = finalizerShape
 		if w.Site.Group == nil && w.Stall.Collections > 0 {
@@ -134,7 +137,7 @@ func (w *writer) count() {
 }
 
 func (w *writer) peak() int64 {
-	if w.Type == finding.WholeHeap {
+	if w.f.InBytes() {
 		return 0
 	}
 	if w.counted.Cluster == nil && w.counted.Total == nil {

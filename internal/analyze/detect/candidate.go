@@ -36,7 +36,7 @@ type Candidate struct {
 
 	Site Site
 	Held Held
-	// Bug is the kind of mistake, if that is known, and Owner the type to dispose otherwise.
+	// Bug is the kind of mistake, and Owner the type to dispose, if they are known.
 	Bug       *resource.Bug
 	Owner     string
 	Neighbour *Neighbour
@@ -46,9 +46,11 @@ type Candidate struct {
 type Site struct {
 	*frames.Group
 	Inference Inference
-	// Count is how many things the line made, if it was inferred from that. Others are the lines that fit less well.
+	// Count is how many things the line made, if it was inferred from that. Others are the lines that fit less well, or equally.
 	Count  int64
 	Others []Maker
+	// Callee is the function that the line calls, if its code says so and no stack does.
+	Callee string
 	// Retains is true of the line that keeps objects, as against the one that allocates them.
 	Retains bool
 	// MadeAt is where the things were made, if that is another line.
@@ -62,14 +64,14 @@ type Inference uint8
 
 // The inferences.
 const (
-	NotInferred    Inference = iota
-	FromTarget               // it allocated the targets of GC handles
-	FromOwner                // it made the objects for which a library opens them
-	FromCompanions           // it allocated objects that grow with these
-	FromArming               // it armed as many timers as the heap gained
+	NotInferred Inference = iota
+	FromTarget            // it allocated the targets of GC handles
+	FromOwner             // it made the objects for which a library opens them
+	FromCode              // no other call in the program's code fits
+	FromArming            // it armed as many timers as the heap gained
 )
 
-// Maker is an allocation site, and how many objects it made.
+// Maker is an allocation site, and how many objects it made. The count is 0 for a line that is known only from its code.
 type Maker struct {
 	// Group is the first of its stacks, and so has lost the fewest frames to the JIT.
 	*frames.Group
@@ -100,9 +102,11 @@ type Growth struct {
 	Counts    series.Series
 	// Through is the collection or delegate type in which the objects pile up, if any, and Holder is the type or root that holds that.
 	Through, Holder string
-	Stacks          heap.Stacks
-	// LinksUnlogged is true if the runtime's sampling passed over every node and array that holds the objects.
-	LinksUnlogged bool
+	// HolderIsField is true if Holder names the field too.
+	HolderIsField bool
+	Stacks        heap.Stacks
+	// Fellows are the ids of the candidates that grow in the same holder, or whose objects these refer to or are referred to by.
+	Fellows []string
 	// Parts are other types that grow with them, the largest first. Wrappers counts the SafeHandles and their like among all.
 	Parts    []finding.Part
 	Wrappers int64
@@ -119,6 +123,7 @@ const (
 	Chain      Shape = "chain"      // objects that link to one another
 	Timer      Shape = "timer"      // timers that stay in the runtime's queue
 	GCHandle   Shape = "gchandle"   // a GC handle for each object
+	Async      Shape = "async"      // calls of an async method that never end
 	Buffer     Shape = "buffer"     // one array that is replaced by ever larger ones
 )
 

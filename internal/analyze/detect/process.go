@@ -7,6 +7,7 @@ import (
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/table"
 )
 
@@ -65,6 +66,9 @@ func NewProcess(t *load.Trace, loaded *load.Process, groups []*frames.Group) *Pr
 	}
 	return p
 }
+
+// Program is what the process's assemblies say.
+func (p *Process) Program() *program.Program { return p.Trace.Programs.Of(p.Owner) }
 
 // SiteOf finds the site of a stack that opened nothing, such as an allocation's.
 func (p *Process) SiteOf(stack table.StackID) *frames.Group {

@@ -130,7 +130,7 @@ func (c *Cluster) isFirstUse() bool {
 
 // Caller is the frame to blame if the site is a helper whose other callers behave, or else nil.
 func (c *Candidate) Caller() *finding.Frame {
-	if c.Cluster == nil || c.Cluster.Blame == 0 || c.Site.Inference == FromOwner || !c.Decision().Listed() {
+	if c.Cluster == nil || c.Cluster.Blame == 0 || c.Site.Group != c.Main || !c.Decision().Listed() {
 		return nil
 	}
 	return c.Main.FrameAt(c.Cluster.Blame)

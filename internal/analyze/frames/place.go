@@ -57,9 +57,9 @@ var (
 	fileAPI    = regexp.MustCompile(`^(System\.IO|Microsoft\.Win32\.SafeHandles)\.`)
 	// gcHandleAPI is what lies between a program and a GC handle that it asked for.
 	gcHandleAPI = regexp.MustCompile(`^System\.Runtime\.(InteropServices\.\w*GCHandle|DependentHandle)\b`)
-	// runtimeChores make GC handles for type caches, event sources, statics and threads.
+	// runtimeChores make GC handles for type caches, event sources, statics, threads and load contexts.
 	runtimeChores = regexp.MustCompile(`\.\.cctor$|^System\.(RuntimeType|ModuleHandle|Reflection\.|Diagnostics\.Tracing\.|Threading\.Thread(\.|$)|` +
-		`Runtime\.CompilerServices\.(StaticsHelpers|InitHelpers))`)
+		`Runtime\.CompilerServices\.(StaticsHelpers|InitHelpers)|Runtime\.Loader\.)|LoadContext$`)
 	// sharedThreads starts the threads that serve the whole process.
 	sharedThreads = regexp.MustCompile(`^System\.Threading\.(\w*ThreadPool(WorkQueue)?|Timer\w*)\.|\.\.cctor$`)
 )
@@ -69,6 +69,11 @@ func Of(stack *stacks.Stack) *Group {
 	g := &Group{Group: new(load.Group), Calls: stack, Origin: Library}
 	g.findSite()
 	return g
+}
+
+// At is the site for a call that is known from its code, and from no stack.
+func At(call *stacks.Location) *Group {
+	return Of(&stacks.Stack{Addresses: []int64{0}, Locations: []*stacks.Location{call}})
 }
 
 // Place finds the sites of a process's groups.
@@ -214,8 +219,11 @@ func (g *Group) Line() Line {
 	if g == nil || g.Origin != Program || len(g.Path) == 0 {
 		return Line{}
 	}
-	return Line{Identity(g.Path[0]), g.Path[0].Line}
+	return LineAt(g.Path[0])
 }
+
+// LineAt is a frame's.
+func LineAt(f *finding.Frame) Line { return Line{Identity(f), f.Line} }
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {
 	return !slices.ContainsFunc(names, func(name string) bool { return !pattern.MatchString(name) })

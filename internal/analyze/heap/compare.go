@@ -148,8 +148,8 @@ func (c *Comparison) Series(id Node) series.Series {
 	return spans
 }
 
-// Retained sums the bytes that each group of nodes keeps alive.
-func (c *Comparison) Retained(groups [][]Node) []int64 {
+// groupOf numbers objects by the group that has their node, or gives none.
+func (c *Comparison) groupOf(groups [][]Node) func(object) int32 {
 	// The first place is for objects that no root reaches.
 	groupOf := slices.Repeat([]int32{none}, len(c.all)+1)
 	for n, group := range groups {
@@ -157,7 +157,31 @@ func (c *Comparison) Retained(groups [][]Node) []int64 {
 			groupOf[id+1] = int32(n)
 		}
 	}
-	return c.graph.retainedBy(len(groups), func(o object) int32 { return groupOf[c.nodeOf[o]+1] })
+	return func(o object) int32 { return groupOf[c.nodeOf[o]+1] }
+}
+
+// Retained sums the bytes that each group of nodes keeps alive.
+func (c *Comparison) Retained(groups [][]Node) []int64 {
+	return c.graph.retainedBy(len(groups), c.groupOf(groups))
+}
+
+// Shared counts, for each pair of groups of nodes, the objects of the second that the first refers to.
+func (c *Comparison) Shared(groups [][]Node) map[[2]int32]int64 {
+	groupOf, counts := c.groupOf(groups), map[[2]int32]int64{}
+	countedFor := map[object]int32{}
+	for _, o := range c.order {
+		from := groupOf(o)
+		if from == none {
+			continue
+		}
+		for _, target := range c.graph.references(o) {
+			if to := groupOf(target); to != none && to != from && countedFor[target] != from+1 {
+				counts[[2]int32{from, to}]++
+				countedFor[target] = from + 1
+			}
+		}
+	}
+	return counts
 }
 
 // Stacks counts objects by the stack that allocated them.
@@ -183,11 +207,12 @@ func (c *Comparison) countStack(byNode map[Node]Stacks, o object) {
 	byNode[id][stack]++
 }
 
-// HolderStacks is AllocationStacks for only the objects on the way to one node's. Others may share their event or queue.
-func (c *Comparison) HolderStacks(subject Node) map[Node]Stacks {
+// HolderStacks is AllocationStacks for some objects of one node, and those on the way to them. Others may share their event or queue.
+// It takes the objects that came after one snapshot and by another. Those that could not be followed count too.
+func (c *Comparison) HolderStacks(subject Node, after, by int32) map[Node]Stacks {
 	byNode, seen := map[Node]Stacks{}, map[object]bool{}
 	for _, o := range c.order {
-		if c.nodeOf[o] != subject {
+		if first := c.graph.shape(o).firstSnapshot; c.nodeOf[o] != subject || first != 0 && (first <= after || first > by) {
 			continue
 		}
 		for ; o != none && !seen[o]; o = c.holder[o] {

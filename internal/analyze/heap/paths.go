@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 )
@@ -16,6 +17,8 @@ type Root struct {
 	Kind string `json:"kind"`
 	// Name is a static field's name, if the runtime gave it.
 	Name string `json:"name,omitempty"`
+	// DeclaringType is that of the field, if the assemblies say.
+	DeclaringType string `json:"declaring_type,omitempty"`
 }
 
 // Unrooted is the Kind for objects that no root reaches: frozen ones, or any in a snapshot that lacks pieces.
@@ -31,9 +34,9 @@ func (r Root) String() string {
 	if r.Name == "" {
 		return cmp.Or(rootLabels[r.Kind], "runtime root")
 	}
-	name := r.Name
-	if property, ok := strings.CutSuffix(name, ">k__BackingField"); ok {
-		name = strings.TrimPrefix(property, "<")
+	name := program.FieldName(r.Name)
+	if r.DeclaringType != "" {
+		name = ShortName(r.DeclaringType) + "." + name
 	}
 	return strings.ReplaceAll(r.Kind, "_", " ") + " " + name
 }
@@ -60,20 +63,24 @@ func (g *Graph) walkFromRoots(c *Tree) *walk {
 		w.reach(store.object, none, c.ofRoot(Root{Kind: store.kind}))
 	}
 	w.stores, w.done = len(w.order), len(w.order)
-	// What the program's own fields hold, they explain best. Timers wait for their queues, which are the framework's.
+	// What the program's own fields hold, they explain best. Links wait for their lists, which may be the framework's.
 	for _, r := range roots {
 		if r.kind == table.RootStatic && g.looksOwn(&r) {
-			w.reach(r.object, none, c.ofRoot(Root{r.kind, r.name}))
+			w.reach(r.object, none, c.ofRoot(Root{Kind: r.kind, Name: r.name}))
 		}
 	}
-	w.spreadShortOfTimers()
+	w.spreadShortOfLinks()
 	for _, kind := range rootOrder {
 		for _, r := range roots {
 			if r.kind == kind && r.keepsAlive() {
-				w.reach(r.object, none, c.ofRoot(Root{r.kind, r.name}))
+				w.reach(r.object, none, c.ofRoot(Root{Kind: r.kind, Name: r.name}))
 			}
 		}
 		w.spread()
+		// The roots after this keep only what is dead.
+		if slices.Index(rootOrder, kind) >= slices.Index(rootOrder, table.RootStack) {
+			w.spreadFully()
+		}
 	}
 	return w
 }
@@ -159,24 +166,6 @@ func (c *Tree) Text(id Node) []string {
 	path := []string{c.all[id].root.String()}
 	for _, step := range c.shown(id) {
 		path = append(path, ShortName(c.TypeOf(step).Name))
-	}
-	return path
-}
-
-// Summary is Text less the middle of any long run through the framework, such as a chain of awaits.
-func (c *Tree) Summary(id Node) []string {
-	const longestRun, atEachEnd = 5, 2
-	path, steps := c.Text(id), c.shown(id)
-	// Step i is path[i+1]. Going backwards keeps that so for the steps still to come.
-	for end := len(steps); end > 0; end-- {
-		start := end
-		for start > 0 && !c.TypeOf(steps[start-1]).Own {
-			start--
-		}
-		if end-start > longestRun {
-			path = slices.Replace(path, start+1+atEachEnd, end+1-atEachEnd, "…")
-		}
-		end = start
 	}
 	return path
 }

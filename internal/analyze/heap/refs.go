@@ -45,7 +45,7 @@ func (g *Graph) Refs(target string) (*Refs, error) {
 	for _, o := range s.objects {
 		w.reach(o, none, w.ofRoot(Root{}))
 	}
-	w.spread()
+	w.spreadFully()
 
 	nodes, inside := w.heldNodes()
 	for _, o := range w.order {

@@ -36,6 +36,8 @@ type Step struct {
 	Type  string `json:"type"`
 	Own   bool   `json:"own"`
 	Count int64  `json:"count"`
+	// Fields are those that may lead to the next step, if the assemblies say.
+	Fields []string `json:"fields,omitempty"`
 	// Example is the address of one of them.
 	Example Address `json:"example"`
 	// Linked marks objects that lead to one another, as in a linked list or a tree.
@@ -43,6 +45,9 @@ type Step struct {
 	// Dependent marks values that a conditional weak table keeps alive for the step before.
 	Dependent bool `json:"dependent,omitempty"`
 }
+
+// String spells the step's type, and its fields.
+func (s Step) String() string { return Member(s.Type, s.Fields) }
 
 // Holder is a type, or a root as text, and the number of its references to the objects.
 type Holder struct {
@@ -134,7 +139,12 @@ func (w *tracer) path(objects []object) Path {
 	if w.nodeOf[first] == none {
 		p.Steps = []Step{{Type: g.typeAt(first).Name, Own: g.typeAt(first).Own}}
 	} else {
-		p.Root, p.Steps = w.all[w.nodeOf[first]].root, w.countSteps(objects)
+		root, nodes := w.namedRoot(w.shown(w.nodeOf[first]))
+		steps := w.countSteps(objects)
+		p.Root, p.Steps = root, steps[len(steps)-len(nodes):]
+		for i, next := range nodes[1:] {
+			p.Steps[i].Fields = fieldNames(w.FieldsTo(next))
+		}
 	}
 	last := &p.Steps[len(p.Steps)-1]
 	last.Count, last.Example = p.Count, Address(g.address[first])
@@ -205,7 +215,7 @@ func (w *walk) otherHolders(s *selection) []Holder {
 	g := w.graph
 	counts := map[Holder]int64{}
 	for _, r := range g.roots {
-		named := Root{r.kind, r.name}
+		named := Root{Kind: r.kind, Name: r.name}
 		if o := r.object; r.keepsAlive() && s.has(o) && w.nodeOf[o] != none && (w.holder[o] != none || w.all[w.nodeOf[o]].root != named) {
 			counts[Holder{Name: named.String(), Root: true}]++
 		}

@@ -27,7 +27,7 @@ func (g *Graph) Suspects() []finding.Suspect {
 		for _, id := range ids[:min(len(ids), mostSuspects)] {
 			suspects = append(suspects, finding.Suspect{
 				Kind: kind, PID: g.heap.PID, Process: g.heap.Name, Type: w.TypeOf(id).Name, Thing: ShortName(w.TypeOf(id).Name),
-				Count: byNode[id].Count, Bytes: retained[id], RootPath: w.Summary(id),
+				Count: byNode[id].Count, Bytes: retained[id], RootPath: w.Summary(id, id),
 			})
 		}
 		return suspects

@@ -103,7 +103,7 @@ func (g *Graph) HeldByTimers(groups []Timers) (bytes int64, path []string) {
 	}
 	w, first := g.rootPaths(), groups[0]
 	if node := w.nodeOf[first.timers[0]]; node != none {
-		path = w.Text(node)
+		path = w.Summary(node, node)
 		if first.target != none {
 			path = append(path, ShortName(first.Target))
 		}

@@ -28,6 +28,17 @@ type Type struct {
 	Generated bool
 	// Timer is true for the runtime's record of a timer.
 	Timer bool
+	// StateMachine is set for the object that holds a waiting async method's locals. That is the program's own if the method is.
+	StateMachine string
+	// List is set for a link that refers to all its fellows. It is the type that holds them rightfully.
+	List string
+}
+
+// lists has the List of each kind of link.
+var lists = map[string]string{
+	timerType:      TimerQueueType,
+	"CallbackNode": "Registrations",
+	"System.Collections.Generic.LinkedListNode`1": "System.Collections.Generic.LinkedList`1",
 }
 
 // Container is true for a type that only carries others.
@@ -84,12 +95,22 @@ func (t *typeTable) describe(id int64) Type {
 	}
 	module, known := t.modules[row.ManagedID]
 	own := t.owners.OwnsType(row.Name, module.Name, module.Path) && (known || !frameworkNested.MatchString(row.Name))
+	var stateMachine string
+	if arguments := typename.Arguments(row.Name); len(arguments) == 2 && !row.Array && strings.HasSuffix(typename.Definition(row.Name), "AsyncStateMachineBox`1") {
+		stateMachine = arguments[1]
+		own = t.owners.OwnsType(stateMachine, "", "")
+	}
 	nested := !strings.Contains(typename.Definition(row.Name), ".")
 	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
-	return Type{
+	described := Type{
 		Name: row.Name, Own: own, Array: row.Array, Delegate: row.Delegate, Helper: helper, Timer: row.Name == timerType,
-		Collection: !helper && collectionName.MatchString(row.Name), Generated: strings.Contains(typename.Definition(row.Name), "<"),
+		Collection: !helper && collectionName.MatchString(row.Name), Generated: stateMachine != "" || strings.Contains(typename.Definition(row.Name), "<"),
+		StateMachine: stateMachine,
 	}
+	if !own && !row.Array {
+		described.List = lists[typename.Definition(row.Name)]
+	}
+	return described
 }
 
 var (

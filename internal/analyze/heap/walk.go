@@ -1,6 +1,10 @@
 package heap
 
-import "slices"
+import (
+	"slices"
+
+	"leaktrace/internal/symbolize/typename"
+)
 
 // Node is a position in a Tree.
 type Node = int32
@@ -68,20 +72,21 @@ func (c *Tree) step(s nodeStep) int32 {
 }
 
 // repeated finds the node that a step leads back to, which folds linked lists, trees and delegate
-// lists. Containers recur by chance, so they are folded only where nothing but helpers lies between.
+// lists. Containers recur by chance, as does anything beyond a link, so those are folded only where nothing but helpers lies between.
 func (c *Tree) repeated(s nodeStep) int32 {
-	container, onlyHelpers := c.types.all[s.typ].Container(), true
+	byChance, onlyHelpers := c.types.all[s.typ].Container(), true
 	found, seen := int32(none), 0
 	for id := s.from; !c.IsRoot(id); id = c.all[id].parent {
 		t := c.TypeOf(id)
 		if c.all[id].typ == s.typ {
-			if !container || onlyHelpers {
+			if !byChance || onlyHelpers {
 				return id
 			}
 			found = id
 			seen++
 		}
-		onlyHelpers = onlyHelpers && t.Helper
+		byChance = byChance || t.List != ""
+		onlyHelpers = onlyHelpers && t.Helper && t.List == ""
 	}
 	// Collections can nest without end, as parsed JSON does.
 	if seen >= maxNesting {
@@ -117,8 +122,8 @@ type walk struct {
 	stores int
 	// stop, if set, marks objects whose references are not followed.
 	stop func(object) bool
-	// queued and held pair each timer that has been met with the queue, or the other object, that refers to it.
-	queued, held [][2]object
+	// listed and borrowed pair each link that has been met with its list, or with the other object, that refers to it.
+	listed, borrowed [][2]object
 	// The same step is usually taken many times in a row.
 	lastStep nodeStep
 	lastNode int32
@@ -161,30 +166,42 @@ func (w *walk) onward(o object) []object {
 	return w.graph.references(o)
 }
 
-// spread follows references, breadth first, from everything reached so far. Timers come last, and from
-// their queues first: they are all linked together, so whoever holds one would otherwise seem to hold them all.
+// spread follows references, breadth first, from everything reached so far. It takes links, such as timers, only from
+// their lists: each refers to the next, so whoever holds one would otherwise seem to hold them all.
 func (w *walk) spread() {
-	for w.spreadShortOfTimers(); len(w.queued)+len(w.held) > 0; w.spreadShortOfTimers() {
-		for _, link := range append(w.queued, w.held...) {
-			w.reach(link[0], link[1], w.nodeOf[link[1]])
-		}
-		w.queued, w.held = nil, nil
+	for w.spreadShortOfLinks(); len(w.listed) > 0; w.spreadShortOfLinks() {
+		w.reachLinks(w.listed)
+		w.listed = nil
 	}
 }
 
-func (w *walk) spreadShortOfTimers() {
+// spreadFully also takes the links whose lists cannot be reached in another way.
+func (w *walk) spreadFully() {
+	for w.spread(); len(w.borrowed) > 0; w.spread() {
+		w.reachLinks(w.borrowed)
+		w.borrowed = nil
+	}
+}
+
+func (w *walk) reachLinks(links [][2]object) {
+	for _, link := range links {
+		w.reach(link[0], link[1], w.nodeOf[link[1]])
+	}
+}
+
+func (w *walk) spreadShortOfLinks() {
 	g := w.graph
 	for ; w.done < len(w.order); w.done++ {
 		o := w.order[w.done]
 		for _, target := range w.onward(o) {
 			switch {
 			case w.nodeOf[target] != none:
-			case !g.typeAt(target).Timer:
+			case g.typeAt(target).List == "":
 				w.reach(target, o, w.nodeOf[o])
-			case g.typeAt(o).Name == TimerQueueType:
-				w.queued = append(w.queued, [2]object{target, o})
+			case g.typeAt(target).List == typename.Definition(g.typeAt(o).Name):
+				w.listed = append(w.listed, [2]object{target, o})
 			default:
-				w.held = append(w.held, [2]object{target, o})
+				w.borrowed = append(w.borrowed, [2]object{target, o})
 			}
 		}
 	}

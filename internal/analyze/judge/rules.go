@@ -16,6 +16,8 @@ const (
 	Collected
 	PerThread
 	RuntimeState
+	SeparateStatics
+	Unloading
 	FewObjects
 	FrameworkWarmUp
 
@@ -35,6 +37,7 @@ const (
 	FixedArray
 	FewArmed
 	OneShot
+	BoundedCalls
 	EventsDisagree
 	OnlyATotal
 
@@ -91,6 +94,8 @@ var rules = [ruleCount]struct {
 	Collected:       {"collected", atMost, Plateau, "The objects are dead, and the finalizer is working through them."},
 	PerThread:       {"per-thread", atMost, Plateau, "The objects belong to threads, which are judged by themselves."},
 	RuntimeState:    {"runtime-state", atMost, Plateau, "The objects are held by tracing, reflection or an array pool."},
+	SeparateStatics: {"separate-statics", atMost, Plateau, "Each of the objects has a static field of its own, as cached lambdas do."},
+	Unloading:       {"unloading", atMost, Plateau, "Full collections unload these assemblies, and those that are left have not been through enough of them."},
 	FewObjects:      {"few-objects", atMost, Plateau, "Fewer than 8 objects came from nothing or at once, or fewer than 32 of a framework's type came at all."},
 	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
 
@@ -110,6 +115,7 @@ var rules = [ruleCount]struct {
 	FixedArray:      {"fixed-array", atMost, Unclear, "The objects fill an array whose size has not changed."},
 	FewArmed:        {"few-armed", atMost, Unclear, "The timers seem to keep firing, but the heap has fewer than 4 of them armed."},
 	OneShot:         {"one-shot-timers", atMost, Unclear, "The timers fire once, and go then."},
+	BoundedCalls:    {"bounded-calls", atMost, Unclear, "Every call of the program's that adds such objects also bounds them, as with an expiry."},
 	EventsDisagree:  {"events-disagree", atMost, Unclear, "The heap grew, but the opens and closes of the same things, which show more, are no leak."},
 	OnlyATotal:      {"only-a-total", atMost, Unclear, "It is a whole process's total, which no other finding accounts for."},
 

@@ -216,6 +216,11 @@ func (g *Group) OpeningIntervals() (first, last int32) {
 // Sampled is true if the system's count of its handles was read often enough to show growth.
 func (p *Process) Sampled() bool { return len(p.OSHandles) > 4 }
 
+// SampledMemory is true if its private memory was read as often, and the runtime said how much of that is the managed heap.
+func (p *Process) SampledMemory() bool {
+	return p.Sampled() && p.OSHandles[0].PrivateBytes > 0 && p.Sees(resource.GCHandle)
+}
+
 // ShortLived is true of a process that began and ended within a second.
 func (p *Process) ShortLived() bool {
 	return p.Exited && p.Start > 0 && p.End-p.Start < int64(time.Second)

@@ -8,6 +8,7 @@ import (
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
@@ -69,7 +70,7 @@ func (c *Cause) isListedSite(kind *resource.Kind) bool {
 func (c *Cause) Heap() detect.Held {
 	held := c.Held
 	for _, other := range c.Repeats {
-		if held.Bytes == nil && other.Growth != nil {
+		if held.Bytes == nil && other.Growth != nil && (held.RootPath == nil || other.Held.Bytes != nil) {
 			held.Bytes, held.RootPath = other.Held.Bytes, other.Held.RootPath
 		}
 	}
@@ -111,6 +112,8 @@ func Merge(p *detect.Process, candidates []detect.Candidate) []*Cause {
 	m.joinByCall()
 	m.joinOwners()
 	m.joinByLine()
+	m.joinFellows()
+	m.joinBuffers()
 	m.joinFinalizerQueue()
 	return m.where(func(*Cause) bool { return true })
 }
@@ -168,11 +171,20 @@ func (m merger) joinOwners() {
 			return matters && slices.ContainsFunc(objects.Site.Related, site.Blames)
 		})
 		if sites == nil && g.Wrappers > 0 {
-			if sites = m.where(func(site *Cause) bool { return owns(g, site) }); len(sites) > 1 {
+			sites = m.where(func(site *Cause) bool { return owns(g, site) })
+			if named := detect.Filter(sites, func(site *Cause) bool { return site.Owner == heap.ShortName(g.Type) }); named != nil {
+				sites = named
+			}
+			if len(sites) > 1 {
 				continue
 			}
 		}
-		if sites != nil {
+		switch {
+		case sites == nil:
+		case objects.Site.Retains && objects.Site.Group != nil && objects.Bug.Owner != nil:
+			// The framework keeps the owners for a call of the program's, so closing what they own would not end the leak.
+			join(&objects.Consequences, sites...)
+		default:
 			join(&slices.MinFunc(sites, worseFirst).Repeats, objects)
 		}
 	}
@@ -213,7 +225,7 @@ func (m merger) joinByLine() {
 	causes := m.where(func(c *Cause) bool {
 		return m.Managed && c.Site.Line().Number > 0 && c.Stall == nil && c.Decision().Listed()
 	})
-	slices.SortStableFunc(causes, func(a, b *Cause) int { return cmp.Or(a.Kind.Depth-b.Kind.Depth, worseFirst(a, b)) })
+	slices.SortStableFunc(causes, func(a, b *Cause) int { return cmp.Or(a.Kind.Depth-b.Kind.Depth, ownFirst(a, b), worseFirst(a, b)) })
 	type key struct {
 		frames.Line
 		caller string

@@ -16,7 +16,7 @@ const maxHolders = 5
 
 var rootNotes = map[heap.Root]string{
 	{Kind: table.RootStatic}:    "the runtime does not name the statics of generic classes",
-	{Kind: table.RootStack}:     "or a thread static; the runtime names neither",
+	{Kind: table.RootStack}:     "or a thread static that no assembly at hand declares",
 	{Kind: table.RootFinalizer}: "dead already, and freed once the finalizer has run",
 	{Kind: heap.Unrooted}:       "frozen by the runtime, or held by something that the snapshot lacks",
 }
@@ -48,7 +48,7 @@ func path(w io.Writer, p heap.Path) {
 	fmt.Fprintf(w, "  %s\n", root)
 	var g grid
 	for _, s := range p.Steps {
-		name := "→ " + typeName(s.Type)
+		name := "→ " + plain.Text(s.String())
 		if s.Linked {
 			name += ", linked to one another"
 		}

@@ -17,9 +17,9 @@ type Call struct {
 	// Callee reads "System.Collections.Generic.List`1[Shop.Order].Add", with any type arguments of the method's own at the end.
 	Callee string
 	// Arguments has the most exact type that is known of each, the receiver first. The integers -1 to 8 stand for themselves,
-	// and a delegate that was made here reads "System.Action=>Shop.Cart", with the type of its target.
+	// a string literal is a lone quote, and a delegate that was made here reads "System.Action=>Shop.Cart", with the type of its target.
 	Arguments []string
-	// Field is the field or property that the first argument came from, as "Shop.Cart.items".
+	// Field is the field or property that the first argument came from, as "Shop.Cart.items" or "Shop.Cart.get_Items".
 	Field  string
 	Result string
 	// Disposed is true if the result is disposed on every path: at once, or as by `using`.
@@ -175,13 +175,11 @@ func narrowed(v value, declared string) value {
 func (e *evaluation) load(i *instruction) value {
 	name, typeName := e.field(i.token())
 	if v, known := e.captured[name]; known {
+		v.field = cmp.Or(v.field, name)
 		return v
 	}
-	switch {
-	case name == "System.Threading.Timeout.InfiniteTimeSpan":
+	if name == "System.Threading.Timeout.InfiniteTimeSpan" {
 		return value{typeName: typeName, shown: "-1"}
-	case capturedLocal.MatchString(name):
-		return value{typeName: typeName}
 	}
 	return value{typeName: typeName, field: name}
 }
@@ -191,7 +189,7 @@ func (e *evaluation) compute(i *instruction) {
 	case i.opcode == loadFunction || i.opcode == loadVirtualFunction:
 		e.push(value{typeName: function, shown: e.method(i.token()).owner})
 	case i.opcode == loadString:
-		e.push(value{typeName: "System.String"})
+		e.push(value{typeName: "System.String", shown: `"`})
 	case i.pushes > 0:
 		e.push(value{})
 	}
@@ -240,7 +238,7 @@ func (e *evaluation) call(i *instruction, latest *Call) {
 	}
 	first := at(taken, 0)
 	c.Field, result.source = first.field, c
-	switch property, isGetter := strings.CutPrefix(m.name, "get_"); {
+	switch {
 	case i.effect == construct && len(taken) == 2 && taken[1].typeName == function:
 		// A static method has no target, and the compiler's lambdas have one that it declares them in.
 		result.shown = m.owner + Targeting + cmp.Or(first.typeName, taken[1].shown)
@@ -248,8 +246,8 @@ func (e *evaluation) call(i *instruction, latest *Call) {
 		result.source = first.source
 	case looksInto.MatchString(m.name):
 		result.field = first.field
-	case isGetter:
-		result.field = typename.Definition(m.owner) + "." + property
+	case strings.HasPrefix(m.name, "get_"):
+		result.field = typename.Definition(m.owner) + "." + m.name
 	case m.name == "Dispose" && first.source != nil:
 		first.source.Disposed = first.source.Disposed || first.source == latest || e.alwaysReaches(i, first)
 	}

@@ -15,6 +15,8 @@ type Call struct {
 	table.Call
 	// Location is nil until the call has been asked for.
 	Location *stacks.Location
+
+	function, caller string
 }
 
 func (c *Call) place() [3]int64 { return [3]int64{c.ManagedID, int64(c.Token), int64(c.Offset)} }
@@ -40,8 +42,11 @@ func (p *Program) locate(c *Call) *Call {
 
 // Function is the callee as a stack names it, without any arguments.
 func (c *Call) Function() string {
-	callee, _, _ := strings.Cut(c.Callee, "(")
-	return stacks.SourceMethod(callee)
+	if c.function == "" {
+		callee, _, _ := strings.Cut(c.Callee, "(")
+		c.function = stacks.SourceMethod(callee)
+	}
+	return c.function
 }
 
 // Name is the callee's own name, such as "Add" or ".ctor".
@@ -67,9 +72,17 @@ func (c *Call) Constructs(typeName string) bool {
 	return isConstructor && !chained && isType(made, typeName)
 }
 
+// HasDelegate is true if an argument is a delegate whose target is known.
+func (c *Call) HasDelegate() bool { return strings.Contains(c.Callee, assembly.Targeting) }
+
+// Targets is true if an argument is a delegate to a type, which is named in full.
+func (c *Call) Targets(typeName string) bool {
+	return strings.Contains(c.Callee, assembly.Targeting+typeName)
+}
+
 // Passes is true if an argument is a delegate of one type with a target of another. Both are named as in the heap.
 func (c *Call) Passes(delegate, target string) bool {
-	if !strings.Contains(c.Callee, assembly.Targeting) {
+	if !c.HasDelegate() {
 		return false
 	}
 	for _, argument := range c.Arguments() {
@@ -80,27 +93,40 @@ func (c *Call) Passes(delegate, target string) bool {
 	return false
 }
 
-// Mentions is true if a type, which is named as in the heap, is anywhere among the callee's types.
+// Mentions is true if a type, or the interface that is named after it, is anywhere among the callee's types. It is named as in the heap.
 func (c *Call) Mentions(typeName string) bool {
 	wanted := typename.Definition(typeName)
-	if !strings.Contains(c.Callee, wanted) {
-		return false
-	}
+	asInterface := "I" + typename.Unqualified(wanted)
 	separates := func(r rune) bool { return strings.ContainsRune("[](), ", r) }
 	for word := range strings.FieldsFuncSeq(strings.ReplaceAll(c.Callee, assembly.Targeting, " "), separates) {
-		if word == wanted || typename.Innermost(word) == wanted {
+		if word == wanted || typename.Innermost(word) == wanted || typename.Unqualified(word) == asInterface {
 			return true
 		}
 	}
 	return false
 }
 
+// Caller is the method that makes the call, as a stack names it.
+func (c *Call) Caller() string {
+	if c.caller == "" {
+		c.caller = stacks.SourceMethod(c.Method)
+	}
+	return c.caller
+}
+
+// Uses is true if the first argument came from a field, or from the property that has that field.
+func (c *Call) Uses(field table.HeapField) bool {
+	member, sameType := strings.CutPrefix(c.Field, field.DeclaringType+".")
+	return sameType && (member == field.Field || member == "get_"+FieldName(field.Field))
+}
+
 // isType compares a type in code with one in the heap. Generic code may serve any arguments.
 func isType(inCode, inHeap string) bool {
 	inCode, inHeap = typename.InHeap(inCode), typename.InHeap(inHeap)
 	if typename.IsOpen(inCode) || typename.Definition(inCode) == inCode {
+		_, wantsArray := typename.Element(inCode)
 		_, isArray := typename.Element(inHeap)
-		return !isArray && typename.Definition(inCode) == typename.Definition(inHeap)
+		return wantsArray == isArray && typename.Definition(inCode) == typename.Definition(inHeap)
 	}
 	return inCode == inHeap
 }

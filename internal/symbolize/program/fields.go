@@ -21,7 +21,7 @@ func compareReferences(a, b reference) int {
 func (p *Program) Fields(holder, target string) []table.HeapField {
 	return p.answer(reference{holder, target}, func() (fields []declared) {
 		for _, name := range p.types.fullNames(holder) {
-			fields = append(fields, p.types.instanceFields(name)...)
+			fields = append(fields, p.types.withLocals(p.types.instanceFields(name))...)
 		}
 		return fields
 	})
@@ -86,6 +86,18 @@ func (x *typeIndex) instanceFields(name string) (fields []declared) {
 	return fields
 }
 
+// withLocals puts the locals of an async method in the place of its state machine, where that is a struct.
+func (x *typeIndex) withLocals(fields []declared) (all []declared) {
+	for _, field := range fields {
+		if t := x.definitionOf(field.Type); isStruct(t) && strings.HasPrefix(typename.Innermost(t.Name), "<") {
+			all = append(all, x.instanceFields(field.Type)...)
+		} else {
+			all = append(all, field)
+		}
+	}
+	return all
+}
+
 // fit is how well a field's type suits an object.
 type fit int
 
@@ -111,7 +123,7 @@ func (x *typeIndex) fit(fieldType, target string, depth int) (best fit) {
 	}
 	for _, name := range x.fullNames(target) {
 		for _, above := range x.supertypesOf(name) {
-			if typename.InHeap(above) == typename.InHeap(fieldType) {
+			if isType(fieldType, above) {
 				return byType
 			}
 			if x.mayVary(fieldType, above) {
@@ -142,14 +154,14 @@ func (x *typeIndex) fitInside(structType, target string, depth int) (best fit) {
 	return best
 }
 
-// mayVary is true of two arrays of objects, and of one interface, delegate or open type with two lists of arguments.
+// mayVary is true of two arrays of objects, and of one interface or delegate with two lists of arguments.
 func (x *typeIndex) mayVary(fieldType, other string) bool {
 	element, isArray := typename.Element(fieldType)
 	if otherElement, otherIsArray := typename.Element(other); isArray || otherIsArray {
 		return isArray && otherIsArray && (typename.IsOpen(element) || slices.Contains(x.supertypesOf(otherElement), element))
 	}
 	t := x.definitionOf(fieldType)
-	varies := typename.IsOpen(fieldType) || t != nil && (t.Base == "" || t.Base == "System.MulticastDelegate")
+	varies := t != nil && (t.Base == "" || t.Base == "System.MulticastDelegate")
 	return varies && typename.Definition(fieldType) == typename.Definition(other)
 }
 

@@ -21,12 +21,14 @@ type witness struct {
 	types map[string]bool
 	// methods holds the name of each that ran, by its token.
 	methods map[uint32]string
+	// hot marks those that were compiled more than once.
+	hot map[uint32]bool
 }
 
 func (p *Program) witnesses() map[*stacks.Module]*witness {
 	all := map[*stacks.Module]*witness{}
 	for _, module := range p.modules() {
-		all[module] = &witness{map[string]bool{}, map[uint32]string{}}
+		all[module] = &witness{map[string]bool{}, map[uint32]string{}, map[uint32]bool{}}
 	}
 	of := func(owner table.Owner, id int64) *witness {
 		if owner.Process != p.owner.Process {
@@ -42,7 +44,8 @@ func (p *Program) witnesses() map[*stacks.Module]*witness {
 		}),
 		trace.Scan(p.set.reader, func(row *table.Method) {
 			if w := of(row.Owner, row.ManagedID); w != nil && !row.Dynamic {
-				w.methods[uint32(row.Token)] = row.Name
+				token := uint32(row.Token)
+				w.methods[token], w.hot[token] = row.Name, w.hot[token] || row.ReJIT != 0
 			}
 		}),
 	)
@@ -112,6 +115,7 @@ type readCall struct {
 	*assembly.Call
 	token  uint32
 	method string
+	hot    bool
 }
 
 // readCalls leaves out the methods that never ran, if the trace says which did.
@@ -127,7 +131,7 @@ func readCalls(f *assembly.File, w *witness) (all []readCall, _ error) {
 		}
 		method := f.MethodName(token)
 		for _, c := range calls {
-			all = append(all, readCall{c, token, method})
+			all = append(all, readCall{c, token, method, w.hot[token]})
 		}
 	}
 	return all, nil
@@ -143,7 +147,7 @@ func (p *Program) addCalls(byAssembly map[int64][]readCall) {
 		for _, from := range calls {
 			c := &Call{Call: table.Call{
 				Owner: p.owner, ManagedID: id, Token: int32(from.token), Offset: int32(from.Offset), Method: from.method,
-				Callee: from.Callee + "(" + strings.Join(from.Arguments, ", ") + ")", Field: from.Field, Disposed: from.Disposed,
+				Callee: from.Callee + "(" + strings.Join(from.Arguments, ", ") + ")", Field: from.Field, Disposed: from.Disposed, Hot: from.hot,
 			}}
 			if !stored[c.place()] {
 				c.Disposable = p.types.disposable(from.Result)

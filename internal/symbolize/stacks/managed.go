@@ -8,7 +8,7 @@ import (
 var (
 	// The C# compiler keeps the source method's name innermost in angle brackets: <Main>b__1_1 is a lambda,
 	// <Run>d__4 a state machine, <<Main>b__1_1>d an async lambda and <Run>g__Local|0_0 a local function.
-	generatedName = regexp.MustCompile(`<([^<>]+)>`)
+	generatedName = regexp.MustCompile(`<([^<>]+)>[a-z$]`)
 	// Type arguments and arity differ between instantiations of one source method.
 	genericParts = regexp.MustCompile("`[0-9]+|\\[[^\\[\\]]*\\]")
 )

@@ -24,6 +24,11 @@ func Innermost(definition string) string {
 	return definition[strings.LastIndexByte(definition, '+')+1:]
 }
 
+// Unqualified leaves out a definition's namespace too.
+func Unqualified(definition string) string {
+	return definition[strings.LastIndexAny(definition, ".+")+1:]
+}
+
 // InHeap writes a type as a heap snapshot does, which names its arguments in full.
 func InHeap(name string) string {
 	definition := Definition(name)

@@ -16,15 +16,16 @@ type cause struct {
 	detect.Candidate
 	// companions are the allocation stacks of what grows with the objects.
 	companions heap.Stacks
-	// links are those of the nodes, delegates and arrays that hold them. The surest sign of the retaining site comes first.
-	links []heap.Stacks
+	keeping
 	// queued is true if the objects are dead, and wait for the finalizer.
 	queued bool
+	// contexts is the path to the collectible load contexts that the objects keep, if they do.
+	contexts []string
 }
 
 func (c *comparison) findCauses() (causes []cause) {
 	piles := c.piles()
-	// Retained bytes take the dominator tree, so they are left out for what no report shows.
+	// Retained bytes take the dominator tree, and fields the assemblies, so they are left out for what no report shows.
 	members, listed, anyShown := make([][]heap.Node, len(piles)), 0, false
 	for i, p := range piles {
 		causes = append(causes, c.causeOf(p))
@@ -44,24 +45,57 @@ func (c *comparison) findCauses() (causes []cause) {
 	}
 	stacks := c.AllocationStacks()
 	for i, bytes := range c.Retained(members) {
-		if members[i] == nil {
-			continue
+		if members[i] != nil {
+			c.explain(&causes[i], piles[i], bytes, stacks)
+			causes[i].Evidence[0] = causes[i].Evidence[0].Doubt(judge.Widespread, listed >= widespread && !piles[i].isSubscriptions())
 		}
-		p, cause := piles[i], &causes[i]
-		// Objects that are older than an attach or a window are not in the finding, and neither is their share of the bytes.
-		own := int64(float64(bytes) * float64(cause.Outstanding) / float64(c.Latest(p.id).Count))
-		cause.Held.Bytes, cause.Growth.Stacks, cause.links = &own, stacks[p.id], c.linkStacks(p)
-		cause.companions = heap.Stacks{}
-		for _, m := range detect.Filter(p.members, func(m *growing) bool { return m.id != p.id }) {
-			for stack, n := range stacks[m.id] {
-				cause.companions[stack] += n
+	}
+	c.findFellows(causes, piles, members)
+	return causes
+}
+
+// explain adds what is worth finding out only for a cause that is shown.
+func (c *comparison) explain(cause *cause, p pile, bytes int64, stacks map[heap.Node]heap.Stacks) {
+	// Objects that are older than an attach or a window are not in the finding, and neither is their share of the bytes.
+	own := int64(float64(bytes) * float64(cause.Outstanding) / float64(c.Latest(p.id).Count))
+	holder, g := c.holderOf(p.top), cause.Growth
+	cause.Held.Bytes, cause.Held.RootPath, cause.keeping = &own, c.Summary(holder, p.id), c.keepingOf(p)
+	g.Holder, g.HolderIsField, g.Stacks = c.HolderOf(holder), len(cause.fields) == 1, stacks[p.id]
+	cause.companions = heap.Stacks{}
+	for _, m := range detect.Filter(p.members, func(m *growing) bool { return m.id != p.id }) {
+		for stack, n := range stacks[m.id] {
+			cause.companions[stack] += n
+		}
+	}
+	cause.Bug = c.bugOf(p, c.HeldByProgram(holder))
+	anyOwn := slices.ContainsFunc(p.members, func(m *growing) bool { return c.TypeOf(m.id).Own })
+	cause.Evidence[0] = cause.Evidence[0].Doubt(judge.SpareLinks, !anyOwn && p.shape == detect.Chain && bytes < leastChainBytes)
+}
+
+// findFellows ties together the piles that one bug may have made, as when a logger is put into the tables of each provider.
+func (c *comparison) findFellows(causes []cause, piles []pile, members [][]heap.Node) {
+	shared := c.Shared(members)
+	for i, a := range piles {
+		for j, b := range piles {
+			if i == j || members[i] == nil || members[j] == nil {
+				continue
+			}
+			references := max(shared[[2]int32{int32(i), int32(j)}], shared[[2]int32{int32(j), int32(i)}])
+			inStep := detect.Similar(a.counts.Rise(), b.counts.Rise())
+			if 2*references >= max(a.counts.Rise(), b.counts.Rise()) || inStep && c.holderOf(a.top) == c.holderOf(b.top) {
+				causes[i].Growth.Fellows = append(causes[i].Growth.Fellows, causes[j].ID)
 			}
 		}
-		anyOwn := slices.ContainsFunc(p.members, func(m *growing) bool { return c.TypeOf(m.id).Own })
-		e := cause.Evidence[0].Doubt(judge.SpareLinks, !anyOwn && p.shape == detect.Chain && bytes < leastChainBytes)
-		cause.Evidence[0] = e.Doubt(judge.Widespread, listed >= widespread && !p.isSubscriptions())
 	}
-	return causes
+}
+
+func (c *comparison) bugOf(p pile, ownHolder bool) *resource.Bug {
+	holder := c.holderOf(p.top)
+	above, shape := c.Text(holder), string(p.shape)
+	if p.shape == detect.Async && c.isLinked(p.id) {
+		shape = "recursion"
+	}
+	return resource.ObjectBug(resource.ObjectSign(shape, ownHolder, above[len(above)-2], c.Text(p.id)[len(above)-1:]))
 }
 
 func (c *comparison) causeOf(p pile) cause {
@@ -77,8 +111,8 @@ func (c *comparison) causeOf(p pile) cause {
 		}
 	}
 	candidate := detect.Candidate{
-		Kind: resource.Object, Type: t.Name, ID: detect.NewID(resource.Object.Name, t.Name, g.Holder, g.Through),
-		Evidence: []judge.Evidence{c.evidenceOf(p)}, Opened: alive, Outstanding: alive, Growth: g, Held: detect.Held{RootPath: c.Summary(p.id)},
+		Kind: resource.Object, Type: t.Name, ID: detect.NewID(resource.Object.Name, t.Name, g.Holder, g.Through), Bug: c.bugOf(p, false),
+		Evidence: []judge.Evidence{c.evidenceOf(p)}, Opened: alive, Outstanding: alive, Growth: g, Held: detect.Held{RootPath: c.Text(p.id)},
 	}
 	if c.joinedLate && p.shape != detect.Buffer {
 		candidate.Opened, candidate.Outstanding = p.counts.Rise(), p.counts.Rise()
@@ -89,7 +123,7 @@ func (c *comparison) causeOf(p pile) cause {
 	if p.shape == detect.GCHandle {
 		candidate.Held.Handles = c.HandlesTo(p.top)
 	}
-	return cause{Candidate: candidate, queued: c.RootOf(p.id).Kind == table.RootFinalizer}
+	return cause{Candidate: candidate, queued: c.RootOf(p.id).Kind == table.RootFinalizer, contexts: c.pathToContexts(p)}
 }
 
 // partsOf names the largest other types of a pile, and any that wraps a handle.
@@ -107,29 +141,4 @@ func (c *comparison) partsOf(p pile) (parts []finding.Part) {
 		}
 	}
 	return parts
-}
-
-// linkStacks finds who allocated what ties a pile's objects to their holder. A link of each object's own, such as
-// a node or a delegate, is made by the very call that keeps it. An array is made by the last call that filled one.
-func (c *comparison) linkStacks(p pile) (stacks []heap.Stacks) {
-	ancestors := c.Ancestors(p.id)
-	var links, arrays []heap.Node
-	for _, id := range ancestors[slices.Index(ancestors, c.holderOf(p.top)):] {
-		t, heads := c.TypeOf(id), id == p.top && (p.isSubscriptions() || p.shape == detect.Chain)
-		switch {
-		case c.Internal(id) && t.Array:
-			arrays = slices.Insert(arrays, 0, id)
-		case c.Internal(id) && 2*c.Latest(id).Count >= p.counts.Rise(), heads && (!t.Own || t.Delegate):
-			links = append(links, id)
-		}
-	}
-	// A linked source registers itself, perhaps in a link that another line made and gave back.
-	if len(links)+len(arrays) == 0 || linkedSource.MatchString(c.TypeOf(p.id).Name) {
-		return nil
-	}
-	byNode := c.HolderStacks(p.id)
-	for _, id := range slices.Concat(links, arrays) {
-		stacks = append(stacks, byNode[id])
-	}
-	return stacks
 }

@@ -58,7 +58,7 @@ func Detect(p *detect.Process, h *Heap, sites []detect.Candidate) ([]detect.Cand
 	d := detector{p, h}
 	candidates := make([]detect.Candidate, len(sites))
 	for i, c := range sites {
-		candidates[i] = d.withUnknownTimers(d.recognised(withRuntimeOwned(c)))
+		candidates[i] = d.withUnknownTimers(d.recognised(d.withUnloading(withRuntimeOwned(c))))
 	}
 	inHeap := func(c detect.Candidate) bool {
 		return c.IsListedSite(resource.GCHandle) || c.IsListedSite(resource.Timer)
@@ -74,7 +74,8 @@ func Detect(p *detect.Process, h *Heap, sites []detect.Candidate) ([]detect.Cand
 		candidates = d.withArmedTimers(graph, candidates)
 	}
 	objects, queued := d.objects(candidates)
-	return slices.Concat(candidates, objects, d.stalledFinalizer(queued)), nil
+	candidates = slices.Concat(candidates, objects, d.stalledFinalizer(queued))
+	return append(candidates, d.nativeMemory(candidates)...), nil
 }
 
 // withRuntimeOwned allows for the handles that a program cannot close. They matter only as a sign that it holds on to Thread objects:
@@ -84,7 +85,9 @@ func withRuntimeOwned(c detect.Candidate) detect.Candidate {
 	untested := decision.Reason() == judge.NotYetCollected && c.Finalized == 0 && c.Main.Origin == frames.Program
 	keepsThreads := decision.Verdict() == judge.Leak || untested
 	c = c.With(judge.Events, judge.RuntimeOwned, c.Main.RuntimeOwned && !keepsThreads)
-	return c.With(judge.Finalizer, judge.RuntimeOwned, c.Main.RuntimeOwned)
+	// A GC handle that a library made and its finalizer freed is only a sign of its owner, which is judged by itself.
+	library := c.Kind == resource.GCHandle && c.Main.Origin != frames.Program
+	return c.With(judge.Finalizer, judge.RuntimeOwned, c.Main.RuntimeOwned || library)
 }
 
 // Suspects looks into a heap that there is nothing to compare with. That of a launch too short for a second is not worth the lines.

@@ -8,7 +8,10 @@ import (
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/program"
+	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -54,6 +57,7 @@ func (d detector) withTargets(graph *heap.Graph, candidates []detect.Candidate) 
 	for _, s := range d.placeByTarget(sets) {
 		if s.IsListedSite(resource.GCHandle) {
 			s.Held = s.held(graph.Snapshot)
+			s.Candidate = d.atAlloc(s.Candidate)
 		}
 		result, ids = append(result, s.Candidate), append(ids, s.Held.Handles)
 	}
@@ -67,6 +71,24 @@ func (d detector) withTargets(graph *heap.Graph, candidates []detect.Candidate) 
 		}
 	}
 	return result, err
+}
+
+// atAlloc serves handles that have no stack. Only a call that is given the very type of their targets counts.
+func (d detector) atAlloc(c detect.Candidate) detect.Candidate {
+	if c.Main.Calls != nil || c.Held.TargetType == "" {
+		return c
+	}
+	// The runtime keeps each assembly's statics in such an array.
+	if c.Held.TargetType == "System.Object[]" && slices.ContainsFunc(d.Assemblies, func(change series.Change) bool { return change.By > 0 }) {
+		return c.With(judge.Events, judge.RuntimeOwned, true)
+	}
+	found := d.calls(func(call *program.Call) bool {
+		return call.Function() == "System.Runtime.InteropServices.GCHandle.Alloc" && typename.InHeap(call.Arguments()[0]) == c.Held.TargetType
+	})
+	if c.Site = found.prefer(isHot).site(); c.Site.Group == nil {
+		c.Site.Group = c.Main
+	}
+	return c
 }
 
 // held lists the handles only if they keep their targets alive.

@@ -1,13 +1,10 @@
 package dotnet
 
 import (
-	"cmp"
-	"regexp"
 	"slices"
 	"sort"
 	"time"
 
-	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
@@ -160,109 +157,4 @@ func (c *comparison) topOf(g *growing, above map[heap.Node]*growing) heap.Node {
 		}
 	}
 	return top
-}
-
-// holderOf names what a node piles up in: its collection, so that keys and values go together, or else itself.
-func (c *comparison) holderOf(top heap.Node) heap.Node {
-	parent := c.Parent(top)
-	if !c.IsRoot(parent) && (c.TypeOf(parent).Collection || c.TypeOf(parent).Array || c.Internal(parent)) {
-		return c.Collection(parent)
-	}
-	return top
-}
-
-// pile is the nodes that grow for one cause. Its members include its subject, which it is named for.
-type pile struct {
-	*growing
-	members []*growing
-	shape   detect.Shape
-}
-
-var linkedSource = regexp.MustCompile(`^Linked\w+CancellationTokenSource$`)
-
-// pilesOf picks the subject among nodes that grow in one holder. An event or the timer queue
-// serves unrelated parts of a program, so there each type of target is a pile of its own.
-func (c *comparison) pilesOf(members []*growing) (piles []pile) {
-	worst := slices.MaxFunc(members, func(a, b *growing) int { return a.severity() - b.severity() })
-	members = detect.Filter(members, func(g *growing) bool { return g.severity() == worst.severity() })
-	shape, subjects := c.shapeOf(members[0].top), members[:1]
-	for _, suits := range []func(heap.Node, *heap.Type) bool{
-		func(_ heap.Node, t *heap.Type) bool { return t.Own && !t.Container() && !t.Generated },
-		func(_ heap.Node, t *heap.Type) bool { return t.Own && t.Generated && !t.Array },
-		// The program makes a linked source, and knows nothing of the registration that holds it.
-		func(_ heap.Node, t *heap.Type) bool { return linkedSource.MatchString(t.Name) },
-		func(id heap.Node, _ *heap.Type) bool { return !c.Internal(id) },
-	} {
-		if found := c.highest(members, suits); found != nil {
-			subjects = found
-			break
-		}
-	}
-	if shape != detect.Event && shape != detect.Timer && shape != detect.GCHandle {
-		return []pile{{slices.MaxFunc(subjects, c.bySize), members, shape}}
-	}
-	for _, subject := range subjects {
-		beneath := detect.Filter(members, func(g *growing) bool { return slices.Contains(c.Ancestors(g.id), subject.id) })
-		piles = append(piles, pile{subject, beneath, shape})
-	}
-	return piles
-}
-
-func (c *comparison) bySize(a, b *growing) int {
-	return cmp.Compare(c.Latest(a.id).Bytes, c.Latest(b.id).Bytes)
-}
-
-// highest returns the members that suit, less those that lie beneath another that does.
-func (c *comparison) highest(members []*growing, suits func(heap.Node, *heap.Type) bool) (found []*growing) {
-	taken := map[heap.Node]bool{}
-	for _, g := range members {
-		if suits(g.id, c.TypeOf(g.id)) && !slices.ContainsFunc(c.Ancestors(g.id), func(id heap.Node) bool { return taken[id] }) {
-			found, taken[g.id] = append(found, g), true
-		}
-	}
-	return found
-}
-
-func (c *comparison) shapeOf(top heap.Node) detect.Shape {
-	b, t := c.Latest(top), c.TypeOf(top)
-	switch kind := c.RootOf(top).Kind; {
-	case t.Timer:
-		return detect.Timer
-	case 2*b.Rooted > b.Count && (kind == table.RootStrong || kind == table.RootPinned):
-		return detect.GCHandle
-	case t.Delegate && 2*b.Linked > b.Count:
-		return detect.Event
-	case c.holderOf(top) != top:
-		return detect.Collection
-	case 2*b.Linked > b.Count:
-		return detect.Chain
-	}
-	return detect.Other
-}
-
-// piles finds what grows in number, and then the arrays that grow in size alone, as that of a List<int> or a MemoryStream does.
-func (c *comparison) piles() (piles []pile) {
-	const leastBytes = 1 << 20
-	holders := map[heap.Node]bool{}
-	for _, members := range detect.Partition(c.growingNodes(), func(g *growing) heap.Node { return c.holderOf(g.top) }) {
-		holders[c.holderOf(members[0].top)] = true
-		piles = append(piles, c.pilesOf(members)...)
-	}
-	for id := range c.Len() {
-		if c.Latest(id).Bytes < leastBytes || !c.TypeOf(id).Array || slices.ContainsFunc(c.Ancestors(id), func(above heap.Node) bool { return holders[above] }) {
-			continue
-		}
-		g := &growing{id: id, top: id, evidence: judge.Evidence{Source: judge.Snapshots}.With(judge.GrowingArray, true)}
-		var units series.Series
-		for i, s := range c.Snapshots {
-			g.counts = append(g.counts, series.Sample(s.Nanos, c.At(i, id).Bytes))
-			units = append(units, series.Sample(s.Nanos, c.At(i, id).Bytes*judge.MinForSnapshots/leastBytes))
-		}
-		// An array that was replaced only once says nothing.
-		sizes := slices.CompactFunc(slices.Clone(g.counts), func(a, b series.Span) bool { return a.Open == b.Open })
-		if len(sizes) > 2 && g.counts.Rise() >= leastBytes && judge.Decide(c.assess(units, true)).Listed() {
-			piles = append(piles, pile{g, []*growing{g}, detect.Buffer})
-		}
-	}
-	return piles
 }

@@ -33,7 +33,8 @@ func (c *comparison) pathTo(subject heap.Node) path {
 	for _, id := range c.Ancestors(subject) {
 		t := c.TypeOf(id)
 		holds := t.Delegate || t.Collection || t.Array || t.Timer || t.Name == heap.TimerQueueType
-		p.anyOwn = p.anyOwn || t.Own
+		// A method that happens to be waiting says nothing of whose the objects beneath it are.
+		p.anyOwn = p.anyOwn || t.Own && (t.StateMachine == "" || id == subject)
 		p.runtimeState = p.runtimeState || runtimeState.MatchString(t.Name)
 		p.onlyContainers = p.onlyContainers && (holds || t.Own || c.Internal(id) || id == subject)
 	}
@@ -56,6 +57,7 @@ func (c *comparison) evidenceOf(p pile) judge.Evidence {
 	top := c.Latest(p.top)
 	inEachStack := c.RootOf(p.id).Kind == table.RootStack && top.Rooted >= judge.MinForSnapshots && judge.MinForSite*top.Rooted > top.Count
 	e = e.With(judge.PerThread, inEachStack)
+	e = e.With(judge.SeparateStatics, c.RootOf(p.id).Kind == table.RootStatic && 2*top.Rooted > top.Count)
 
 	// A start makes a few of many things, a step at a time.
 	fromNothing := p.counts[0].Open == 0 && p.shape != detect.Event

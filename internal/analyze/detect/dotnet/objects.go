@@ -1,14 +1,12 @@
 package dotnet
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
-	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
+	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/table"
 )
 
@@ -21,6 +19,8 @@ func (d detector) objects(sites []detect.Candidate) (objects, queued []detect.Ca
 			queued = append(queued, c)
 		case cause.queued:
 			objects = append(objects, c.With(judge.Snapshots, judge.Collected, true))
+		case cause.contexts != nil:
+			objects = append(objects, holdingContexts(c, cause.contexts, sites))
 		case c.Growth.Shape == detect.Timer && c.Decision().Noteworthy():
 			objects = append(objects, d.atArmingSite(c, sites))
 		default:
@@ -36,50 +36,30 @@ func (d detector) finalizedLately(g *detect.Growth) bool {
 	return slices.ContainsFunc(d.Finalizations, func(row table.Finalization) bool { return row.Nanos > from && row.Nanos < to })
 }
 
-// placed leads with the retaining site, such as the += or the Add, if that was recorded, and else with the allocation site.
+// placed leads with the line that keeps the objects, such as the += or the Add, and failing that with the one that made them.
 func (d detector) placed(cause cause) detect.Candidate {
-	c, growth := cause.Candidate, *cause.Growth
-	c.Growth = &growth
-	site := detect.Site{Group: d.busiest(growth.Stacks)}
-	companions := d.busiest(cause.companions)
-	if site.Group == nil && companions != nil {
-		site = detect.Site{Group: companions, Inference: detect.FromCompanions}
+	c := cause.Candidate
+	made := siteOf(d.linesOf(cause.made))
+	if c.Held.Bytes == nil || cause.queued {
+		c.Site = made
+		return c
 	}
-	related := []frames.Line{site.Line(), companions.Line()}
-	growth.LinksUnlogged = cause.links != nil && len(growth.Stacks)+len(cause.companions) > 0
-	for _, stacks := range cause.links {
-		growth.LinksUnlogged = growth.LinksUnlogged && len(stacks) == 0
-		// A collection that was made large enough has never grown since.
-		retainers := detect.Filter(d.linesOf(stacks), func(m detect.Maker) bool { return m.Count > 1 || !strings.HasSuffix(m.Call(), "..ctor") })
-		if retainers == nil {
-			continue
-		}
-		made := site
-		site = detect.Site{Group: retainers[0].Group, Retains: true}
-		if made.Line().Function != "" && made.Line() != site.Line() && made.Inference == detect.NotInferred {
-			site.MadeAt = made.Path[0]
-		}
-		break
+	s := &search{detector: d, cause: cause}
+	c.Site = s.keeper()
+	if made.Group == nil && c.Growth.Own {
+		made = d.calls(func(call *program.Call) bool { return call.Constructs(c.Type) }).site()
 	}
-	related = append(related, site.Line())
-	site.Related = related
-	c.Site = site
+	switch {
+	case c.Site.Group == nil && c.Site.Others == nil:
+		c.Site = made
+	case made.Group != nil && made.Line() != c.Site.Line():
+		c.Site.MadeAt = made.Path[0]
+	}
+	c.Site.Related = []frames.Line{c.Site.Line(), made.Line(), siteOf(d.linesOf(cause.companions)).Line()}
+	if c.Bug.Owner != nil && c.Site.Group != nil && c.Site.Retains {
+		// The framework's warm-up is no explanation where a line of the program's makes them.
+		c.Evidence = []judge.Evidence{c.Evidence[0].Without(judge.Brief).Without(judge.SpareLinks)}
+	}
+	c.Evidence = []judge.Evidence{c.Evidence[0].Doubt(judge.BoundedCalls, s.bounded != nil)}
 	return c
-}
-
-// busiest is the program's line that allocated the most, or failing that a library's stack.
-func (d detector) busiest(stacks heap.Stacks) (found *frames.Group) {
-	if len(stacks) == 0 {
-		return nil
-	}
-	if makers := d.linesOf(stacks); makers != nil {
-		return makers[0].Group
-	}
-	var most int64
-	for _, id := range slices.Sorted(maps.Keys(stacks)) {
-		if g := d.SiteOf(id); len(g.Path) > 0 && stacks[id] > most {
-			found, most = g, stacks[id]
-		}
-	}
-	return found
 }

@@ -11,6 +11,7 @@ import (
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/program"
 )
 
 // constructor picks the type out of a library's constructor.
@@ -22,26 +23,69 @@ func (d detector) recognised(c detect.Candidate) detect.Candidate {
 		return c
 	}
 	beneath := callsBeneath(&c)
+	if c.Kind == resource.Handle {
+		c = d.withDisposable(c, beneath)
+	}
 	for i := range resource.Bugs {
 		bug := &resource.Bugs[i]
-		if bug.Kind != c.Kind || !slices.ContainsFunc(beneath, bug.Sign.MatchString) {
+		if bug.Kind != c.Kind || !slices.ContainsFunc(beneath, bug.Sign.MatchString) && !d.isFinalizedWith(&c, bug) {
 			continue
 		}
 		owned, found := d.atOwner(c, bug)
+		if !found && c.Main.Origin != frames.Program {
+			owned, found = d.atOwnerInCode(c, bug)
+		}
 		if found || c.Main.Origin == frames.Program && !bug.Ambiguous() {
 			owned.Bug = bug
 			return owned
 		}
+		if c.Site.Others == nil {
+			c.Site.Others = owned.Site.Others
+		}
 	}
 	// Beside the kernel's events, a wrapper that is known only as an object holds no descriptor.
 	empty := c.Main.Objects && c.Kind == resource.Handle && d.Sees(resource.Handle)
-	if c.Finalized > 0 && isLeftByLibrary(c.Main, beneath, empty) {
+	if c.Finalized > 0 && c.Site.Group == c.Main && isLeftByLibrary(c.Main, beneath, empty) {
 		c = c.With(judge.Finalizer, judge.LeftByLibrary, true).With(judge.Finalizer, judge.NoHandleInside, empty && c.Main.Calls != nil)
-	}
-	if c.Kind == resource.Handle && c.Main.Origin == frames.Program && c.Decision().Reason() != judge.LeftByLibrary {
-		c.Owner = constructed(beneath)
+		c.Owner = ""
 	}
 	return c
+}
+
+// isFinalizedWith is true of wrappers that are among a bug's finalized types, if all of those were finalized about as often.
+func (d detector) isFinalizedWith(c *detect.Candidate, bug *resource.Bug) bool {
+	named := slices.ContainsFunc(bug.Finalizes, func(typeName *regexp.Regexp) bool { return typeName.MatchString(c.Type) })
+	return c.IsWrappers() && c.Main.Origin != frames.Program && named && d.finalizedAsOften(c, bug)
+}
+
+func (d detector) finalizedAsOften(c *detect.Candidate, bug *resource.Bug) bool {
+	for _, typeName := range bug.Finalizes {
+		var n int64
+		for _, row := range d.Finalizations {
+			if d.Window.Holds(row.Nanos) && typeName.MatchString(row.Type) {
+				n += row.Count
+			}
+		}
+		if n == 0 || 2*n < c.Finalized {
+			return false
+		}
+	}
+	return bug.Finalizes != nil
+}
+
+// atOwnerInCode serves a trace without allocations. The owners must be seen to be finalized, and their line to have run again and again.
+func (d detector) atOwnerInCode(c detect.Candidate, bug *resource.Bug) (_ detect.Candidate, found bool) {
+	if bug.Owner == nil || !d.finalizedAsOften(&c, bug) {
+		return c, false
+	}
+	owners, _ := d.ownerCalls(bug, func(*program.Call) bool { return true })
+	site := calls(detect.Filter(owners, isHot)).site()
+	if site.Group == nil {
+		c.Site.Others = owners.prefer(isHot).lines()
+		return c, false
+	}
+	c.Site, c.ID = site, detect.NewID(c.Kind.Name, c.Type, site.SiteName(), bug.Thing)
+	return c, true
 }
 
 // callsBeneath is the fullest list of the calls beneath the site: the JIT inlines some of them in time. A first use takes detours.
@@ -58,10 +102,12 @@ func callsBeneath(c *detect.Candidate) []string {
 	return fullest
 }
 
-// constructed is the outermost library type that some calls construct.
+// constructed is the outermost library type that some calls construct. Those further in are the library's own business.
 func constructed(calls []string) string {
-	for _, function := range calls {
-		if made := constructor.FindStringSubmatch(function); made != nil && !strings.HasPrefix(made[1], "Safe") {
+	const publicDepth = 4
+	for _, function := range calls[:min(len(calls), publicDepth)] {
+		made := constructor.FindStringSubmatch(function)
+		if made != nil && !strings.HasPrefix(made[1], "Safe") && !strings.Contains(function, ".Marshalling.") {
 			// The JIT inlines a FileStream's constructor, and leaves that of its insides.
 			return strings.TrimSuffix(strings.TrimPrefix(made[1], "OS"), "Strategy")
 		}
@@ -82,8 +128,7 @@ func isLeftByLibrary(g *frames.Group, beneath []string, empty bool) bool {
 	case g.Origin != frames.Program:
 		return true
 	}
-	callsFramework := len(beneath) > 0 && (strings.HasPrefix(beneath[0], "System.") || strings.HasPrefix(beneath[0], "Microsoft."))
-	return callsFramework && !handsOver.MatchString(beneath[0])
+	return len(beneath) > 0 && frameworkCall(beneath[0]) && !handsOver.MatchString(beneath[0])
 }
 
 // ownerRatio is how many times more, or fewer, owners than resources can still be their cause.
@@ -94,7 +139,7 @@ func (d detector) atOwner(c detect.Candidate, bug *resource.Bug) (_ detect.Candi
 	if bug.Owner == nil {
 		return c, false
 	}
-	here := c.Main.Line()
+	here := c.Site.Line()
 	makers := detect.Filter(d.makersOf(bug.Owner), func(m detect.Maker) bool { return m.Count*ownerRatio >= c.Outstanding+c.Finalized })
 	if near := detect.Filter(makers, func(m detect.Maker) bool { return m.Line().Function == here.Function }); near != nil {
 		makers = near

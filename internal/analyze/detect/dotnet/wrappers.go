@@ -15,6 +15,9 @@ import (
 // does not say what a type derives from, so this goes by name. A TimerHolder is a dropped timer.
 var handleWrapper = regexp.MustCompile(`(?:^|[.+])(Safe\w+|\w*SafeHandle\w*|\w+Handle|TimerHolder)$`)
 
+// handleOwner picks out the types whose finalizers dispose their SafeHandles, so that those are never finalized themselves.
+var handleOwner = regexp.MustCompile(`^System\.(?:IO\.(FileSystemWatcher)|Net\.Sockets\.(Socket))$`)
+
 // descriptorWrapper picks out those whose descriptors tell more, where they are seen.
 var descriptorWrapper = regexp.MustCompile(`Safe(File|Socket|Pipe)Handle$`)
 
@@ -31,6 +34,9 @@ func wrapperGroup(p *load.Process, typeName string) *table.Group {
 	unseen := method == table.SeenByFinalizers || method == table.SeenByBoth && !descriptorWrapper.MatchString(typeName)
 	if match == nil && unseen && !mereValue.MatchString(typeName) {
 		kind, match = resource.Handle, handleWrapper.FindStringSubmatch(typeName)
+	}
+	if owner := handleOwner.FindStringSubmatch(typeName); owner != nil && method == table.SeenByFinalizers {
+		match = []string{typeName, owner[1] + owner[2]}
 	}
 	if match == nil {
 		return nil
