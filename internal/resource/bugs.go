@@ -54,7 +54,7 @@ var dotnetBugs = []Bug{
 		Thing: "accepted Sockets", Fix: "Dispose each accepted Socket or TcpClient when its conversation ends, on every path.",
 	},
 	{
-		Kind: Handle, Sign: re(`^System\.Diagnostics\.Process\.Start`), Owner: re(`^System\.Diagnostics\.Process$`),
+		Kind: Handle, Sign: re(`^System\.Diagnostics\.Process\.Start`), Finalizes: types("SafeProcessHandle"), Owner: re(`^System\.Diagnostics\.Process(\.Start)?$`),
 		Thing: "pipes and handles of child Processes",
 		Fix:   "Dispose the Process and each of its readers: Process.Dispose leaves open a stream that it has handed out.",
 	},
@@ -65,6 +65,14 @@ var dotnetBugs = []Bug{
 	{
 		Kind: Handle, Sign: re(`^System\.Net\.Sockets\.TcpClient\.`), Finalizes: types("TcpClient", "Socket"), Owner: re(`^System\.Net\.Sockets\.TcpClient$`),
 		Thing: "TcpClients", Fix: "Dispose the TcpClient, with `using`, when its exchange is over.",
+	},
+	{
+		Kind: Handle, Finalizes: types("Socket"), Owner: re(`^System\.Net\.Sockets\.(Socket|UdpClient|(Socket|TcpListener)\.Accept\w*)$`),
+		Thing: "Sockets", Fix: "Dispose the socket, with `using`, when its exchange is over.",
+	},
+	{
+		Kind: Handle, Finalizes: types("SafeFileHandle"), Owner: re(`^System\.IO\.(FileStream|Stream(Reader|Writer)|File(Info)?\.(Open|Create|AppendText)\w*)$`),
+		Thing: "open files", Fix: "Dispose the stream or handle made here, with `using` or in its owner's Dispose.",
 	},
 	{
 		Kind: Handle, Sign: re(`^System\.Security\.Cryptography\.X509Certificates\.X509Certificate(2|Loader)?\.`), Finalizes: types("SafeX509Handle|SafeCertContextHandle"),
@@ -113,9 +121,12 @@ var dotnetBugs = []Bug{
 // LoadsIntoContext matches the calls with which a program loads an assembly into a context of its choice.
 var LoadsIntoContext = re(`^System\.Runtime\.Loader\.AssemblyLoadContext\.LoadFrom`)
 
+// HasSign is true of a function that marks the bug.
+func (b *Bug) HasSign(function string) bool { return b.Sign != nil && b.Sign.MatchString(function) }
+
 // Ambiguous is true if another bug has the same sign, so that only an owner can tell them apart.
 func (b *Bug) Ambiguous() bool {
 	return slices.ContainsFunc(Bugs, func(other Bug) bool {
-		return other.Kind == b.Kind && other.Fix != b.Fix && other.Sign.String() == b.Sign.String()
+		return other.Kind == b.Kind && other.Fix != b.Fix && other.Sign != nil && other.Sign.String() == b.Sign.String()
 	})
 }

@@ -124,8 +124,10 @@ type Call struct {
 	// Disposable is the type of the result, if that has to be disposed. Disposed is true if it is, on every path.
 	Disposable string `parquet:"disposable,dict,optional"`
 	Disposed   bool   `parquet:"disposed"`
-	// Hot is true if the runtime compiled the method again, which it does after 30 calls or many turns of a loop.
-	Hot bool `parquet:"hot"`
+	// Compiled is false if the method never ran, unless inside another. Hot is true if the runtime
+	// compiled it again, which it does after 30 calls or many turns of a loop.
+	Compiled bool `parquet:"compiled"`
+	Hot      bool `parquet:"hot"`
 }
 
 func (*HeapField) Table() string { return "managed_fields" }

@@ -82,7 +82,7 @@ func (w *writer) bug() *resource.Bug {
 		bug = resource.ObjectBug(resource.ObjectSign(finalizerShape, false, "", nil))
 	case g == nil:
 		return bug
-	case g.HolderIsField:
+	case g.Field == g.Holder:
 		holder = strings.TrimPrefix(strings.TrimPrefix(g.Holder, "thread "), "static ")
 	default:
 		holder = "the " + g.Through

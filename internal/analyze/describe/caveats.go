@@ -64,14 +64,18 @@ func (w *writer) caveats() (all caveats) {
 	return all
 }
 
-// addAssemblies says which of the program's own assemblies could not be read.
+// addAssemblies says if some of the program's own assemblies could not be read.
 func (c *caveats) addAssemblies(p *detect.Process) {
-	const shown = 2
 	missing := p.Program().Missing
-	modules := slices.SortedFunc(maps.Keys(missing), func(a, b *stacks.Module) int { return cmp.Compare(a.Name, b.Name) })
-	for _, module := range modules[:min(len(modules), shown)] {
-		c.add(true, "%s could name the field and the line, but was not read: %v. Give its folder with --symbols.", module.Name, missing[module])
+	if len(missing) == 0 {
+		return
 	}
+	first := slices.MinFunc(slices.Collect(maps.Keys(missing)), func(a, b *stacks.Module) int { return cmp.Compare(a.Key(), b.Key()) })
+	others := ""
+	if len(missing) > 1 {
+		others = fmt.Sprintf(", nor were %d more", len(missing)-1)
+	}
+	c.add(true, "The program's assemblies name fields and lines, so give their folder with --symbols. %s was not read%s: %v.", first.Name, others, missing[first])
 }
 
 func (w *writer) siteCaveats() (all caveats) {

@@ -77,31 +77,32 @@ func (w *writer) pathGroups() (groups []*frames.Group) {
 	return groups
 }
 
-var (
-	// asyncStart lies between an async method and the stub of the same name that starts it.
-	asyncStart = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.Async\w+\.(Start|MoveNext)$`)
-	// asyncResume goes on with a method after an await. What lies outside it completed the task, and is not the method's caller.
-	asyncResume = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.[\w.]*AsyncStateMachineBox\.`)
-)
+// asyncResume goes on with a method after an await. What lies outside it completed the task, and is not the method's caller.
+var asyncResume = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.[\w.]*AsyncStateMachineBox\.`)
 
 // copyFrames shows each async method once.
 func copyFrames(path []*finding.Frame) []finding.Frame {
-	frames := make([]finding.Frame, 0, len(path))
+	shown := make([]finding.Frame, 0, len(path))
 	started := false
 	for i, f := range path {
 		switch {
 		case i == 0 || !strings.HasSuffix(f.Module, ".dll"):
 		case path[0].Own && asyncResume.MatchString(f.Function):
-			return frames
-		case asyncStart.MatchString(f.Function):
+			return shown
+		case frames.AsyncStart.MatchString(f.Function):
 			started = true
 			continue
-		case f.Line == 0 && f.Function == frames[len(frames)-1].Function && (started || frames[len(frames)-1].Line > 0):
+		case f.Line == 0 && isStubOf(f, &shown[len(shown)-1]) && (started || shown[len(shown)-1].Line > 0):
 			continue
 		}
-		frames, started = append(frames, *f), false
+		shown, started = append(shown, *f), false
 	}
-	return frames
+	return shown
+}
+
+// isStubOf is true of a frame that is named for the same method. The compiler calls an async Main from one named <Main>.
+func isStubOf(stub, method *finding.Frame) bool {
+	return strings.Replace(stub.Function, "<Main>", "Main", 1) == method.Function
 }
 
 // curve is the count over time. Within a window it has only what was opened there.

@@ -117,7 +117,7 @@ func growthPlace(g *detect.Growth) string {
 	case detect.Async:
 		return ", each still waiting"
 	case detect.Event:
-		if g.HolderIsField {
+		if g.Field == g.Holder {
 			return ", each subscribed to " + g.Holder
 		}
 		return fmt.Sprintf(", each subscribed to an event of %s (%s)", g.Holder, g.Through)

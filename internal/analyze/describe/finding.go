@@ -93,10 +93,7 @@ func (w *writer) identify() {
 	}
 	switch {
 	case w.Growth != nil:
-		f.Shape = string(w.Growth.Shape)
-		if w.Growth.HolderIsField {
-			f.Field = w.Growth.Holder
-		}
+		f.Shape, f.Field = string(w.Growth.Shape), w.Growth.Field
 	case w.Stall != nil:
 		f.Shape = finalizerShape
 		if w.Site.Group == nil && w.Stall.Collections > 0 {

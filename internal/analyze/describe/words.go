@@ -60,6 +60,7 @@ var reasons = map[judge.Rule]words{
 	judge.LongLifetimes:   {"; those that were closed had lived long too, so these may still be in use", "Record for several times as long as one of them should live."},
 	judge.Untracked:       {"; the trace cannot say whether the old ones stay, as they would not in a cache", recordLonger},
 	judge.Widespread:      {"; much else grew at the same time, as when a job starts up or gathers its results", "Warm the program up, then repeat one action with a snapshot after each time: only a leak keeps growing."},
+	judge.AmongMany:       {"; other parts of the heap grew in the same way, and by more", repeatRepro},
 	judge.FixedArray:      {"; they fill an array whose size has not changed, and which may bound them", "Record until the array is full: a ring buffer or a cache then stops growing."},
 	judge.Brief:           {"; they were watched too briefly to tell from a warm-up", recordLonger},
 	judge.HandleCache:     {"; this site deleted them into the handle cache, from which other code takes objects with no event", "Look for other code that makes objects of this type and does not delete them."},

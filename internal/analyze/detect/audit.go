@@ -194,6 +194,8 @@ func (p *Process) heapSizes() series.Series {
 
 func (p *Process) explainsHeap(c *Candidate) int64 {
 	switch {
+	case c.Decision().Reason() == judge.Widespread:
+		return all
 	case c.Held.Bytes != nil:
 		return min(*c.Held.Bytes/heapUnit, all-1)
 	// What waits for the finalizer grows with the time between collections.

@@ -102,9 +102,9 @@ type Growth struct {
 	Counts    series.Series
 	// Through is the collection or delegate type in which the objects pile up, if any, and Holder is the type or root that holds that.
 	Through, Holder string
-	// HolderIsField is true if Holder names the field too.
-	HolderIsField bool
-	Stacks        heap.Stacks
+	// Field is the one to look at: Holder, or a field of the program's own that leads there. It is empty if none is known.
+	Field  string
+	Stacks heap.Stacks
 	// Fellows are the ids of the candidates that grow in the same holder, or whose objects these refer to or are referred to by.
 	Fellows []string
 	// Parts are other types that grow with them, the largest first. Wrappers counts the SafeHandles and their like among all.

@@ -133,7 +133,11 @@ func (c *Candidate) Caller() *finding.Frame {
 	if c.Cluster == nil || c.Cluster.Blame == 0 || c.Site.Group != c.Main || !c.Decision().Listed() {
 		return nil
 	}
-	return c.Main.FrameAt(c.Cluster.Blame)
+	// Nobody can change a framework that calls back into the program.
+	if caller := c.Main.FrameAt(c.Cluster.Blame); caller != nil && (caller.Own || !c.Main.Managed) {
+		return caller
+	}
+	return nil
 }
 
 // ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.

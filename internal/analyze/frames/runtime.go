@@ -11,6 +11,9 @@ import (
 
 var makesAssembly = regexp.MustCompile(`^System\.(Reflection\.Emit|Runtime\.Loader)\.`)
 
+// AsyncStart matches what lies between an async method and the stub of the same name that starts it.
+var AsyncStart = regexp.MustCompile(`^System\.Runtime\.CompilerServices\.Async\w+\.(Start|MoveNext)$`)
+
 func isRuntimeImage(m *stacks.Module) bool {
 	return m != nil && (m.Runtime || load.RuntimeImage.MatchString(m.Name))
 }

@@ -43,7 +43,8 @@ func restoreSkipped(p *load.Process, set *stacks.Set, groups []*Group) {
 		add(&copied)
 	}
 	for _, g := range walked {
-		beneath := g.Beneath()
+		// Every async method is started through the same functions, so those tell no two calls apart.
+		beneath := slices.DeleteFunc(g.Beneath(), AsyncStart.MatchString)
 		for _, c := range calls[g.Address] {
 			if len(beneath) > 0 && slices.Contains(c.fuller.Beneath(), beneath[0]) {
 				g.Path, g.inside, g.at, g.Recompiled = slices.Concat(c.fuller.Path[:c.depth], g.Path), c.fuller.inside, c.fuller.at, c.fuller.Recompiled

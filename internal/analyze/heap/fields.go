@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ func (c *Tree) FieldsTo(id Node) []table.HeapField {
 		return c.types.program.Statics(root.Name, target)
 	case c.IsRoot(parent):
 		return nil
-	case c.mayStoreThreadStatics(parent):
+	case c.MayStoreThreadStatics(parent):
 		return c.types.program.ThreadStatics(target)
 	case c.TypeOf(parent).Array || c.TypeOf(parent).Delegate || c.TypeOf(c.Collection(parent)).Collection:
 		return nil
@@ -24,15 +25,15 @@ func (c *Tree) FieldsTo(id Node) []table.HeapField {
 	return c.types.program.Fields(c.TypeOf(parent).Name, target)
 }
 
-// mayStoreThreadStatics is true of the arrays in which a thread keeps them. The runtime reports those as its locals.
-func (c *Tree) mayStoreThreadStatics(id Node) bool {
+// MayStoreThreadStatics is true of the arrays in which a thread keeps them. The runtime reports those as its locals.
+func (c *Tree) MayStoreThreadStatics(id Node) bool {
 	return c.IsRoot(c.Parent(id)) && c.RootOf(id).Kind == table.RootStack && c.TypeOf(id).Name == "System.Object[]"
 }
 
 // namedRoot adds what the assemblies say to the root of a path, and takes off the step that only stores thread statics.
 func (c *Tree) namedRoot(steps []Node) (Root, []Node) {
 	root := c.RootOf(steps[0])
-	if len(steps) > 1 && c.mayStoreThreadStatics(steps[0]) && c.FieldsTo(steps[1]) != nil {
+	if len(steps) > 1 && c.MayStoreThreadStatics(steps[0]) && c.FieldsTo(steps[1]) != nil {
 		root, steps = Root{Kind: table.RootThreadStatic}, steps[1:]
 	}
 	if fields := c.FieldsTo(steps[0]); len(fields) == 1 {
@@ -59,6 +60,8 @@ func Member(typeName string, fields []string) string {
 	switch name := ShortName(typeName); {
 	case len(fields) == 0 || len(fields) > mostChoices:
 		return name
+	case len(fields) == 1 && strings.HasPrefix(name, "<>c__DisplayClass"):
+		return "captured variable " + fields[0]
 	case len(fields) == 1:
 		return name + "." + fields[0]
 	default:
@@ -127,18 +130,25 @@ func (c *Tree) Summary(top, id Node) (path []string) {
 	return path
 }
 
+// serviceProvider keeps the singletons of a hosted program.
+const serviceProvider = "Microsoft.Extensions.DependencyInjection.ServiceLookup.ServiceProviderEngineScope"
+
 // ownerAmong is the position of the step at which a path should begin, or none for its root. That is the first of the program's
 // own types above top, or else a framework's type close by. What keeps a singleton alive is of no interest, and varies.
 func (c *Tree) ownerAmong(steps []Node, top Node) int {
-	const mostFrameworkSteps = 2
+	const mostFrameworkSteps = 3
 	// A node comes after its ancestors.
 	owner := max(0, slices.IndexFunc(steps, func(id Node) bool { return id >= top }))
 	ownFound, frameworkSteps := false, 0
 	for i, id := range slices.Backward(steps[:owner]) {
 		switch t := c.TypeOf(id); {
-		case t.Container():
+		case t.Collection || t.Delegate || t.Array:
 		case ownFound && (!t.Own || t.StateMachine != ""), !t.Own && frameworkSteps == mostFrameworkSteps:
 			return owner
+		case t.Name == serviceProvider && frameworkSteps > 0:
+			return owner
+		case t.Name == serviceProvider:
+			return i
 		case t.Own:
 			owner, ownFound = i, true
 		default:
@@ -147,4 +157,21 @@ func (c *Tree) ownerAmong(steps []Node, top Node) int {
 		}
 	}
 	return none
+}
+
+// FieldAbove spells the nearest field of the program's own on the way from a node's owner to it, or else the nearest of any.
+// It is empty if no field there is known.
+func (c *Tree) FieldAbove(id Node) (nearest string) {
+	_, steps := c.namedRoot(c.shown(id))
+	for _, step := range slices.Backward(steps[c.ownerAmong(steps, id)+1:]) {
+		fields := c.FieldsTo(step)
+		if len(fields) != 1 {
+			continue
+		}
+		if c.HeldByProgram(step) {
+			return c.HolderOf(step)
+		}
+		nearest = cmp.Or(nearest, c.HolderOf(step))
+	}
+	return nearest
 }

@@ -17,9 +17,9 @@ type typeIndex int32
 
 // Type is a type, and the part that it plays on a path.
 type Type struct {
-	Name            string
-	Own             bool
-	Array, Delegate bool
+	Name                         string
+	Own                          bool
+	Array, Delegate, Finalizable bool
 	// Collection is true for the framework's lists, dictionaries, queues and the like.
 	Collection bool
 	// Helper is true for an array, or a framework type that serves only inside another, such as a list's node.
@@ -103,7 +103,7 @@ func (t *typeTable) describe(id int64) Type {
 	nested := !strings.Contains(typename.Definition(row.Name), ".")
 	helper := row.Array || !own && !row.Delegate && (nested || helperName.MatchString(row.Name))
 	described := Type{
-		Name: row.Name, Own: own, Array: row.Array, Delegate: row.Delegate, Helper: helper, Timer: row.Name == timerType,
+		Name: row.Name, Own: own, Array: row.Array, Delegate: row.Delegate, Finalizable: row.Finalizable, Helper: helper, Timer: row.Name == timerType,
 		Collection: !helper && collectionName.MatchString(row.Name), Generated: stateMachine != "" || strings.Contains(typename.Definition(row.Name), "<"),
 		StateMachine: stateMachine,
 	}

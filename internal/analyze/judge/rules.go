@@ -20,6 +20,7 @@ const (
 	Unloading
 	FewObjects
 	FrameworkWarmUp
+	AmongMany
 
 	LeftByLibrary
 	FirstSecond
@@ -98,6 +99,7 @@ var rules = [ruleCount]struct {
 	Unloading:       {"unloading", atMost, Plateau, "Full collections unload these assemblies, and those that are left have not been through enough of them."},
 	FewObjects:      {"few-objects", atMost, Plateau, "Fewer than 8 objects came from nothing or at once, or fewer than 32 of a framework's type came at all."},
 	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
+	AmongMany:       {"among-many", atMost, Plateau, "Several parts of the heap grew unsteadily or at no known line, and two of them hold more than these."},
 
 	LeftByLibrary:   {"left-by-library", atMost, Unclear, "The finalizer closed them, but no line of the program's was handed them."},
 	FirstSecond:     {"first-second", atMost, Unclear, "Fewer than 8 came after the first second of the process, fewer than 16 from any one stack, and fewer than 50 in all."},

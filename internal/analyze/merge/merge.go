@@ -181,8 +181,8 @@ func (m merger) joinOwners() {
 		}
 		switch {
 		case sites == nil:
-		case objects.Site.Retains && objects.Site.Group != nil && objects.Bug.Owner != nil:
-			// The framework keeps the owners for a call of the program's, so closing what they own would not end the leak.
+		case objects.Site.Retains && objects.Site.Group != nil && (objects.Bug.Owner != nil || g.Shape == detect.Async):
+			// A call of the program's keeps the owners in the framework, or waiting, so closing what they own would not end the leak.
 			join(&objects.Consequences, sites...)
 		default:
 			join(&slices.MinFunc(sites, worseFirst).Repeats, objects)

@@ -113,25 +113,20 @@ func (p *Program) read() bool {
 
 type readCall struct {
 	*assembly.Call
-	token  uint32
-	method string
-	hot    bool
+	token         uint32
+	method        string
+	compiled, hot bool
 }
 
-// readCalls leaves out the methods that never ran, if the trace says which did.
 func readCalls(f *assembly.File, w *witness) (all []readCall, _ error) {
-	tokens := slices.Sorted(maps.Keys(w.methods))
-	if tokens == nil {
-		tokens = f.Methods()
-	}
-	for _, token := range tokens {
+	for _, token := range f.Methods() {
 		calls, err := f.Calls(token)
 		if err != nil {
 			return nil, err
 		}
 		method := f.MethodName(token)
 		for _, c := range calls {
-			all = append(all, readCall{c, token, method, w.hot[token]})
+			all = append(all, readCall{c, token, method, w.methods[token] != "", w.hot[token]})
 		}
 	}
 	return all, nil
@@ -147,7 +142,7 @@ func (p *Program) addCalls(byAssembly map[int64][]readCall) {
 		for _, from := range calls {
 			c := &Call{Call: table.Call{
 				Owner: p.owner, ManagedID: id, Token: int32(from.token), Offset: int32(from.Offset), Method: from.method,
-				Callee: from.Callee + "(" + strings.Join(from.Arguments, ", ") + ")", Field: from.Field, Disposed: from.Disposed, Hot: from.hot,
+				Callee: from.Callee + "(" + strings.Join(from.Arguments, ", ") + ")", Field: from.Field, Disposed: from.Disposed, Compiled: from.compiled, Hot: from.hot,
 			}}
 			if !stored[c.place()] {
 				c.Disposable = p.types.disposable(from.Result)

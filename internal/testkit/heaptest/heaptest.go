@@ -69,6 +69,7 @@ func (p *Program) New(typ string, size int64, refs ...*Object) *Object {
 		p.types[typ] = int64(len(p.types) + 1)
 		p.rows = append(p.rows, &table.ManagedType{
 			Owner: Owner, TypeID: p.types[typ], Name: typ, Array: strings.HasSuffix(typ, "[]"), Delegate: delegateName.MatchString(typ),
+			Finalizable: strings.HasSuffix(typ, "Handle"),
 		})
 	}
 	p.next += size

@@ -26,14 +26,10 @@ type cause struct {
 func (c *comparison) findCauses() (causes []cause) {
 	piles := c.piles()
 	// Retained bytes take the dominator tree, and fields the assemblies, so they are left out for what no report shows.
-	members, listed, anyShown := make([][]heap.Node, len(piles)), 0, false
+	members, anyShown := make([][]heap.Node, len(piles)), false
 	for i, p := range piles {
 		causes = append(causes, c.causeOf(p))
-		decision := causes[i].Decision()
-		if decision.Listed() && !causes[i].queued {
-			listed++
-		}
-		if decision.Noteworthy() {
+		if causes[i].Decision().Noteworthy() {
 			anyShown = true
 			for _, m := range p.members {
 				members[i] = append(members[i], m.id)
@@ -47,11 +43,30 @@ func (c *comparison) findCauses() (causes []cause) {
 	for i, bytes := range c.Retained(members) {
 		if members[i] != nil {
 			c.explain(&causes[i], piles[i], bytes, stacks)
-			causes[i].Evidence[0] = causes[i].Evidence[0].Doubt(judge.Widespread, listed >= widespread && !piles[i].isSubscriptions())
 		}
 	}
 	c.findFellows(causes, piles, members)
+	if countUnrelated(causes) >= widespread {
+		for i, cause := range causes {
+			cause.Evidence[0] = cause.Evidence[0].With(judge.Widespread, cause.Decision().Listed() && !piles[i].isSubscriptions())
+		}
+	}
 	return causes
+}
+
+// countUnrelated counts the listed causes that are no fellows of an earlier one.
+func countUnrelated(causes []cause) (n int) {
+	seen := map[string]bool{}
+	for _, c := range causes {
+		if !c.Decision().Listed() || c.queued {
+			continue
+		}
+		if !slices.ContainsFunc(c.Growth.Fellows, func(id string) bool { return seen[id] }) {
+			n++
+		}
+		seen[c.ID] = true
+	}
+	return n
 }
 
 // explain adds what is worth finding out only for a cause that is shown.
@@ -60,7 +75,7 @@ func (c *comparison) explain(cause *cause, p pile, bytes int64, stacks map[heap.
 	own := int64(float64(bytes) * float64(cause.Outstanding) / float64(c.Latest(p.id).Count))
 	holder, g := c.holderOf(p.top), cause.Growth
 	cause.Held.Bytes, cause.Held.RootPath, cause.keeping = &own, c.Summary(holder, p.id), c.keepingOf(p)
-	g.Holder, g.HolderIsField, g.Stacks = c.HolderOf(holder), len(cause.fields) == 1, stacks[p.id]
+	g.Holder, g.Field, g.Stacks = c.HolderOf(holder), c.FieldAbove(holder), stacks[p.id]
 	cause.companions = heap.Stacks{}
 	for _, m := range detect.Filter(p.members, func(m *growing) bool { return m.id != p.id }) {
 		for stack, n := range stacks[m.id] {
@@ -105,10 +120,8 @@ func (c *comparison) causeOf(p pile) cause {
 		Type: t.Name, Own: t.Own, Shape: p.shape, Snapshots: c.Snapshots, Counts: p.counts,
 		Through: holder[len(holder)-1], Holder: holder[len(holder)-2], Parts: c.partsOf(p),
 	}
-	for _, part := range append([]finding.Part{{Type: t.Name, Count: alive}}, g.Parts...) {
-		if handleWrapper.MatchString(part.Type) {
-			g.Wrappers += part.Count
-		}
+	for _, m := range detect.Filter(p.members, c.wrapsHandle) {
+		g.Wrappers += c.Latest(m.id).Count
 	}
 	candidate := detect.Candidate{
 		Kind: resource.Object, Type: t.Name, ID: detect.NewID(resource.Object.Name, t.Name, g.Holder, g.Through), Bug: c.bugOf(p, false),
@@ -126,6 +139,10 @@ func (c *comparison) causeOf(p pile) cause {
 	return cause{Candidate: candidate, queued: c.RootOf(p.id).Kind == table.RootFinalizer, contexts: c.pathToContexts(p)}
 }
 
+func (c *comparison) wrapsHandle(g *growing) bool {
+	return c.TypeOf(g.id).Finalizable && handleWrapper.MatchString(c.TypeOf(g.id).Name)
+}
+
 // partsOf names the largest other types of a pile, and any that wraps a handle.
 func (c *comparison) partsOf(p pile) (parts []finding.Part) {
 	const maxParts = 4
@@ -136,7 +153,7 @@ func (c *comparison) partsOf(p pile) (parts []finding.Part) {
 		for _, m := range nodes {
 			part.Count += c.Latest(m.id).Count
 		}
-		if len(parts) < maxParts || handleWrapper.MatchString(part.Type) {
+		if len(parts) < maxParts || c.wrapsHandle(nodes[0]) {
 			parts = append(parts, part)
 		}
 	}

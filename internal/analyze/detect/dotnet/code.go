@@ -13,9 +13,10 @@ import (
 // calls are some that the program's own code makes.
 type calls []*program.Call
 
-// calls leaves out static constructors, which run once.
+// calls leaves out static constructors, which run once. A method that was never compiled can have run only if the JIT inlined it.
 func (d detector) calls(match func(*program.Call) bool) calls {
-	return d.Program().Calls(func(c *program.Call) bool { return match(c) && !strings.HasSuffix(c.Method, "..cctor") })
+	found := calls(d.Program().Calls(func(c *program.Call) bool { return match(c) && !strings.HasSuffix(c.Method, "..cctor") }))
+	return found.prefer(func(c *program.Call) bool { return c.Compiled })
 }
 
 // prefer keeps those that fit, unless none does.

@@ -7,6 +7,7 @@ import (
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/typename"
 )
@@ -14,34 +15,43 @@ import (
 // inlineDepth is through how many of the program's methods a call that the JIT inlined is looked for.
 const inlineDepth = 3
 
-// withDisposable names the public type that a site's line made. If the JIT has inlined the method with that line, it moves the site there.
+// withDisposable names the public type that a site's line made. Where the JIT has blurred that line, or inlined its method, it moves the site there.
 func (d detector) withDisposable(c detect.Candidate, beneath []string) detect.Candidate {
 	makes := func(call *program.Call) bool { return !call.Disposed && makesOwner(call, beneath) }
 	var found calls
+	var callers []*finding.Frame
 	switch g := c.Main; {
 	case g.Origin == frames.Program:
 		c.Owner = constructed(beneath)
-		found = d.calls(func(call *program.Call) bool { return call.Caller() == g.Path[0].Function && makesOwner(call, beneath) })
-		if found != nil || !g.Recompiled {
-			onLine := detect.Filter(found, func(call *program.Call) bool { return lineOf(call) == g.Line() })
-			if onLine != nil {
-				c.Owner = heap.ShortName(onLine[len(onLine)-1].Disposable)
-			}
+		inMethod := d.calls(func(call *program.Call) bool {
+			return call.Caller() == g.Path[0].Function && (makesOwner(call, beneath) || g.Recompiled && !frameworkCall(call.Function()))
+		})
+		onLine := calls(detect.Filter(inMethod, func(call *program.Call) bool { return lineOf(call) == g.Line() }))
+		if made := detect.Filter(onLine, func(call *program.Call) bool { return frameworkCall(call.Function()) }); made != nil {
+			c.Owner = heap.ShortName(made[len(made)-1].Disposable)
 			return c
 		}
-		found = d.callsBeneathMethod(g.Path[0].Function, makes)
+		if !g.Recompiled {
+			return c
+		}
+		found, callers = d.inlinedInto(onLine, makes), g.Path
+		if found == nil {
+			found, callers = detect.Filter(inMethod, makes), g.Path[1:]
+		}
+		if found == nil {
+			found, callers = d.inlinedInto(inMethod, makes), g.Path
+		}
 	case slices.ContainsFunc(beneath, isCompiledExpression):
 		// ASP.NET calls a handler from such code, into which the JIT may inline the whole of it.
-		found = d.calls(func(call *program.Call) bool { return call.Hot && makes(call) })
+		found = d.Program().Calls(func(call *program.Call) bool { return (call.Hot || !call.Compiled) && makes(call) })
 	}
-	site := found.prefer(func(call *program.Call) bool { return slices.Contains(beneath, call.Function()) }).site()
+	found = found.prefer(func(call *program.Call) bool { return slices.Contains(beneath, call.Function()) })
+	site := found.site()
 	if site.Group == nil {
 		c.Site.Others = site.Others
 		return c
 	}
-	if c.Main.Origin == frames.Program {
-		site.Path = slices.Concat(site.Path, c.Main.Path)
-	}
+	site.Path = slices.Concat(site.Path, callers)
 	c.Site, c.ID, c.Owner = site, detect.NewID(c.Kind.Name, c.Type, site.SiteName()), heap.ShortName(found[0].Disposable)
 	return c
 }
@@ -65,18 +75,17 @@ func frameworkCall(function string) bool {
 	return strings.HasPrefix(function, "System.") || strings.HasPrefix(function, "Microsoft.")
 }
 
-// callsBeneathMethod finds the nearest calls that match among the program's methods that one calls.
-func (d detector) callsBeneathMethod(method string, match func(*program.Call) bool) calls {
-	methods := []string{method}
+// inlinedInto finds the nearest calls that match in the program's methods that some calls lead to.
+func (d detector) inlinedInto(outer calls, match func(*program.Call) bool) calls {
 	for range inlineDepth {
-		var called []string
-		for _, call := range d.calls(func(call *program.Call) bool {
-			return slices.Contains(methods, call.Caller()) && !frameworkCall(call.Function())
-		}) {
-			called = append(called, call.Function())
+		callees := map[string]bool{}
+		for _, call := range outer {
+			callees[call.Function()] = true
 		}
-		methods = called
-		if found := d.calls(func(call *program.Call) bool { return slices.Contains(methods, call.Caller()) && match(call) }); found != nil {
+		outer = d.calls(func(call *program.Call) bool {
+			return callees[call.Caller()] && (match(call) || !frameworkCall(call.Function()))
+		})
+		if found := detect.Filter(outer, match); found != nil {
 			return found
 		}
 	}

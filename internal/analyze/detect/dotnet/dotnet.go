@@ -3,6 +3,7 @@ package dotnet
 
 import (
 	"slices"
+	"time"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -85,6 +86,9 @@ func withRuntimeOwned(c detect.Candidate) detect.Candidate {
 	untested := decision.Reason() == judge.NotYetCollected && c.Finalized == 0 && c.Main.Origin == frames.Program
 	keepsThreads := decision.Verdict() == judge.Leak || untested
 	c = c.With(judge.Events, judge.RuntimeOwned, c.Main.RuntimeOwned && !keepsThreads)
+	// The runtime makes a few GC handles with no stack as it starts, all at once.
+	atStart := c.Kind == resource.GCHandle && c.Main.Calls == nil && decision.Reason() == judge.TooFew && c.Cluster.Last-c.Cluster.First < int64(time.Second)
+	c = c.With(judge.Events, judge.RuntimeOwned, atStart)
 	// A GC handle that a library made and its finalizer freed is only a sign of its owner, which is judged by itself.
 	library := c.Kind == resource.GCHandle && c.Main.Origin != frames.Program
 	return c.With(judge.Finalizer, judge.RuntimeOwned, c.Main.RuntimeOwned || library)

@@ -2,6 +2,7 @@ package dotnet
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/program"
+	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 )
 
@@ -30,10 +33,13 @@ func (d detector) stalledFinalizer(queued []detect.Candidate) []detect.Candidate
 		c.Stall.Collections = stall.LastGC - stall.FirstGC + 1
 	}
 	c.Site.Group, c.Type = d.waitingFinalizer(stall.Type)
+	if c.Site.Group == nil && queued != nil {
+		c = d.atWaitInCode(c, stall.Type)
+	}
 	blocked := c.Stall.Collections >= blockedCollections
 	var bytes int64
 	for _, q := range queued {
-		blocked = blocked || c.Site.Group != nil || q.Decision().Verdict() == judge.Leak
+		blocked = blocked || c.Site.Group != nil && c.Site.Inference == detect.NotInferred || q.Decision().Verdict() == judge.Leak
 		c.Outstanding += q.Outstanding
 		bytes += *q.Held.Bytes
 		c.Held = detect.Held{RootPath: queued[0].Held.RootPath, Bytes: &bytes}
@@ -64,4 +70,18 @@ func (d detector) waitingFinalizer(typeName string) (*frames.Group, string) {
 		}
 	}
 	return nil, cmp.Or(typeName, "unknown type")
+}
+
+// waits matches the calls that can block a thread for good.
+var waits = regexp.MustCompile(`^System\.Threading\..*\.(Wait\w*|Join|Sleep|Enter\w*|get_Result)$|Awaiter\.GetResult$`)
+
+// atWaitInCode looks for a call that blocks, in the finalizer of a type or of any.
+func (d detector) atWaitInCode(c detect.Candidate, typeName string) detect.Candidate {
+	found := d.calls(func(call *program.Call) bool {
+		return call.Compiled && strings.HasSuffix(call.Method, typename.Definition(typeName)+".Finalize") && waits.MatchString(call.Function())
+	})
+	if c.Site = found.site(); c.Site.Group != nil {
+		c.Type = strings.TrimSuffix(found[0].Method, ".Finalize")
+	}
+	return c
 }

@@ -3,6 +3,7 @@ package dotnet
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -78,8 +79,9 @@ func (d detector) atAlloc(c detect.Candidate) detect.Candidate {
 	if c.Main.Calls != nil || c.Held.TargetType == "" {
 		return c
 	}
-	// The runtime keeps each assembly's statics in such an array.
-	if c.Held.TargetType == "System.Object[]" && slices.ContainsFunc(d.Assemblies, func(change series.Change) bool { return change.By > 0 }) {
+	// The runtime keeps each assembly's statics in such an array, and each load context by a handle.
+	statics := c.Held.TargetType == "System.Object[]" && slices.ContainsFunc(d.Assemblies, func(change series.Change) bool { return change.By > 0 })
+	if statics || strings.HasSuffix(c.Held.TargetType, "LoadContext") {
 		return c.With(judge.Events, judge.RuntimeOwned, true)
 	}
 	found := d.calls(func(call *program.Call) bool {

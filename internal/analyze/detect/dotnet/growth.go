@@ -151,8 +151,13 @@ func (c *comparison) topOf(g *growing, above map[heap.Node]*growing) heap.Node {
 		if rise <= 0 {
 			break
 		}
+		// More threads explain only as many more thread statics.
+		perThread := c.MayStoreThreadStatics(id)
+		if perThread {
+			rise = min(rise, c.Latest(id).Rooted)
+		}
 		wraps := !c.TypeOf(id).Own && rise >= max(judge.MinForSnapshots, g.counts.Rise()/2)
-		if wraps || above[id] != nil && above[id].severity() >= g.severity() {
+		if wraps || !perThread && above[id] != nil && above[id].severity() >= g.severity() {
 			top = id
 		}
 	}

@@ -1,6 +1,7 @@
 package dotnet
 
 import (
+	"cmp"
 	"slices"
 
 	"leaktrace/internal/analyze/detect"
@@ -27,7 +28,26 @@ func (d detector) objects(sites []detect.Candidate) (objects, queued []detect.Ca
 			objects = append(objects, c)
 		}
 	}
-	return objects, queued
+	return withOnlyLargest(objects), queued
+}
+
+// withOnlyLargest serves a heap in which many parts may only be warming up. Steady growth at a known line of source stays listed, whatever its size.
+func withOnlyLargest(objects []detect.Candidate) []detect.Candidate {
+	const shown = 2
+	var many []*detect.Candidate
+	for i := range objects {
+		c := &objects[i]
+		steady, placed := c.Evidence[0].Growing(), c.Site.Line().Number > 0
+		weak := !steady && !placed || c.Evidence[0].Has(judge.Widespread) && (!steady || !placed)
+		if weak && c.Decision().Listed() && c.Repeats == nil {
+			many = append(many, c)
+		}
+	}
+	slices.SortStableFunc(many, func(a, b *detect.Candidate) int { return cmp.Compare(*b.Held.Bytes, *a.Held.Bytes) })
+	for _, c := range many[min(len(many), shown):] {
+		*c = c.With(judge.Snapshots, judge.AmongMany, true)
+	}
+	return objects
 }
 
 // finalizedLately is true if any finalizer ran between the last two snapshots. Then the queue only holds what died meanwhile.

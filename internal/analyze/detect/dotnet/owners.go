@@ -9,6 +9,7 @@ import (
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
+	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/program"
@@ -28,7 +29,7 @@ func (d detector) recognised(c detect.Candidate) detect.Candidate {
 	}
 	for i := range resource.Bugs {
 		bug := &resource.Bugs[i]
-		if bug.Kind != c.Kind || !slices.ContainsFunc(beneath, bug.Sign.MatchString) && !d.isFinalizedWith(&c, bug) {
+		if bug.Kind != c.Kind || !slices.ContainsFunc(beneath, bug.HasSign) && !d.isFinalizedWith(&c, bug) {
 			continue
 		}
 		owned, found := d.atOwner(c, bug)
@@ -79,12 +80,13 @@ func (d detector) atOwnerInCode(c detect.Candidate, bug *resource.Bug) (_ detect
 		return c, false
 	}
 	owners, _ := d.ownerCalls(bug, func(*program.Call) bool { return true })
-	site := calls(detect.Filter(owners, isHot)).site()
+	hot := calls(detect.Filter(owners, isHot))
+	site := hot.site()
 	if site.Group == nil {
 		c.Site.Others = owners.prefer(isHot).lines()
 		return c, false
 	}
-	c.Site, c.ID = site, detect.NewID(c.Kind.Name, c.Type, site.SiteName(), bug.Thing)
+	c.Site, c.ID, c.Owner = site, detect.NewID(c.Kind.Name, c.Type, site.SiteName(), bug.Thing), heap.ShortName(hot[0].Disposable)
 	return c, true
 }
 
@@ -96,8 +98,11 @@ func callsBeneath(c *detect.Candidate) []string {
 			fullest = calls
 		}
 	}
+	// An object is allocated before its constructor runs.
 	if c.Main.Objects && c.Kind == resource.GDI {
 		return append(fullest, "System.Drawing."+c.Type)
+	} else if owner := handleOwners[c.Type]; owner != "" && c.Main.Objects && c.Main.Origin == frames.Program {
+		return append(fullest, owner+"..ctor")
 	}
 	return fullest
 }

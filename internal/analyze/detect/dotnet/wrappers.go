@@ -8,6 +8,7 @@ import (
 	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/symbolize/typename"
 	"leaktrace/internal/table"
 )
 
@@ -15,8 +16,8 @@ import (
 // does not say what a type derives from, so this goes by name. A TimerHolder is a dropped timer.
 var handleWrapper = regexp.MustCompile(`(?:^|[.+])(Safe\w+|\w*SafeHandle\w*|\w+Handle|TimerHolder)$`)
 
-// handleOwner picks out the types whose finalizers dispose their SafeHandles, so that those are never finalized themselves.
-var handleOwner = regexp.MustCompile(`^System\.(?:IO\.(FileSystemWatcher)|Net\.Sockets\.(Socket))$`)
+// handleOwners has the full names of the types whose finalizers dispose their SafeHandles, so that those are never finalized themselves.
+var handleOwners = map[string]string{"FileSystemWatcher": "System.IO.FileSystemWatcher", "Socket": "System.Net.Sockets.Socket"}
 
 // descriptorWrapper picks out those whose descriptors tell more, where they are seen.
 var descriptorWrapper = regexp.MustCompile(`Safe(File|Socket|Pipe)Handle$`)
@@ -35,8 +36,8 @@ func wrapperGroup(p *load.Process, typeName string) *table.Group {
 	if match == nil && unseen && !mereValue.MatchString(typeName) {
 		kind, match = resource.Handle, handleWrapper.FindStringSubmatch(typeName)
 	}
-	if owner := handleOwner.FindStringSubmatch(typeName); owner != nil && method == table.SeenByFinalizers {
-		match = []string{typeName, owner[1] + owner[2]}
+	if name := typename.Unqualified(typeName); handleOwners[name] == typeName && method == table.SeenByFinalizers {
+		match = []string{typeName, name}
 	}
 	if match == nil {
 		return nil
