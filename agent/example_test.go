@@ -29,4 +29,5 @@ func ExampleAnalyze() {
 	// not checked in sawtooth: threads
 	// not checked in sawtooth: timers
 	// not checked in sawtooth: managed objects
+	// not checked in sawtooth: the growth of native memory
 }

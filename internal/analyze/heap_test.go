@@ -21,6 +21,7 @@ import (
 type managedApp struct {
 	*heaptest.Program
 	rows   []trace.Row
+	code   []*table.Call
 	round  int32
 	open   map[table.Group]int64
 	nextID int64
@@ -51,6 +52,16 @@ func (a *managedApp) site(typeName, method string) table.StackID {
 		&table.Method{Owner: owner, Op: table.OpStart, MethodID: a.nextID, Start: start, Size: 0x100, TypeName: typeName, Name: method},
 		&table.RawStack{At: a.now(), Owner: owner, Stack: table.StackID(a.nextID), Addresses: []int64{start + 8}})
 	return table.StackID(a.nextID)
+}
+
+// calls stores a call of the program's, as if its assembly had been read.
+func (a *managedApp) calls(method, callee string) *table.Call {
+	const assembly = 7
+	a.nextID++
+	call := &table.Call{Owner: heaptest.Owner, ManagedID: assembly, Token: int32(a.nextID), Method: method, Callee: callee, Compiled: true}
+	a.rows = append(a.rows, &table.Module{Owner: heaptest.Owner, Op: table.OpSeen, Name: "app.dll", Path: "/app/app.dll", ManagedID: assembly})
+	a.code = append(a.code, call)
+	return call
 }
 
 // calledFrom joins site's stacks, innermost first.
@@ -87,7 +98,9 @@ func (a *managedApp) keepFiring(stack table.StackID) {
 
 func (a *managedApp) diagnose(t *testing.T, options analyze.Options) *finding.Report {
 	t.Helper()
-	result, err := analyze.Run(t.Context(), a.Store(t, a.rows...), options)
+	r := a.Store(t, a.rows...)
+	must(t, trace.Replace(r, slices.Values(a.code)))
+	result, err := analyze.Run(t.Context(), r, options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,7 +190,7 @@ func TestSiteThatOnlyMadeTheObjectsSaysSo(t *testing.T) {
 			items.Add(entry)
 		})
 		report := a.expect(t, analyze.Options{}, "leak 60 object collection @"+want+" 6000 B of Entry")
-		if caveats := strings.Join(report.Findings[0].Caveats, " "); strings.Contains(caveats, "line that keeps them was not recorded") == growthLogged {
+		if caveats := strings.Join(report.Findings[0].Caveats, " "); strings.Contains(caveats, "The one that keeps them is not known") == growthLogged {
 			t.Errorf("at %s, the caveats are %q", want, caveats)
 		}
 	}

@@ -110,6 +110,25 @@ var ruleCases = map[judge.Rule]ruleCase{
 			}
 		})
 	}),
+	judge.SeparateStatics: managed(func(a *managedApp) {
+		a.rounds(80, func() { a.Static("<>9__0_0", a.New("System.Threading.ContextCallback", 64)) })
+	}),
+	judge.SpareLinks: managed(func(a *managedApp) {
+		tail := a.New("System.Threading.Tasks.Waiter", 24)
+		a.Static("s_waiters", tail)
+		a.rounds(100, func() { tail = tail.Add(a.New("System.Threading.Tasks.Waiter", 24)).Refs[0] })
+	}),
+	judge.Brief: managed(func(a *managedApp) {
+		list, items := a.List("System.Text.Template")
+		a.Static("s_default", a.New("System.Text.Templates", 24, list))
+		a.rounds(60, func() { items.Add(a.New("System.Text.Template", 24), a.New("System.Text.Template", 24)) })
+	}),
+	judge.BoundedCalls: managed(func(a *managedApp) {
+		entries := a.New("Entry[System.String,CacheEntry][]", 64)
+		a.Static("Cache", a.New("System.Collections.Concurrent.ConcurrentDictionary`2[System.String,CacheEntry]", 32, entries))
+		a.calls("App.Sessions.Open", "Microsoft.Extensions.Caching.Memory.CacheExtensions.Set[App.Session](IMemoryCache, System.Object, App.Session, System.TimeSpan)")
+		a.rounds(80, func() { entries.Add(a.New("App.Session", 24)) })
+	}),
 	judge.FixedArray: managed(func(a *managedApp) {
 		ring := a.New("App.Entry[]", 8000)
 		a.Static("recent", ring)

@@ -84,7 +84,7 @@ func subject(f *finding.Finding, n int64) string {
 	kind := resource.Named(f.Resource)
 	noun := kind.Noun(f.Type, n)
 	if f.Thing != "" {
-		if noun = f.Thing; kind.Finalizable {
+		if noun = f.Thing; kind.Finalizable && !strings.HasPrefix(f.Thing, f.Type) {
 			noun += " (" + f.Type + ")"
 		}
 	} else if kind.VagueTypes {

@@ -3,6 +3,7 @@ package resource
 import (
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // Bug is a kind of mistake, in the words of one who would make it.
@@ -123,6 +124,11 @@ var LoadsIntoContext = re(`^System\.Runtime\.Loader\.AssemblyLoadContext\.LoadFr
 
 // HasSign is true of a function that marks the bug.
 func (b *Bug) HasSign(function string) bool { return b.Sign != nil && b.Sign.MatchString(function) }
+
+// IsOwner is true of a function that the line to change may call.
+func (b *Bug) IsOwner(function string) bool {
+	return b.Owner.MatchString(strings.TrimSuffix(function, "..ctor"))
+}
 
 // Ambiguous is true if another bug has the same sign, so that only an owner can tell them apart.
 func (b *Bug) Ambiguous() bool {

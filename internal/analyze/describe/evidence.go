@@ -47,7 +47,11 @@ func (w *writer) siteFigures() string {
 	c, of := w.Cluster, " of "+count(w.Opened)
 	switch {
 	case w.decision.Reason() == judge.TimerStateUnknown:
-		return count(w.Outstanding) + of + " fired too seldom to show whether they were disposed: they are slow, or the thread pool is starved"
+		text := count(w.Outstanding) + of + " fired too seldom to show whether they were disposed: they are slow, or the thread pool is starved"
+		if w.Lasting > 0 {
+			text += "; " + count(w.Lasting) + " of them fired a period or more after they were armed"
+		}
+		return text
 	case w.Main.Attribution == table.LeftInChild:
 		return count(c.Outstanding) + " were closed here, but live on in a child that inherited them"
 	case c.Finalized > 0 && (c.Source() == judge.Finalizer || w.Main.Objects):

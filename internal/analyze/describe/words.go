@@ -87,7 +87,6 @@ var reasons = map[judge.Rule]words{
 	judge.PerThread:       {"; they belong to threads", nothingToFix},
 	judge.RuntimeState:    {"; the runtime keeps them for tracing, reflection or pooling", nothingToFix},
 	judge.SeparateStatics: {"; each has a static field of its own, and a program has only so many", nothingToFix},
-	judge.Unloading:       {"; full collections unload them", nothingToFix},
 	judge.BoundedCalls:    {"; the code bounds them, as with an expiry, which may be further off than this recording", "Record for longer than one of them should live."},
 	judge.FewObjects:      {"; so few come and go in any program", recordLonger},
 	judge.FrameworkWarmUp: {"; the framework's own objects do that as it warms up", recordLonger},

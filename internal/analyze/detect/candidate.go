@@ -23,6 +23,8 @@ type Candidate struct {
 	Evidence []judge.Evidence
 
 	Opened, Outstanding, Finalized int64
+	// Lasting counts, among timers whose state is unknown, those that were seen to outlive their first period.
+	Lasting int64
 
 	// One of these four is set, and says what was seen.
 	Cluster *Cluster

@@ -187,7 +187,7 @@ func (g *Group) Call() string {
 		return g.at.Symbols[0].Callee
 	}
 	for _, f := range slices.Backward(g.inside) {
-		if !isStub(f.Function) {
+		if !isStub(f.Function) && !strings.HasPrefix(f.Function, "System.Diagnostics.Tracing.") {
 			return f.Function
 		}
 	}

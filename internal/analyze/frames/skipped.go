@@ -47,7 +47,11 @@ func restoreSkipped(p *load.Process, set *stacks.Set, groups []*Group) {
 		beneath := slices.DeleteFunc(g.Beneath(), AsyncStart.MatchString)
 		for _, c := range calls[g.Address] {
 			if len(beneath) > 0 && slices.Contains(c.fuller.Beneath(), beneath[0]) {
-				g.Path, g.inside, g.at, g.Recompiled = slices.Concat(c.fuller.Path[:c.depth], g.Path), c.fuller.inside, c.fuller.at, c.fuller.Recompiled
+				g.Path, g.at, g.Recompiled = slices.Concat(c.fuller.Path[:c.depth], g.Path), c.fuller.at, c.fuller.Recompiled
+				// Deep inside a library the two may have gone different ways.
+				if len(beneath) <= 2*maxInlineDepth {
+					g.inside = c.fuller.inside
+				}
 				break
 			}
 		}

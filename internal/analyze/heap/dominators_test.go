@@ -2,6 +2,7 @@ package heap
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -133,7 +134,7 @@ func TestAListOfTwoMillionNodes(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := []Step{{Type: "Node", Own: true, Count: nodes, Example: 0x1000, Linked: true}}
-		if roots.RetainedBytes != 32*nodes || len(roots.Paths) != 1 || !slices.Equal(roots.Paths[0].Steps, want) {
+		if roots.RetainedBytes != 32*nodes || len(roots.Paths) != 1 || !reflect.DeepEqual(roots.Paths[0].Steps, want) {
 			t.Errorf("indexed %v: got %+v", indexed, roots)
 		}
 		refs, err := g.Refs(Address(g.address[nodes/2]).String())

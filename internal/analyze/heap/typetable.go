@@ -85,7 +85,7 @@ var (
 	collectionName = regexp.MustCompile(`^System\.(Collections\.|Threading\.Channels\.|Runtime\.CompilerServices\.ConditionalWeakTable)`)
 	helperName     = regexp.MustCompile(`^System\.Collections\.[\w.]*(Node|Segment|Bucket)\b|^[^[]*\+`)
 	// frameworkNested stands in for the module, which a trace that was cut short may not name.
-	frameworkNested = regexp.MustCompile("^(Entry|Node|VolatileNode|Tables|Slot|Container|AsyncStateMachineBox`1|MemberInfoCache`1|Table)\\[|^RuntimeTypeCache$")
+	frameworkNested = regexp.MustCompile("^(Entry|Node|VolatileNode|Tables|Slot|Container|AsyncStateMachineBox`1|MemberInfoCache`1|Table)\\[|^(RuntimeTypeCache|CallbackNode|Registrations)$")
 )
 
 func (t *typeTable) describe(id int64) Type {

@@ -17,7 +17,6 @@ const (
 	PerThread
 	RuntimeState
 	SeparateStatics
-	Unloading
 	FewObjects
 	FrameworkWarmUp
 	AmongMany
@@ -96,10 +95,9 @@ var rules = [ruleCount]struct {
 	PerThread:       {"per-thread", atMost, Plateau, "The objects belong to threads, which are judged by themselves."},
 	RuntimeState:    {"runtime-state", atMost, Plateau, "The objects are held by tracing, reflection or an array pool."},
 	SeparateStatics: {"separate-statics", atMost, Plateau, "Each of the objects has a static field of its own, as cached lambdas do."},
-	Unloading:       {"unloading", atMost, Plateau, "Full collections unload these assemblies, and those that are left have not been through enough of them."},
 	FewObjects:      {"few-objects", atMost, Plateau, "Fewer than 8 objects came from nothing or at once, or fewer than 32 of a framework's type came at all."},
 	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
-	AmongMany:       {"among-many", atMost, Plateau, "Several parts of the heap grew unsteadily or at no known line, and two of them hold more than these."},
+	AmongMany:       {"among-many", atMost, Plateau, "Several parts of the heap are unclear, and two of them hold more than these, which are not steady growth at a known line."},
 
 	LeftByLibrary:   {"left-by-library", atMost, Unclear, "The finalizer closed them, but no line of the program's was handed them."},
 	FirstSecond:     {"first-second", atMost, Unclear, "Fewer than 8 came after the first second of the process, fewer than 16 from any one stack, and fewer than 50 in all."},

@@ -81,6 +81,7 @@ func (c *Cause) Heap() detect.Held {
 }
 
 // LargerFirst orders causes of one verdict. A kibibyte of retained memory weighs as much as one handle.
+// Timers of which some are known to last weigh twice as much as those of which nothing is known.
 func LargerFirst(a, b *Cause) int {
 	return cmp.Or(cmp.Compare(b.weight(), a.weight()), cmp.Compare(b.Opened, a.Opened))
 }
@@ -88,6 +89,9 @@ func LargerFirst(a, b *Cause) int {
 func (c *Cause) weight() int64 {
 	if bytes := c.Heap().Bytes; bytes != nil {
 		return c.Outstanding + c.Finalized + *bytes>>10
+	}
+	if c.Lasting > 0 {
+		return 2 * c.Outstanding
 	}
 	return c.Outstanding + c.Finalized
 }

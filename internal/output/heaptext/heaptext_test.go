@@ -78,7 +78,7 @@ Size 47 KiB, retained 3.0 MiB
    0x10918  1,500  → Page
 
 3 of them, retaining 96 B:
-  local variable (or a thread static; the runtime names neither)
+  local variable (or a thread static that no assembly at hand declares)
   0x115c98  3  → Page
 `, `1,503 × Shop.Page, in snapshot 3 of app (pid 100)
 With all that nothing else holds: 3,003 objects, 3.0 MiB

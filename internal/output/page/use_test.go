@@ -89,7 +89,7 @@ func TestADescriptorShowsItsPeerAndItsLimit(t *testing.T) {
 
 func TestTheBlamedCallerLeads(t *testing.T) {
 	b := openShared(t, "handles/server.etl.zip", analyze.Options{})
-	b.expectText(".finding summary", "in begin_session orders.c:10 through new_event orders.c:9")
+	b.expectText(".finding summary", "from begin_session orders.c:10 through new_event orders.c:9")
 	b.expect(`all("header")[0].nextElementSibling.id`, "coverage")
 	b.expectToFit()
 }

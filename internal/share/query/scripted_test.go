@@ -104,6 +104,8 @@ func writeScripted(t *testing.T, dir, id, host string, leaked int64) string {
 	check(t, errors.Join(
 		trace.Replace(r, slices.Values(scriptedFrames)),
 		trace.Replace(r, slices.Values([]*table.Symbol{})),
+		trace.Replace(r, slices.Values([]*table.HeapField{})),
+		trace.Replace(r, slices.Values([]*table.Call{})),
 		trace.Replace(r, slices.Values(findings)),
 	))
 	return dir

@@ -38,7 +38,7 @@ var planted = []table.Row{
 	&table.Frame{Function: "run<`lambda at C:\\secret dir\\a.cpp:3:9'>", File: `C:\Users\secret-user\a.cpp`},
 	&table.Symbol{Function: "run<`lambda at /secret/a.cpp:3:9'>", File: `/home/secret-user/a.cpp`},
 	&table.Capability{}, &table.GC{}, &table.ManagedType{}, &table.Allocation{}, &table.Finalization{}, &table.Timer{}, &table.TimerRun{},
-	&table.QuotaCount{}, &table.FinalizerStall{}, &table.ThreadSample{}, &table.Snapshot{}, &table.HeapObject{}, &table.HeapReference{}, &table.HeapRoot{},
+	&table.HeapField{}, &table.Call{}, &table.QuotaCount{}, &table.FinalizerStall{}, &table.ThreadSample{}, &table.Snapshot{}, &table.HeapObject{}, &table.HeapReference{}, &table.HeapRoot{},
 	&table.Finding{
 		Host: "secret-host", File: `D:\secret-project\a.cpp`, Site: "a.exe!run<`lambda at /secret/a.cpp:3:9'>",
 		Stacks: []int64{1, 2}, RootPath: []string{"static Shop.Pages", "Page"},

@@ -2,6 +2,7 @@ package program
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -47,8 +48,11 @@ func (p *Program) ThreadStatics(target string) []table.HeapField {
 	})
 }
 
-// answer keeps the candidates that fit best.
+// answer keeps the candidates that fit best. A nil Program knows no field.
 func (p *Program) answer(r reference, candidates func() []declared) []table.HeapField {
+	if p == nil {
+		return nil
+	}
 	if rows, known := p.fields[r]; known || !p.read() {
 		return rows
 	}
@@ -167,12 +171,13 @@ func (x *typeIndex) mayVary(fieldType, other string) bool {
 
 // FieldName is a field's name as its source has it: that of a property, a captured parameter or a local.
 func FieldName(name string) string {
-	inner, rest, generated := strings.Cut(strings.TrimPrefix(name, "<"), ">")
-	switch {
-	case generated && inner != "":
-		return inner
-	case rest == "4__this":
+	if name == "<>4__this" {
 		return "this"
+	}
+	if made := generatedField.FindStringSubmatch(name); made != nil {
+		return made[1]
 	}
 	return name
 }
+
+var generatedField = regexp.MustCompile(`^<([^<>]+)>\w+$`)

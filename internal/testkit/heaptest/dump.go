@@ -2,6 +2,7 @@ package heaptest
 
 import (
 	"encoding/binary"
+	"strings"
 	"time"
 	"unicode/utf16"
 
@@ -13,6 +14,8 @@ type Dump struct {
 	Process string
 	PID     int32
 	Taken   time.Time
+	// Module is the path of the assembly that defines the types outside System.
+	Module string
 	// StandsFor makes the dump a sampled one, in which each object of a type represents so many.
 	StandsFor map[string]float32
 }
@@ -50,7 +53,11 @@ func (p *Program) Dump(d Dump) []byte {
 		begin, begin, null, 1, 0, "Graphs.MemoryGraph", end, int64(0), 0, len(types))
 	var multipliers []float32
 	for _, t := range types {
-		if out = serialize(out, t.Type, int(t.Size), ""); d.StandsFor != nil {
+		module := d.Module
+		if strings.HasPrefix(t.Type, "System.") || t.Address == 0 {
+			module = ""
+		}
+		if out = serialize(out, t.Type, int(t.Size), module); d.StandsFor != nil {
 			multipliers = append(multipliers, max(1, d.StandsFor[t.Type]))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -17,17 +18,22 @@ import (
 // No event marks a timer's disposal, and a timer's id is not its address. So what the heap shows of timers is matched by other signs.
 
 // withUnknownTimers serves a site that keeps arming periodic timers, where no snapshot can say what became of them.
-// Whatever would be listed if they were all still armed is not ruled out.
+// Whatever would be listed if they were all still armed is not ruled out. Those that wait for a starved pool have not stopped.
 func (d detector) withUnknownTimers(c detect.Candidate) detect.Candidate {
 	armed := unknownTimers(&c, func(t table.Timer) bool { return t.PeriodMillis > 0 })
-	if 2*int64(len(armed)) <= c.Opened || c.Decision().Listed() || d.ComparedHeap() {
+	if 3*int64(len(armed)) <= c.Opened || c.Decision().Verdict() == judge.Leak || d.ComparedHeap() {
 		return c
 	}
-	if d.NewCluster([]*frames.Group{d.OnlyOutstanding(c.Main, armed)}).Listed() {
-		c.Outstanding = int64(len(armed))
-		return d.recognised(c.With(judge.Events, judge.TimerStateUnknown, true))
+	armed = append(armed, c.Cluster.OpenTimes...)
+	if 2*int64(len(armed)) <= c.Opened || !d.NewCluster([]*frames.Group{d.OnlyOutstanding(c.Main, armed)}).Listed() {
+		return c
 	}
-	return c
+	outlived := unknownTimers(&c, func(t table.Timer) bool {
+		return t.PeriodMillis > 0 && t.LastFired-t.Nanos >= int64(t.PeriodMillis)*int64(time.Millisecond)
+	})
+	c.Outstanding, c.Lasting = int64(len(armed)), c.Outstanding+int64(len(outlived))
+	c.Evidence = []judge.Evidence{judge.Evidence{Source: judge.Events}.With(judge.TimerStateUnknown, true)}
+	return d.recognised(c)
 }
 
 func isOwnTimers(c detect.Candidate) bool {

@@ -96,7 +96,8 @@ func (c *comparison) findFellows(causes []cause, piles []pile, members [][]heap.
 				continue
 			}
 			references := max(shared[[2]int32{int32(i), int32(j)}], shared[[2]int32{int32(j), int32(i)}])
-			inStep := detect.Similar(a.counts.Rise(), b.counts.Rise())
+			// Two of the program's types in one holder are two bugs, until a line says otherwise.
+			inStep := detect.Similar(a.counts.Rise(), b.counts.Rise()) && !(causes[i].Growth.Own && causes[j].Growth.Own)
 			if 2*references >= max(a.counts.Rise(), b.counts.Rise()) || inStep && c.holderOf(a.top) == c.holderOf(b.top) {
 				causes[i].Growth.Fellows = append(causes[i].Growth.Fellows, causes[j].ID)
 			}

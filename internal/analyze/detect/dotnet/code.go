@@ -50,7 +50,7 @@ func (all calls) site() detect.Site {
 
 // ownerCalls lists the calls that may be a bug's, and apart from them those that bound what they add.
 func (d detector) ownerCalls(bug *resource.Bug, match func(*program.Call) bool) (unbounded, bounded calls) {
-	isOwner := func(c *program.Call) bool { return bug.Owner.MatchString(strings.TrimSuffix(c.Function(), "..ctor")) }
+	isOwner := func(c *program.Call) bool { return bug.IsOwner(c.Function()) }
 	found := d.calls(func(c *program.Call) bool { return isOwner(c) && (!c.Disposed || bug.DespiteDispose) && match(c) })
 	if bug.Bounded == nil || found == nil {
 		return found, nil

@@ -27,8 +27,6 @@ func (d detector) withUnloading(c detect.Candidate) detect.Candidate {
 	if len(full) >= unloadCollections {
 		tested = c.Cluster.OpenedBetween(math.MinInt64, full[len(full)-unloadCollections].Nanos)
 	}
-	unloaded := c.Opened - c.Outstanding
-	c = c.With(judge.Events, judge.Unloading, unloaded > tested && tested < judge.MinForSite)
 	return c.With(judge.Events, judge.NotYetCollected, tested < judge.MinForSite && c.Cluster.Trend.Growing())
 }
 

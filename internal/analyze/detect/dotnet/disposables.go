@@ -31,7 +31,7 @@ func (d detector) withDisposable(c detect.Candidate, beneath []string) detect.Ca
 			c.Owner = heap.ShortName(made[len(made)-1].Disposable)
 			return c
 		}
-		if !g.Recompiled {
+		if !g.Recompiled || isLeftByLibrary(g, beneath, false) {
 			return c
 		}
 		found, callers = d.inlinedInto(onLine, makes), g.Path

@@ -44,6 +44,8 @@ func staticList(p *heaptest.Program, name, item string) *heaptest.Object {
 	return items
 }
 
+const askBox = "AsyncStateMachineBox`1[System.Int32,App.Client+<Ask>d__3]"
+
 func TestEachCauseIsFoundOnceAtTheTopOfWhatGrows(t *testing.T) {
 	for name, c := range map[string]struct {
 		script
@@ -133,6 +135,47 @@ func TestEachCauseIsFoundOnceAtTheTopOfWhatGrows(t *testing.T) {
 				p.Handle(table.RootWeak, 0, p.New("App.Ghost", 24))
 			}
 		}, nil},
+		"lambdas that each have a static field are no leak": {func(p *heaptest.Program) func() {
+			return func() { p.Static("<>9__0_0", p.New("System.Threading.ContextCallback", 64)) }
+		}, nil},
+		"two types register on one token, whose first link a bystander holds": {func(p *heaptest.Program) func() {
+			registrations := p.New("Registrations", 64)
+			register := func(target *heaptest.Object) *heaptest.Object {
+				link := p.New("CallbackNode", 80, registrations, p.New("System.Action", 64, target))
+				for _, head := range registrations.Refs {
+					head.Add(link)
+					link.Add(head)
+				}
+				registrations.Refs = []*heaptest.Object{link}
+				return link
+			}
+			p.Static("Clock", p.New("App.Clock", 24, register(p.New("System.Object", 24))))
+			p.Root(table.RootStack, p.New("App.Worker", 24, p.New("System.Threading.CancellationTokenSource", 48, registrations)))
+			return func() {
+				register(p.New("App.Upload", 24))
+				register(p.New("App.Download", 24))
+			}
+		}, []string{
+			"leak chain [50 100 150]: local variable > Worker > CancellationTokenSource > Registrations > CallbackNode > Action > Upload",
+			"leak chain [50 100 150]: local variable > Worker > CancellationTokenSource > Registrations > CallbackNode > Action > Download",
+		}},
+		"async methods that wait for one task": {func(p *heaptest.Program) func() {
+			waiters, items := p.List("System.Object")
+			p.Static("Reply", p.New("System.Threading.Tasks.Task", 64, waiters))
+			return func() { items.Add(p.New(askBox, 96, p.New("App.Request", 24))) }
+		}, []string{"leak async [50 100 150]: static Reply > Task > List<object> > async Client.Ask"}},
+		"the tasks of async methods, kept in a list": {func(p *heaptest.Program) func() {
+			tasks := staticList(p, "started", "System.Threading.Tasks.Task")
+			return func() { tasks.Add(p.New(askBox, 96)) }
+		}, []string{"leak collection [50 100 150]: static started > List<Task> > async Client.Ask"}},
+		"one call fills two of the framework's tables": {func(p *heaptest.Program) func() {
+			all, byName := staticList(p, "s_all", "System.Diagnostics.Switch"), staticList(p, "s_byName", "System.Diagnostics.Entry")
+			return func() {
+				made := p.New("System.Diagnostics.Switch", 200)
+				all.Add(made)
+				byName.Add(p.New("System.Diagnostics.Entry", 24, made))
+			}
+		}, []string{"leak collection [50 100 150]: static s_all > List<Switch> > Switch"}},
 		"frozen objects are no leak": {func(p *heaptest.Program) func() {
 			literals := staticList(p, "interned", "System.String")
 			return func() {
@@ -262,7 +305,10 @@ func TestGrowthIsFollowedAsItsPathChanges(t *testing.T) {
 
 // A build tool gathers results in dozens of places until it exits.
 func TestWhereEverythingGrowsOnlySubscriptionsAreALeak(t *testing.T) {
-	for lists, want := range map[int]string{3: "leak collection", 12: "unclear collection"} {
+	for lists, want := range map[int]struct {
+		verdict string
+		shown   int
+	}{3: {"leak collection", 3}, 12: {"unclear collection", 2}} {
 		p := heaptest.New()
 		event, subscribe := p.Event("System.Action")
 		p.Static("Click", event)
@@ -279,7 +325,7 @@ func TestWhereEverythingGrowsOnlySubscriptionsAreALeak(t *testing.T) {
 			}
 			p.Snapshot()
 		}
-		if got := strings.Join(growths(t, p), "\n"); strings.Count(got, want) != lists || !strings.Contains(got, "leak event") {
+		if got := strings.Join(growths(t, p), "\n"); strings.Count(got, want.verdict) != want.shown || !strings.Contains(got, "leak event") {
 			t.Errorf("with %d lists:\n%s", lists, got)
 		}
 	}

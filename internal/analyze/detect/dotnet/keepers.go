@@ -66,7 +66,10 @@ func (s *search) byFrameworkCall() detect.Site {
 		return detect.Site{}
 	}
 	found, bounded := s.ownerCalls(s.Bug, s.mentionsObjects)
-	if found == nil {
+	switch {
+	case found == nil && bounded == nil:
+		return siteOf(detect.Filter(s.recorded, func(m detect.Maker) bool { return s.Bug.IsOwner(m.Call()) }))
+	case found == nil:
 		s.bounded = bounded
 		return detect.Site{Others: bounded.lines()}
 	}

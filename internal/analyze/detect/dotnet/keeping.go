@@ -52,8 +52,8 @@ func (c *comparison) keepingOf(p pile) keeping {
 		multiplies := 2*c.Latest(id).Count >= p.counts.Rise()
 		heads := id == p.top && (p.isSubscriptions() || p.shape == detect.Chain)
 		switch {
-		// A linked source registers itself, perhaps in a link that another line made and gave back.
-		case linkedSource.MatchString(c.TypeOf(p.id).Name) && id != p.id:
+		// A token uses its links again, so another line may have made one and given it back.
+		case t.List != "" && t.Helper && !t.Timer && !c.Internal(id):
 			continue
 		case c.Internal(id) && t.Array:
 			k.arrays = slices.Insert(k.arrays, 0, byNode[id])

@@ -37,9 +37,8 @@ func withOnlyLargest(objects []detect.Candidate) []detect.Candidate {
 	var many []*detect.Candidate
 	for i := range objects {
 		c := &objects[i]
-		steady, placed := c.Evidence[0].Growing(), c.Site.Line().Number > 0
-		weak := !steady && !placed || c.Evidence[0].Has(judge.Widespread) && (!steady || !placed)
-		if weak && c.Decision().Listed() && c.Repeats == nil {
+		weak := c.Site.Line().Number == 0 || c.Evidence[0].Has(judge.Widespread) && !c.Evidence[0].Growing()
+		if weak && c.Decision().Verdict() == judge.Unclear && c.Repeats == nil {
 			many = append(many, c)
 		}
 	}

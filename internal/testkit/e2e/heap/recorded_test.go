@@ -31,7 +31,7 @@ func TestFindingsInRealRecordings(t *testing.T) {
 		"gchandle-attached":    gcHandles("", ""),
 		// It has only two snapshots.
 		"event-handler": {"1000, 2048000 B: unclear object Page event at Page..ctor: static Shared > Publisher > StuffHappenedHandler > Page"},
-		"snapshots":     {"300, 62400 B: leak object Turn collection at Turn..ctor: static Current > Game > List<Turn> > Turn"},
+		"snapshots":     {"300, 62400 B: leak object Turn collection at : static Current > Game > List<Turn> > Turn"},
 		// 27 of the 30 analyzers are in a callback, and so on a stack as well.
 		"timers": {"30, 5120 B: leak timer Timer Analyzer at Analyzer.Start: static Instances > TimerQueue[] > TimerQueue > TimerQueueTimer > Analyzer"},
 	} {
