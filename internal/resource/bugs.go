@@ -60,6 +60,10 @@ var dotnetBugs = []Bug{
 		Fix:   "Dispose the Process and each of its readers: Process.Dispose leaves open a stream that it has handed out.",
 	},
 	{
+		Kind: Handle, Sign: re(`^Microsoft\.Extensions\.FileProviders\.Physical\.PhysicalFilesWatcher\.`), Thing: "watchers of configuration files",
+		Fix: "Build the configuration or file provider once and share it, or turn reloadOnChange off: each one watches its folder.",
+	},
+	{
 		Kind: Handle, Sign: re(`^System\.IO\.FileSystemWatcher\.`), Finalizes: types("FileSystemWatcher"), Owner: re(`^System\.IO\.FileSystemWatcher$`),
 		Thing: "FileSystemWatchers", Fix: "Dispose the FileSystemWatcher when its job ends, or share one between jobs.",
 	},
@@ -103,10 +107,13 @@ var dotnetBugs = []Bug{
 	},
 	{Kind: User, Sign: re(`^System\.(Drawing|Windows\.Forms)\.`), Fix: "Dispose the control, menu or Icon made here; a handle from GetHicon needs DestroyIcon."},
 	{
+		Kind: Thread, Sign: re(`^Microsoft\.|^System\.(IO|Net|Data|Timers|Management)\.`),
+		Fix: "Dispose or stop the object that is made or started here, or make it once: it runs a thread of its own.",
+	},
+	{
 		Kind: Thread, Sign: re(`^System\.Threading\.(Thread\.Start|Tasks\.)`),
 		Fix: "Let each thread end when its work is done: complete the queue that it waits on, as with CompleteAdding, or cancel it.",
 	},
-	{Kind: Thread, Sign: re(`^(System|Microsoft)\.`), Fix: "Dispose or stop the object that is made or started here: it runs a thread of its own."},
 	{
 		Kind: Assembly, Sign: re(`^System\.Xml\.Serialization\.`), Thing: "generated assemblies",
 		Fix: "Build the XmlSerializer once and reuse it: only its simplest constructors cache the assembly that they generate.",

@@ -96,6 +96,7 @@ var objectBugs = []Bug{
 		Kind: Object, Sign: re(`^chain .*\| CallbackNode`), Owner: re(`^System\.Threading\.CancellationToken\.(Unsafe)?Register$`),
 		Fix: "Dispose the registration that Register returns when the work is done: until then the token keeps the callback.",
 	},
+	{Kind: Object, Sign: re(`^collection own .*Unbounded\w*Channel<`), Fix: "Read from HOLDER as fast as it is written, or make it with Channel.CreateBounded."},
 	{Kind: Object, Sign: re(`^event `), Fix: "Unsubscribe with -= when each TYPE is done: an event keeps its subscribers alive for as long as its publisher lives."},
 	{Kind: Object, Sign: re(`^timer `), Fix: "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."},
 	{Kind: Object, Sign: re(`^gchandle `), Fix: "Call Free on the GCHandles that hold these."},

@@ -82,8 +82,8 @@ func (w *writer) bug() *resource.Bug {
 		bug = resource.ObjectBug(resource.ObjectSign(finalizerShape, false, "", nil))
 	case g == nil:
 		return bug
-	case g.Field == g.Holder:
-		holder = strings.TrimPrefix(strings.TrimPrefix(g.Holder, "thread "), "static ")
+	case g.Field != "":
+		holder = strings.TrimPrefix(strings.TrimPrefix(g.Field, "thread "), "static ")
 	default:
 		holder = "the " + g.Through
 	}

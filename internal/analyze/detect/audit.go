@@ -64,7 +64,8 @@ func (p *Process) run(a audit, listed, found []Candidate) []Candidate {
 		}
 	}
 	rise, evidence := judge.AssessTotal(unseen)
-	if rise == 0 {
+	// Where snapshots were compared, what came in one stretch has been looked at.
+	if rise == 0 || a.kind == resource.Object && p.ComparedHeap() && !evidence.Growing() {
 		return nil
 	}
 	c := p.totalCandidate(a.kind, a.typeName, rise, &Total{Counts: a.counts, Rise: rise}, evidence)
@@ -194,10 +195,12 @@ func (p *Process) heapSizes() series.Series {
 
 func (p *Process) explainsHeap(c *Candidate) int64 {
 	switch {
-	case c.Decision().Reason() == judge.Widespread:
+	// A heap in which something may be warming up has to be recorded again in any case.
+	case c.Growth != nil && c.Decision().Verdict() == judge.Unclear:
 		return all
 	case c.Held.Bytes != nil:
-		return min(*c.Held.Bytes/heapUnit, all-1)
+		// The links and arrays that hold the objects are not among their bytes.
+		return min(*c.Held.Bytes*3/2/heapUnit, all-1)
 	// What waits for the finalizer grows with the time between collections.
 	case c.Kind.KeepsObjects, c.Decision().Reason() == judge.Finalized && p.ComparedHeap():
 		return all

@@ -23,7 +23,7 @@ func (c *Call) place() [3]int64 { return [3]int64{c.ManagedID, int64(c.Token), i
 
 // Calls lists those that match, in the order of the code.
 func (p *Program) Calls(match func(*Call) bool) (found []*Call) {
-	p.read()
+	p.readCalls()
 	for _, c := range p.calls {
 		if match(c) {
 			found = append(found, p.locate(c))
@@ -67,9 +67,12 @@ func (c *Call) Arguments() []string {
 // Constructs is true of a `new` of a type, which is named as in the heap.
 func (c *Call) Constructs(typeName string) bool {
 	made, arguments, isConstructor := strings.Cut(c.Callee, "..ctor(")
+	if !isConstructor || !isType(made, typeName) {
+		return false
+	}
 	// A constructor also calls that of its base type, and gives it itself.
 	chained := strings.HasSuffix(c.Method, "..ctor") && strings.HasPrefix(arguments, strings.TrimSuffix(c.Method, "..ctor"))
-	return isConstructor && !chained && isType(made, typeName)
+	return !chained
 }
 
 // HasDelegate is true if an argument is a delegate whose target is known.

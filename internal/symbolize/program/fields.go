@@ -53,7 +53,7 @@ func (p *Program) answer(r reference, candidates func() []declared) []table.Heap
 	if p == nil {
 		return nil
 	}
-	if rows, known := p.fields[r]; known || !p.read() {
+	if rows, known := p.fields[r]; known || !p.readTypes() {
 		return rows
 	}
 	var rows []table.HeapField

@@ -38,6 +38,8 @@ type Program struct {
 	calls  []*Call
 	// types is nil until the assemblies have been read.
 	types *typeIndex
+	// unread lists the program's own assemblies until their calls have been read.
+	unread []source
 	// Missing holds why each assembly of the program's own was not read, and Unproven those that are only like the build that ran.
 	Missing  map[*stacks.Module]error
 	Unproven []*stacks.Module

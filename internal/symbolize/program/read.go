@@ -71,44 +71,77 @@ func (w *witness) check(f *assembly.File, types []assembly.Type) error {
 	return nil
 }
 
-// read takes the types of every assembly, and the calls of the program's own. It reports whether there are any types.
-func (p *Program) read() bool {
+// source is an assembly that has a file, and what the trace saw of it.
+type source struct {
+	id int64
+	*stacks.Module
+	*witness
+}
+
+// open offers use each copy of an assembly that may be the build that ran, with its types.
+func (p *Program) open(s source, use func(*assembly.File, []assembly.Type) error) error {
+	return p.set.find(s.Module, s.System || len(s.methods) > 0, func(f *assembly.File) error {
+		types, err := f.Types()
+		if err == nil && s.PDBGUID == "" {
+			err = s.check(f, types)
+		}
+		if err != nil {
+			return err
+		}
+		return use(f, types)
+	})
+}
+
+// readTypes takes those of every assembly, once. It reports whether there are any.
+func (p *Program) readTypes() bool {
 	if p.types != nil || p.set.find == nil {
 		return p.types != nil
 	}
 	p.types = newTypeIndex()
 	witnesses := p.witnesses()
-	calls := map[int64][]readCall{}
 	for _, id := range slices.Sorted(maps.Keys(p.modules())) {
 		module := p.modules()[id]
-		w, own := witnesses[module], p.set.owners.OwnsAssembly(module)
+		s := source{id, module, witnesses[module]}
 		// One that was generated has no file, and one that was loaded again has been read.
-		if delete(witnesses, module); w == nil || !strings.ContainsAny(module.Path, `/\`) {
+		if delete(witnesses, module); s.witness == nil || !strings.ContainsAny(s.Path, `/\`) {
 			continue
 		}
-		err := p.set.find(module, module.System || len(w.methods) > 0, func(f *assembly.File) error {
-			types, err := f.Types()
-			if err == nil && module.PDBGUID == "" {
-				err = w.check(f, types)
-			}
-			var found []readCall
-			if err == nil && own {
-				found, err = readCalls(f, w)
-			}
-			if err == nil {
-				p.types.add(types, w.types)
-				calls[id] = found
-			}
-			return err
+		err := p.open(s, func(_ *assembly.File, types []assembly.Type) error {
+			p.types.add(types, s.types)
+			return nil
 		})
-		if own && err != nil {
+		switch {
+		case !p.set.owners.OwnsAssembly(module):
+		case err != nil:
 			p.Missing[module] = err
-		} else if own && module.PDBGUID == "" && len(w.methods) == 0 {
-			p.Unproven = append(p.Unproven, module)
+		default:
+			p.unread = append(p.unread, s)
+			if s.PDBGUID == "" && len(s.methods) == 0 {
+				p.Unproven = append(p.Unproven, module)
+			}
 		}
 	}
-	p.addCalls(calls)
 	return true
+}
+
+// readCalls takes those of the program's own assemblies, once.
+func (p *Program) readCalls() {
+	if !p.readTypes() || p.unread == nil {
+		return
+	}
+	listsMethods := slices.ContainsFunc(p.unread, func(s source) bool { return len(s.methods) > 0 })
+	calls := map[int64][]readCall{}
+	for _, s := range p.unread {
+		err := p.open(s, func(f *assembly.File, _ []assembly.Type) (err error) {
+			calls[s.id], err = s.callsIn(f, listsMethods)
+			return err
+		})
+		if err != nil {
+			p.Missing[s.Module] = err
+		}
+	}
+	p.unread = nil
+	p.addCalls(calls)
 }
 
 type readCall struct {
@@ -118,8 +151,15 @@ type readCall struct {
 	compiled, hot bool
 }
 
-func readCalls(f *assembly.File, w *witness) (all []readCall, _ error) {
-	for _, token := range f.Methods() {
+// maxUnrunMethods is the most methods that an assembly may have for those that never ran to be read too. A larger one is a library.
+const maxUnrunMethods = 10_000
+
+func (w *witness) callsIn(f *assembly.File, listsMethods bool) (all []readCall, _ error) {
+	tokens := f.Methods()
+	if listsMethods && len(tokens) > maxUnrunMethods {
+		tokens = slices.Sorted(maps.Keys(w.methods))
+	}
+	for _, token := range tokens {
 		calls, err := f.Calls(token)
 		if err != nil {
 			return nil, err

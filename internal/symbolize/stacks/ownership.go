@@ -35,7 +35,7 @@ func matches(patterns *regexp.Regexp, f finding.Frame) bool {
 var (
 	// systemPath covers Windows itself, in NT and DOS spellings, and the folders that .NET installs into.
 	systemPath = regexp.MustCompile(`(?i)^(\\SystemRoot\\|(\\\?\?\\)?([a-z]:|\\Device\\[^\\]+)?\\(Windows|WINNT)\\)` +
-		`|[\\/]shared[\\/]Microsoft\.\w+\.App[\\/]|[\\/]host[\\/]fxr[\\/]`)
+		`|[\\/]shared[\\/]Microsoft\.\w+\.App[\\/]|[\\/]host[\\/]fxr[\\/]|[\\/]sdk[\\/]\d+\.\d+\.\d{3}[^\\/]*[\\/]`)
 	// ownSystemPath is where Windows keeps programs' code: ASP.NET's shadow copies, the GAC and native images.
 	ownSystemPath = regexp.MustCompile(`(?i)\\Temporary ASP\.NET Files\\|\\assembly\\|\\Windows\\(System)?Temp\\`)
 	// runtimeModule is known by name, since a program may carry its own copy.

@@ -139,9 +139,12 @@ func (s *search) byField() detect.Site {
 }
 
 func (s *search) mayAddByAlias(c *program.Call) bool {
-	items := typename.Arguments(s.through)
 	aliased := c.Field == "" || strings.Contains(c.Field, ".get_") || strings.Contains(c.Field, "+<")
-	return aliased && items != nil && adds.MatchString(c.Name()) && slices.Equal(typename.Arguments(c.Arguments()[0]), items) && s.mentionsObjects(c)
+	if !aliased || !strings.Contains(c.Callee, "[") || !adds.MatchString(c.Name()) {
+		return false
+	}
+	items := typename.Arguments(s.through)
+	return items != nil && slices.Equal(typename.Arguments(c.Arguments()[0]), items) && s.mentionsObjects(c)
 }
 
 // byAwait finds where an async method waits: on itself, or at its only await. Otherwise the line is the one that starts it.

@@ -59,14 +59,19 @@ func (d detector) finalizedLately(g *detect.Growth) bool {
 func (d detector) placed(cause cause) detect.Candidate {
 	c := cause.Candidate
 	made := siteOf(d.linesOf(cause.made))
-	if c.Held.Bytes == nil || cause.queued {
+	// Searching the code is left out for what needs no attention.
+	if !c.Decision().Listed() || cause.queued {
 		c.Site = made
+		c.Site.Related = []frames.Line{made.Line()}
 		return c
 	}
 	s := &search{detector: d, cause: cause}
 	c.Site = s.keeper()
-	if made.Group == nil && c.Growth.Own {
-		made = d.calls(func(call *program.Call) bool { return call.Constructs(c.Type) }).site()
+	if made.Group == nil {
+		// The framework makes its own types too, so for those it takes a line that keeps making them and never disposes them.
+		made = d.calls(func(call *program.Call) bool {
+			return (c.Growth.Own || call.Hot && call.Disposable != "" && !call.Disposed) && call.Constructs(c.Type)
+		}).site()
 	}
 	switch {
 	case c.Site.Group == nil && c.Site.Others == nil:
