@@ -113,6 +113,12 @@ func (c *Comparison) TypeGrowth(id Node) int64 {
 	return c.typeAt(len(c.histograms)-1, id).Count - c.typeAt(0, id).Count
 }
 
+// TypeLoss is how many fewer objects of a node's type the last snapshot has than the one before.
+func (c *Comparison) TypeLoss(id Node) int64 {
+	last := len(c.histograms) - 1
+	return c.typeAt(last-1, id).Count - c.typeAt(last, id).Count
+}
+
 // Series follows a node, with a span that ends at each snapshot. The same objects can lie on another path in another snapshot,
 // as when an async method is waiting in one and running in the next. So where the node is absent, its type's total stands in.
 func (c *Comparison) Series(id Node) series.Series {

@@ -50,7 +50,9 @@ func anyReleased(c *heap.Comparison) bool {
 		earlier, previous := counts[:len(counts)-1], counts[len(counts)-2]
 		gained := earlier.Peak() - counts[0].Open
 		piledUp := len(earlier.Rises()) >= 2 && gained >= judge.MinForSite && 2*c.TypeGrowth(id) < gained
-		stayed := c.Tracked() && previous.Open-previous.Opened >= judge.MinForSite
+		old := previous.Open - previous.Opened
+		// If the type is still there, they only moved to another path.
+		stayed := c.Tracked() && old >= judge.MinForSite && 2*c.TypeLoss(id) > old
 		if (piledUp || stayed) && 4*counts.Last().Open < earlier.Peak() {
 			return true
 		}
@@ -145,7 +147,7 @@ func (c *comparison) growingNodes() (all []*growing) {
 // topOf climbs for as long as every holder multiplies too. A holder explains the growth if its verdict is as
 // bad, or if it is the framework's wrapping around each object, which may be replaced while the object stays.
 func (c *comparison) topOf(g *growing, above map[heap.Node]*growing) heap.Node {
-	top := g.id
+	top, narrowest := g.id, g.counts.Rise()
 	for id := c.Parent(top); !c.IsRoot(id) && c.Latest(id).Count > 1; id = c.Parent(id) {
 		rise := c.Series(id).Rise()
 		if rise <= 0 {
@@ -156,7 +158,9 @@ func (c *comparison) topOf(g *growing, above map[heap.Node]*growing) heap.Node {
 		if perThread {
 			rise = min(rise, c.Latest(id).Rooted)
 		}
-		wraps := !c.TypeOf(id).Own && rise >= max(judge.MinForSnapshots, g.counts.Rise()/2)
+		// What lies above one more array explains no more than that array does.
+		narrowest = min(narrowest, rise)
+		wraps := !c.TypeOf(id).Own && narrowest >= max(judge.MinForSnapshots, g.counts.Rise()/2)
 		if wraps || !perThread && above[id] != nil && above[id].severity() >= g.severity() {
 			top = id
 		}
