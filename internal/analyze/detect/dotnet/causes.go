@@ -96,9 +96,13 @@ func (c *comparison) findFellows(causes []cause, piles []pile, members [][]heap.
 				continue
 			}
 			references := max(shared[[2]int32{int32(i), int32(j)}], shared[[2]int32{int32(j), int32(i)}])
-			// Two of the program's types in one holder are two bugs, until a line says otherwise.
-			inStep := detect.Similar(a.counts.Rise(), b.counts.Rise()) && !(causes[i].Growth.Own && causes[j].Growth.Own)
-			if 2*references >= max(a.counts.Rise(), b.counts.Rise()) || inStep && c.holderOf(a.top) == c.holderOf(b.top) {
+			related := 2*references >= max(a.counts.Rise(), b.counts.Rise())
+			if c.holderOf(a.top) == c.holderOf(b.top) {
+				// Two of the program's types in one holder are two bugs, until a line says otherwise. The links that they share refer to both.
+				bothOwn := causes[i].Growth.Own && causes[j].Growth.Own
+				related = !bothOwn && (related || detect.Similar(a.counts.Rise(), b.counts.Rise()))
+			}
+			if related {
 				causes[i].Growth.Fellows = append(causes[i].Growth.Fellows, causes[j].ID)
 			}
 		}

@@ -163,7 +163,9 @@ func (s *search) byAwait() detect.Site {
 	})
 	site := awaits.site()
 	if site.Group == nil && len(starts.lines()) == 1 {
-		site, site.Others = starts.site(), site.Others
+		candidates := site.Others
+		site = starts.site()
+		site.Others = candidates
 	}
 	site.Callee = ""
 	return site
