@@ -3,11 +3,14 @@ package agent
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"leaktrace/event"
 	"leaktrace/internal/monitor/counters"
+	"leaktrace/internal/proc"
 	"leaktrace/internal/table"
 )
 
@@ -28,7 +31,10 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 			// A process that is on its way out has no descriptors, or cannot be asked.
 			if err == nil && n > 0 {
 				row := &table.HandleCount{Owner: owner, Handles: int64(n), Limit: counters.DescriptorLimit(owner.PID)}
-				row.PrivateBytes = counters.PrivateBytes(owner.PID)
+				// On macOS the figure includes shared memory.
+				if runtime.GOOS != "darwin" {
+					row.PrivateBytes = proc.PrivateBytes(event.PID(owner.PID))
+				}
 				_ = s.addAt(time.Now(), &row.At, row)
 			}
 			for counter, n := range counters.GUI(owner.PID) {

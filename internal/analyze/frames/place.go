@@ -222,7 +222,7 @@ func (g *Group) Line() Line {
 	return LineAt(g.Path[0])
 }
 
-// LineAt is a frame's.
+// LineAt is the line that a frame is on.
 func LineAt(f *finding.Frame) Line { return Line{Identity(f), f.Line} }
 
 func allMatch(names []string, pattern *regexp.Regexp) bool {

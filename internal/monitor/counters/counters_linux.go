@@ -48,12 +48,6 @@ func privateBytes(status []byte) (n int64, found bool) {
 	return (field(resident, 0) + field(swapped, 0)) << 10, found
 }
 
-// PrivateBytes is the counter Memory of one process, or 0 if that is not known.
-func PrivateBytes(pid int32) int64 {
-	n, _ := privateBytes(new(Reader).read(int(pid), "status"))
-	return n
-}
-
 // read returns nothing for a process that has gone. The bytes last until the next call.
 func (r *Reader) read(pid int, name string) []byte {
 	if r.buffer == nil {

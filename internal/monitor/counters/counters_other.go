@@ -30,9 +30,6 @@ func (r *Reader) list() (all []Process, err error) {
 
 func programName(p *Process) string { return p.image }
 
-// PrivateBytes is 0, since this system does not tell it from shared memory.
-func PrivateBytes(int32) int64 { return 0 }
-
 // DescriptorLimit is 0, since this system does not tell another process's limit.
 func DescriptorLimit(int32) int64 { return 0 }
 

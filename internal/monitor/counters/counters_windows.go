@@ -7,7 +7,6 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/windows"
 
 	"leaktrace/event"
@@ -66,15 +65,6 @@ func programName(p *Process) string {
 		return p.image
 	}
 	return cmp.Or(proc.Name(event.PID(p.PID)), p.image)
-}
-
-// PrivateBytes is the counter Memory of one process, or 0 if that is not known.
-func PrivateBytes(pid int32) int64 {
-	memory, err := (&process.Process{Pid: pid}).MemoryInfo()
-	if err != nil {
-		return 0
-	}
-	return int64(memory.VMS) // which gopsutil takes from PagefileUsage
 }
 
 // DescriptorLimit is 0, since Windows has no descriptors.

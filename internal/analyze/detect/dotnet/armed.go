@@ -17,7 +17,7 @@ import (
 
 // No event marks a timer's disposal, and a timer's id is not its address. So what the heap shows of timers is matched by other signs.
 
-// withUnknownTimers serves a site that keeps arming periodic timers, where no snapshot can say what became of them.
+// withUnknownTimers handles a site that keeps arming periodic timers, where no snapshot can say what became of them.
 // Whatever would be listed if they were all still armed is not ruled out. Those that wait for a starved pool have not stopped.
 func (d detector) withUnknownTimers(c detect.Candidate) detect.Candidate {
 	armed := unknownTimers(&c, func(t table.Timer) bool { return t.PeriodMillis > 0 })

@@ -158,7 +158,7 @@ func (c *comparison) topOf(g *growing, above map[heap.Node]*growing) heap.Node {
 		if perThread {
 			rise = min(rise, c.Latest(id).Rooted)
 		}
-		// What lies above one more array explains no more than that array does.
+		// A holder cannot explain more growth than the steps between it and the objects show.
 		narrowest = min(narrowest, rise)
 		wraps := !c.TypeOf(id).Own && narrowest >= max(judge.MinForSnapshots, g.counts.Rise()/2)
 		if wraps || !perThread && above[id] != nil && above[id].severity() >= g.severity() {
