@@ -351,6 +351,25 @@ func TestWhatThreadingKeepsForEachThreadFollowsTheThreads(t *testing.T) {
 	}
 }
 
+// Each new thread brings many arrays for its thread statics. They do not explain the objects that pile up beneath one of them.
+func TestNewThreadsDoNotExplainWhatAThreadStaticGathers(t *testing.T) {
+	p := heaptest.New()
+	for range 3 {
+		for range 16 {
+			p.Root(table.RootStack, p.New("System.Object[]", 64))
+		}
+		list, items := p.List("App.Problem")
+		p.Root(table.RootStack, p.New("System.Object[]", 64, list))
+		for range 20 {
+			items.Add(p.New("App.Problem", 24))
+		}
+		p.Snapshot()
+	}
+	if found := growths(t, p); len(found) != 1 || !strings.HasSuffix(found[0], "> Problem") {
+		t.Errorf("got %q", found)
+	}
+}
+
 // The runtime reports a busy type's allocations in batches, each at the time of its last.
 func TestABatchOfAllocationsIsNoRushOfWork(t *testing.T) {
 	p := heaptest.New()
