@@ -42,6 +42,8 @@ type Recording struct {
 	// Duration and MaxSize, in bytes, end the recording if they are not 0.
 	Duration time.Duration
 	MaxSize  int64
+	// BufferSize is that of the kernel's buffer for each processor, in bytes, when Via is "perf". 0 means the default.
+	BufferSize int64
 	// SnapshotEvery and SnapshotAtStop take heap snapshots, which pause the target and run its finalizers.
 	SnapshotEvery  time.Duration
 	SnapshotAtStop bool
@@ -56,7 +58,11 @@ type Recording struct {
 // Call it first in main: in the copy it does that work and exits. Without it, Record starts no process but the command.
 func AllowHelper() { helper.Allow(helperJobs...) }
 
-const checkpointPeriod = 2 * time.Second
+const (
+	checkpointPeriod = 2 * time.Second
+	// mostBufferSize is a bound because the kernel locks that much memory for each processor.
+	mostBufferSize = 1 << 30
+)
 
 // Record records until the target exits, a limit is reached or ctx ends. It returns the command's exit status, or 0 if the
 // command runs on or was interrupted. It waits for a command whose input is a terminal, or whose trace has run out of room.
@@ -75,7 +81,7 @@ func Record(ctx context.Context, r Recording) (exitStatus int, err error) {
 	}
 	plan := record.Plan{
 		PID: event.PID(r.PID), Name: r.Name, All: r.All, Command: r.Command, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr,
-		User: r.User, Types: r.Types, Allocations: record.Allocations(r.Allocations),
+		User: r.User, Types: r.Types, Allocations: record.Allocations(r.Allocations), BufferSize: r.BufferSize,
 		SnapshotAtStop: r.SnapshotAtStop, AsksForSnapshots: r.SnapshotAtStop || r.SnapshotEvery > 0,
 	}
 	capture, err := newCapture(r.Via, plan)
@@ -135,7 +141,7 @@ func (r *Recording) Check() error {
 	switch {
 	case targets != 1:
 		return errors.New("name exactly one target: --pid N, --name EXE, --all or -- COMMAND")
-	case r.PID < 0 || r.Duration < 0 || r.MaxSize < 0 || r.SnapshotEvery < 0:
+	case r.PID < 0 || r.Duration < 0 || r.MaxSize < 0 || r.BufferSize < 0 || r.SnapshotEvery < 0:
 		return errors.New("a pid, duration or size cannot be negative")
 	case source == sourcePerf && r.All:
 		return errors.New("perf events are recorded only for chosen processes: use --pid or --name, or leave out --via")
@@ -147,6 +153,10 @@ func (r *Recording) Check() error {
 		return errors.New("--no-snapshots contradicts --snapshot and --snapshot-every")
 	case r.User != "" && len(r.Command) == 0:
 		return errors.New("--user says whom a command runs as, so it needs -- COMMAND")
+	case r.BufferSize != 0 && source != sourcePerf:
+		return errors.New("--buffer-size applies only to perf events, on Linux")
+	case r.BufferSize > mostBufferSize:
+		return errors.New("--buffer-size may be at most 1GiB")
 	case len(r.Types) > 0 && source == sourceEventPipe:
 		return errors.New("--types narrows kernel handles and descriptors, which EventPipe does not record")
 	}
@@ -157,7 +167,7 @@ func (r *Recording) settings() map[string]string {
 	settings := map[string]string{"allocations": r.Allocations}
 	for name, value := range map[string]any{
 		"pid": r.PID, "name": r.Name, "all": r.All, "types": strings.Join(r.Types, ","), "duration": r.Duration,
-		"max-size": r.MaxSize, "snapshot-every": r.SnapshotEvery, "snapshot": r.SnapshotAtStop, "snapshots-unasked": r.looksUnasked(),
+		"max-size": r.MaxSize, "buffer-size": r.BufferSize, "snapshot-every": r.SnapshotEvery, "snapshot": r.SnapshotAtStop, "snapshots-unasked": r.looksUnasked(),
 	} {
 		if text := fmt.Sprint(value); text != "" && text != "0" && text != "0s" && text != "false" {
 			settings[name] = text

@@ -17,16 +17,26 @@ import (
 // silenceTime is how long handle events may lag behind the system's count before tracing is suspect.
 const silenceTime = 10 * time.Second
 
+// limitsPeriod is the least time between two readings of the limits that are dear to read.
+const limitsPeriod = 2 * time.Second
+
 // sampleHandleCounts stores the system's own count for each target, ever less often as the recording ages.
 func sampleHandleCounts(ctx context.Context, s *store) {
 	began := time.Now()
+	var limited map[table.Owner]time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(min(max(200*time.Millisecond, time.Since(began)/100), 10*time.Second)):
 		}
+		before := limited
+		limited = map[table.Owner]time.Time{}
 		for _, owner := range s.targets() {
+			if limited[owner] = before[owner]; time.Since(before[owner]) > max(limitsPeriod, time.Since(began)/10) {
+				limited[owner] = time.Now()
+				sampleLimits(s, owner)
+			}
 			n, err := (&process.Process{Pid: owner.PID}).NumFDsWithContext(ctx)
 			// A process that is on its way out has no descriptors, or cannot be asked.
 			if err == nil && n > 0 {
@@ -45,6 +55,13 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 		if pid := s.silentTarget(); pid != 0 {
 			s.Warn(fmt.Sprintf("Tracing is not working: the handle count of pid %d moves, but no handle event arrives. Run `leaktrace doctor`.", pid))
 		}
+	}
+}
+
+func sampleLimits(s *store, owner table.Owner) {
+	for _, usage := range counters.Usages(owner.PID) {
+		row := &table.QuotaCount{Owner: owner, Resource: usage.Resource, Count: usage.Count, Quota: usage.Limit}
+		_ = s.addAt(time.Now(), &row.At, row)
 	}
 }
 

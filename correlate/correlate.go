@@ -89,6 +89,8 @@ func (c *Correlator) Consume(e event.Event) {
 	switch e := e.(type) {
 	case *source.Descriptor:
 		c.descriptor(e)
+	case *source.ThreadStack:
+		c.threadStack(e)
 	case *source.GUIObject:
 		c.guiObject(e)
 	case *event.HandlesListed:

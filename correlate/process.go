@@ -35,8 +35,9 @@ type process struct {
 	// listed is the last rundown that held any of its handles.
 	listed int32
 
-	handles     handleTable
-	descriptors map[int32]*handle
+	handles      handleTable
+	descriptors  map[int32]*handle
+	threadStacks map[event.Address]*handle
 	// left holds the objects that it has closed, and that its children still hold.
 	left       []*sharedObject
 	threads    map[event.TID]*thread
@@ -174,6 +175,9 @@ func (c *Correlator) remainder(p *process, add func(Row)) {
 	}
 	for _, h := range inOpenOrder(maps.Values(p.descriptors), len(p.descriptors)) {
 		c.outstandingRows(h, !h.closeMayBeLost, add)
+	}
+	for _, h := range inOpenOrder(maps.Values(p.threadStacks), len(p.threadStacks)) {
+		c.outstandingRows(h, !c.lossy || c.lastLoss < h.opened.time, add)
 	}
 	c.guiRemainder(p, add)
 	p.leftRows(add)

@@ -1,10 +1,12 @@
 package correlate
 
 import (
+	"cmp"
 	"time"
 
 	"leaktrace/event"
 	"leaktrace/internal/resource"
+	"leaktrace/internal/source"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/table"
 )
@@ -13,7 +15,8 @@ import (
 const threadExitTime = event.Time(500 * time.Millisecond)
 
 type thread struct {
-	id event.TID
+	id   event.TID
+	name string
 	// counter is nil if the start was not seen, or the process is not a target.
 	counter *counter
 	started act
@@ -22,7 +25,7 @@ type thread struct {
 }
 
 func (t *thread) unclosedRow(confirmed bool) *table.Unclosed {
-	return &table.Unclosed{At: at(t.started.time), Group: t.counter.Group, Handle: int64(t.id), TID: int64(t.started.tid), Confirmed: confirmed}
+	return &table.Unclosed{At: at(t.started.time), Group: t.counter.Group, Handle: int64(t.id), TID: int64(t.started.tid), Name: t.name, Confirmed: confirmed}
 }
 
 func (c *Correlator) kernelThread(e *event.Thread) {
@@ -44,6 +47,7 @@ func (c *Correlator) kernelThread(e *event.Thread) {
 			p.threads[e.ID] = &thread{id: e.ID}
 		}
 		p.threads[e.ID].listed = true
+		p.threads[e.ID].name = cmp.Or(e.Name, p.threads[e.ID].name)
 	}
 	// Every CPU's idle thread has id 0, which is also what a record without a thread says.
 	if e.Phase == event.End {
@@ -100,6 +104,24 @@ func (c *Correlator) endThread(p *process, id event.TID) {
 	}
 	c.settleDeferred(p)
 	p.deferred = append(p.deferred, deferredClose{c.now + threadExitTime, settle})
+}
+
+// threadStack counts the stack of an ended thread for as long as nobody joins that thread.
+func (c *Correlator) threadStack(e *source.ThreadStack) {
+	p := c.process(e.PID)
+	if h := p.threadStacks[e.Address]; h != nil {
+		delete(p.threadStacks, e.Address)
+		c.close(p, h, byCode, actOf(&e.Header, p), 0)
+	}
+	if e.Released {
+		return
+	}
+	if p.threadStacks == nil {
+		p.threadStacks = map[event.Address]*handle{}
+	}
+	h := c.newHandle(p.counter(c.stack(p, &e.Header), resource.ThreadStack.Name, "ThreadStack", table.FromEvent, ""), uint64(e.Address), 0)
+	p.threadStacks[e.Address] = h
+	c.open(p, h, table.OpCreate, actOf(&e.Header, p))
 }
 
 // managedThreads follows threads through the runtime's events, for streams without the kernel's.

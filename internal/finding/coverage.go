@@ -71,7 +71,11 @@ func CoverageLines(all ...Coverage) []string {
 			}
 			return c.Command == first.Command
 		})
-		gaps = append(gaps, fmt.Sprintf("%s (%s): `%s`", english.WordSeries(whats, "and"), strings.Join(slices.Compact(slices.Sorted(slices.Values(reasons))), "; "), first.Command))
+		gap := fmt.Sprintf("%s (%s)", english.WordSeries(whats, "and"), strings.Join(slices.Compact(slices.Sorted(slices.Values(reasons))), "; "))
+		if first.Command != "" {
+			gap += ": `" + first.Command + "`"
+		}
+		gaps = append(gaps, gap)
 	}
 	if gaps != nil {
 		lines = append(lines, "Not checked: "+strings.Join(gaps, "; ")+".")

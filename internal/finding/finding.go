@@ -45,6 +45,8 @@ type Finding struct {
 	OtherProcess string `json:"other_process,omitempty"`
 	// Site is Stack[0] as text, or empty if the trace cannot name one.
 	Site string `json:"site"`
+	// Runtime is Python, Node.js or Java if the program runs on one of those, whose lines are not known. There is no Site then.
+	Runtime string `json:"runtime,omitempty"`
 	// Stack runs from the site outwards.
 	Stack []Frame `json:"stack"`
 	// Caller is the frame to blame when the site is a helper whose other callers behave.
@@ -65,6 +67,8 @@ type Finding struct {
 	// Limit is the most of the resource that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
 	Limit          int64    `json:"limit,omitempty"`
 	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
+	// LimitOf is what that limit counts: the finding's Resource, or "inotify".
+	LimitOf string `json:"limit_of,omitempty"`
 	// Shape says how objects are kept: event, collection, chain, timer, gchandle, async or buffer.
 	Shape string `json:"shape,omitempty"`
 	// Field is the one that keeps them, as "RateFeed.RateChanged", if the program's assemblies say.
@@ -135,6 +139,8 @@ type Frame struct {
 	Inlined  bool   `json:"inlined,omitempty"`
 	// Own is true for the program's code, false for the OS, the runtime and libraries.
 	Own bool `json:"own"`
+	// Dependency is true for a third party's code in a Linux program, as against the language's own library.
+	Dependency bool `json:"-"`
 }
 
 // String gives module!function, or module+0xoffset where the function is unknown.

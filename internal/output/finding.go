@@ -95,6 +95,9 @@ func subject(f *finding.Finding, n int64) string {
 
 // place reads "from new_event (orders.c:9), called by begin_session".
 func place(f *finding.Finding) string {
+	if len(f.Stack) == 0 && f.Runtime != "" && len(f.Names) > 0 {
+		return "such as " + f.Names[0].Name
+	}
 	if len(f.Stack) == 0 {
 		return prefixed("held by ", f.Field)
 	}
@@ -123,7 +126,9 @@ func (t *text) stack(frames []finding.Frame) {
 			frames = frames[:len(frames)-1]
 		}
 	}
-	shown := frames[:t.limit(len(frames), shownFrames)]
+	// However deep it lies, the first frame of the program's own is shown.
+	firstOwn := slices.IndexFunc(frames, func(f finding.Frame) bool { return f.Own })
+	shown := frames[:t.limit(len(frames), max(shownFrames, firstOwn+1))]
 	width := 0
 	for _, f := range shown {
 		width = max(width, len(f.String()))

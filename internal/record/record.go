@@ -45,6 +45,8 @@ type Plan struct {
 	// Types narrows kernel handle events to these object types.
 	Types       []string
 	Allocations Allocations
+	// BufferSize is that of the kernel's buffer for each processor on Linux, or 0 for the default.
+	BufferSize int64
 	// SnapshotAtStop asks for a heap snapshot just before the recording stops.
 	SnapshotAtStop bool
 	// AsksForSnapshots is true if the user wants snapshots whatever they cost.

@@ -20,6 +20,8 @@ type Bug struct {
 	Bounded *regexp.Regexp
 	// DespiteDispose is true if disposing what the call returns does not help.
 	DespiteDispose bool
+	// Elsewhere says why no frame of the program's own is on the stack, if that is usual.
+	Elsewhere string
 	// Thing names what is counted. In Fix, TYPE stands for the objects' type and HOLDER for what keeps them.
 	Thing, Fix string
 }
@@ -35,7 +37,31 @@ func types(names ...string) (patterns []*regexp.Regexp) {
 }
 
 // Bugs is the one table of advice by kind of bug. The first that fits is taken, and failing all the Kind's own Fix.
-var Bugs = slices.Concat(dotnetBugs, objectBugs)
+var Bugs = slices.Concat(dotnetBugs, goBugs, objectBugs)
+
+const goHTTPFix = "Close the Body of every response, also after an error status and before a retry. " +
+	"And share one http.Transport between calls: each keeps idle connections of its own."
+
+var goBugs = []Bug{
+	{
+		Kind: Handle, Sign: re(`^net/http\.\(\*Transport\)\.dial`), Thing: "client connections of net/http", Fix: goHTTPFix,
+		Elsewhere: "net/http dials on a goroutine of its own, so the line that made the request is not on the stack. The peer tells which client it is.",
+	},
+	{
+		Kind: Handle, Sign: re(`^net\.\(\*sysDialer\)\.dialParallel\.func`), Thing: "dialed connections",
+		Fix:       "Close each net.Conn. If they are net/http's: " + goHTTPFix,
+		Elsewhere: "Go dials a name that has both IPv4 and IPv6 addresses on a goroutine of its own, so the caller is not on the stack. The peer tells which client it is.",
+	},
+}
+
+// NativeBug finds the bug that the functions on a stack mark, in a program that is not .NET's. It may be nil.
+func NativeBug(kind *Kind, functions []string) *Bug {
+	i := slices.IndexFunc(Bugs, func(b Bug) bool { return b.Kind == kind && slices.ContainsFunc(functions, b.HasSign) })
+	if i < 0 {
+		return nil
+	}
+	return &Bugs[i]
+}
 
 var dotnetBugs = []Bug{
 	{

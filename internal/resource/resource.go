@@ -18,6 +18,8 @@ type Kind struct {
 
 	// Managed is true if only a .NET process has them.
 	Managed bool
+	// OneSystem is true if only Windows has them, or only Linux.
+	OneSystem bool
 	// Finalizable is true if managed code leaves them to objects whose finalizers release them.
 	Finalizable bool
 	// KeepsObjects is true if each can keep any amount of the managed heap alive.
@@ -47,13 +49,13 @@ var (
 	}
 	GDI = &Kind{
 		Name: "gdi", Depth: 3, Plural: "GDI objects", One: "GDI TYPE", Many: "GDI TYPE objects", Kept: "never deleted",
-		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "GDI objects, not counting those older than the trace",
+		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "GDI objects, not counting those older than the trace",
 		Fix:         "Free the object made WHERE: ReleaseDC after GetDC, DeleteDC after CreateDC, and otherwise DeleteObject, once it is selected out of its DC.",
 		FixUnplaced: "Record while the count rises, on Windows 10 version 1903 or later, to learn the call site.",
 	}
 	User = &Kind{
 		Name: "user", Depth: 2, Plural: "USER objects", One: "USER TYPE", Many: "USER TYPE objects", Kept: "never destroyed",
-		Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "USER objects, not counting those older than the trace",
+		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "USER objects, not counting those older than the trace",
 		Fix:         "Destroy the object made WHERE once it is no longer needed, as with DestroyIcon, DestroyWindow, DestroyMenu or KillTimer.",
 		FixUnplaced: GDI.FixUnplaced,
 	}
@@ -67,6 +69,12 @@ var (
 		Name: "thread", Depth: 5, Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",
 		Fix:         "Let the threads started WHERE end, or reuse them.",
 		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
+	}
+	ThreadStack = &Kind{
+		Name: "thread_stack", Depth: 5, Plural: "the stacks of ended threads", One: "stack of an ended thread", Many: "stacks of ended threads", Kept: "never joined or detached",
+		OneSystem: true, Logged: true,
+		Fix:         "Join or detach each thread started WHERE: one that has ended keeps its stack until then.",
+		FixUnplaced: "Join or detach each thread: one that has ended keeps its stack until then.",
 	}
 	Timer = &Kind{
 		Name: "timer", Depth: 4, Plural: "timers", One: "timer", Many: "timers", Kept: "keep firing", Managed: true, Pooled: true, KeepsObjects: true,
@@ -91,7 +99,7 @@ var (
 )
 
 // All lists the kinds in the order of a report.
-var All = []*Kind{Handle, GDI, User, GCHandle, Thread, Timer, Object, Assembly, Memory}
+var All = []*Kind{Handle, GDI, User, GCHandle, Thread, ThreadStack, Timer, Object, Assembly, Memory}
 
 // Named finds a kind. One that a later release recorded gets plain words.
 func Named(name string) *Kind {
@@ -115,3 +123,6 @@ func (k *Kind) Noun(typeName string, n int64) string {
 	}
 	return strings.Replace(many, "TYPE", typeName, 1)
 }
+
+// Linux limits the descriptors of InotifyType for each user. InotifyQuota is their resource in quota_counts.
+const InotifyType, InotifyQuota = "Inotify", "inotify"

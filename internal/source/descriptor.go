@@ -14,6 +14,17 @@ type Descriptor struct {
 	Listed bool
 }
 
+// UnnamedSocket is the name of a socket that was gone before its peer was looked up.
+const UnnamedSocket = "socket (not looked up)"
+
+// ThreadStack is the stack of a thread that has ended, and that has been neither joined nor detached. The header has the stack of calls that started the thread.
+type ThreadStack struct {
+	event.Header
+	Address event.Address
+	// Released is true once it has been unmapped, or given to another thread.
+	Released bool
+}
+
 // DescriptorChange is what became of a descriptor.
 type DescriptorChange uint8
 

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"leaktrace/internal/symbolize/debuginfo"
+	"leaktrace/internal/symbolize/elfsym"
 	"leaktrace/internal/symbolize/image"
 	"leaktrace/internal/symbolize/locate"
 	"leaktrace/internal/symbolize/stacks"
@@ -37,6 +38,8 @@ type search struct {
 	changed bool
 	// sawBuild is set once an ELF file of the right build has been read.
 	sawBuild bool
+	// links are those of that file, if it names a separate debug file.
+	links elfsym.Links
 }
 
 // recordedPDB is zero if the trace does not say.

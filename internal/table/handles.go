@@ -135,7 +135,7 @@ type HandleCount struct {
 	PrivateBytes int64 `parquet:"private_bytes,delta,optional" added:"true"`
 }
 
-// QuotaCount is Windows' own count of a target's GDI or USER objects, and the most that it may have.
+// QuotaCount is the system's own count of a target's GDI objects, USER objects, threads or inotify instances, and the most that it may have.
 type QuotaCount struct {
 	InTrace
 	At

@@ -35,6 +35,9 @@ func (w *writer) nextStep() string {
 		return w.totalAdvice(w.decider)
 	case w.decider.Decision() != w.decision:
 		return ""
+	case reason == judge.LostCloses:
+		t := Trace{Trace: w.p.Trace}
+		return "Record again with less load, or with `" + t.command(w.p.Process, t.flagsAgainstLoss(w.p.Process)) + "`."
 	case reason == judge.TimerStateUnknown:
 		return "Record again with `" + w.withSnapshots() + "`: the heap shows which timers are still armed."
 	case g == nil || reason == judge.OneShot || reason == judge.BoundedCalls || !w.decision.Noteworthy():
@@ -101,6 +104,8 @@ func (w *writer) fix() string {
 		return fmt.Sprintf("Close the handle here if %s exits without having taken it.", w.Neighbour.Died[0].Name)
 	case bug != nil:
 		return bug.Fix
+	case w.interpreter() != nil:
+		return w.interpreter().Tool
 	}
 	switch finalized := w.Cluster.Source() == judge.Finalizer; {
 	case w.Owner != "" && !finalized && w.f.RootPath != nil:
@@ -110,7 +115,7 @@ func (w *writer) fix() string {
 	case finalized && !w.p.Managed:
 		return fmt.Sprintf("Close what is opened %s on every path, as with `defer`, and do not leave it to the collector.", where)
 	case w.Main.Attribution == table.FromListing && w.p.Sees(w.Kind):
-		return "Look at code that receives descriptors over a Unix socket, or opens them through io_uring, an ioctl or clone3."
+		return "Look at code that receives descriptors over a Unix socket, or opens them through io_uring or an ioctl."
 	case w.Main.Attribution == table.FromListing:
 		return "Record with the rights that `leaktrace doctor` names, to learn the call site."
 	case finalized && w.f.Site == "":

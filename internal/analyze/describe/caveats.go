@@ -85,8 +85,16 @@ func (w *writer) siteCaveats() (all caveats) {
 		all.add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
 	}
 	all.add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
-	all.add(w.f.Site == "" && g.Calls == nil && g.Attribution != table.FromListing, "No stack was recorded for these, so there is no call site.")
-	all.add(len(w.Site.Path) > 0 && !w.Site.Path[0].Own, "No frame of the program's own is on the stack; --own names more modules as yours.")
+	switch {
+	case w.interpreter() != nil:
+		all.add(true, "This is a %s program, so its line is not known: leaktrace sees only the runtime's own code.", w.interpreter().Name)
+	case w.f.Site == "" && g.Calls == nil && g.Attribution != table.FromListing:
+		all.add(true, "No stack was recorded for these, so there is no call site.")
+	case len(w.Site.Path) > 0 && !w.Site.Path[0].Own && w.Bug != nil && w.Bug.Elsewhere != "":
+		all.add(true, "%s", w.Bug.Elsewhere)
+	case len(w.Site.Path) > 0 && !w.Site.Path[0].Own:
+		all.add(true, "No frame of the program's own is on the stack; --own names more modules as yours.")
+	}
 	all.add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
 	if p.Lost > 0 && c.Outstanding > 0 {
 		all.add(c.Confirmed < c.Outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(p.Lost, c.Outstanding-c.Confirmed)))

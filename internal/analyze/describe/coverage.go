@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -58,7 +59,7 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 	for _, kind := range resource.All {
 		switch {
 		case kind == resource.Handle || kind.Managed && !p.Managed:
-		case kind.Quota > 0 && p.Capabilities[kind.Name].Method == "": // only Windows has them
+		case kind.OneSystem && p.Capabilities[kind.Name].Method == "":
 		case kind == resource.Object && p.Capabilities[kind.Name].Reason != "" && p.Sees(resource.GCHandle):
 			check(kind, kind.Plural, false, p.Capabilities[kind.Name].Reason, snapshotFlag(p))
 		case p.Capabilities[kind.Name].Reason != "":
@@ -78,8 +79,14 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 			c.NotChecked[i].Command = "sudo " + c.NotChecked[i].Command
 		}
 	}
+	if r := p.Interpreter; r != nil && p.Sees(resource.Handle) {
+		c.NotChecked = append(c.NotChecked, finding.Check{
+			Resource: resource.Handle.Name, What: "handles that are left to " + r.Name + "'s garbage collector",
+			Reason: "its closes cannot be told from proper ones", Command: r.WarnsOfUnclosed,
+		})
+	}
 	if p.Lost*tolerableLoss > p.Events {
-		c.NotChecked = append(c.NotChecked, finding.Check{What: "the lost events", Reason: "they are enough to hide a leak", Command: t.command(p, "--allocations off ")})
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the lost events", Reason: "they are enough to hide a leak", Command: t.command(p, t.flagsAgainstLoss(p))})
 	}
 	if w := t.Window; w != nil {
 		c.FromNanos, c.ToNanos = max(c.FromNanos, w.From), min(c.ToNanos, w.To)
@@ -90,6 +97,19 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the input", Reason: "the import did not finish", Command: t.importCommand()})
 	}
 	return c
+}
+
+// flagsAgainstLoss are those that would help this kind of program to lose fewer events.
+func (t Trace) flagsAgainstLoss(p *load.Process) (flags string) {
+	if m := t.Manifest(); m.Source == "perf" {
+		const largestDefault, most = 64 << 20, 1 << 30
+		size, _ := strconv.ParseInt(m.Settings["buffer-size"], 10, 64)
+		flags = fmt.Sprintf("--buffer-size %dMiB ", min(most, 4*cmp.Or(size, largestDefault))>>20)
+	}
+	if p.Managed {
+		return flags + "--allocations off "
+	}
+	return cmp.Or(flags, "--types TYPE ")
 }
 
 // snapshotFlag asks for about five snapshots in a run as long as this one.

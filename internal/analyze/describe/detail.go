@@ -35,7 +35,7 @@ func (w *writer) addDetail(detail Detail, rank int) {
 	if detail == Routes {
 		whole = w.decision.Listed()
 	}
-	if w.Site.Group != nil && whole {
+	if w.Site.Group != nil && whole && w.f.Runtime == "" {
 		w.f.Stack = copyFrames(w.Site.Path)
 	}
 	if whole && detail != Routes && (rank < chartedFindings || w.decision.Noteworthy()) {

@@ -2,10 +2,8 @@ package describe
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -170,21 +168,6 @@ func (w *writer) totalFigures(c *merge.Cause) string {
 
 func heapGrew(t *detect.Total) string {
 	return "the managed heap grew by " + humanize.IBytes(uint64(t.Rise))
-}
-
-func (w *writer) forecastText() string {
-	switch {
-	case w.f.SecondsToLimit == nil:
-		return ""
-	case w.p.AtLimit(w.Kind):
-		return "; the process is at its limit of " + count(w.f.Limit)
-	}
-	left := min(*w.f.SecondsToLimit*float64(time.Second), math.MaxInt64/2)
-	rate := "at that rate"
-	if w.sharesLimit {
-		rate = "with the other leaks here,"
-	}
-	return fmt.Sprintf("; %s the limit of %s is %s away", rate, count(w.f.Limit), finding.Span(int64(left)))
 }
 
 // threadsText reads "; they keep 60 pool threads busy, with 4 Event + 1 Thread each".

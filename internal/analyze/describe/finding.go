@@ -4,7 +4,6 @@ package describe
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -33,7 +32,8 @@ type writer struct {
 	// decider is the cause itself, unless one that repeats it decided. Counted is the one whose numbers are shown.
 	decider, counted *merge.Cause
 	f                *finding.Finding
-	sharesLimit      bool
+	// sharesLimit is true if other leaks count towards the limit in the forecast.
+	sharesLimit, atLimit bool
 }
 
 // Findings words every decision, and puts the worst first.
@@ -42,10 +42,7 @@ func Findings(decided []Decided, detail Detail) []finding.Finding {
 		bySeverity := b.Verdict().Severity() - a.Verdict().Severity()
 		return cmp.Or(bySeverity, merge.LargerFirst(a.Cause, b.Cause), cmp.Compare(a.Process.Owner.Process, b.Process.Owner.Process))
 	})
-	rates := map[limitOf]float64{}
-	for _, d := range decided {
-		rates[limitOf{d.Process, d.Cause.Kind}] += d.perSecond()
-	}
+	rates := ratesOf(decided)
 	findings := make([]finding.Finding, len(decided))
 	for rank, d := range decided {
 		w := writer{Cause: d.Cause, p: d.Process, decision: d.Decision, decider: d.Cause, counted: d.Cause, f: &findings[rank]}
@@ -56,8 +53,7 @@ func Findings(decided []Decided, detail Detail) []finding.Finding {
 			w.f.Caveats = w.caveats()
 		}
 		if d.perSecond() > 0 {
-			w.forecast(rates[limitOf{d.Process, d.Cause.Kind}])
-			w.sharesLimit = rates[limitOf{d.Process, d.Cause.Kind}] > d.perSecond()
+			w.forecast(rates, d.perSecond())
 		} else if w.Total != nil && w.Kind.Quota > 0 {
 			_, w.f.Limit = w.p.Usage(w.Kind)
 		}
@@ -82,10 +78,12 @@ func (w *writer) identify() {
 	} else if w.Owner != "" {
 		f.Thing = english.PluralWord(2, w.Owner, "")
 	}
-	if caller := w.Caller(); caller != nil {
+	if r := w.interpreter(); r != nil {
+		f.Runtime = r.Name
+	} else if caller := w.Caller(); caller != nil {
 		f.Caller = caller.String()
 	}
-	if site := w.Site.Group; site != nil {
+	if site := w.Site.Group; site != nil && f.Runtime == "" {
 		f.Site, f.Stack = site.Site(), copyFrames(site.Path[:min(1, len(site.Path))])
 		if f.Verdict != finding.Balanced && (w.Growth == nil || w.Site.Retains) {
 			f.Call = cmp.Or(w.Site.Callee, site.Call())
@@ -103,6 +101,14 @@ func (w *writer) identify() {
 	case w.Cluster != nil && f.Verdict != finding.Balanced:
 		f.Names = topNames(w.Cluster.Groups)
 	}
+}
+
+// interpreter is the runtime whose code stands on the stack in place of the program's, or nil.
+func (w *writer) interpreter() *resource.Interpreter {
+	if w.Site.Group == nil {
+		return nil
+	}
+	return w.Site.Interpreter
 }
 
 // count takes the numbers of what repeats a cause, if that decided and saw more.
@@ -141,28 +147,6 @@ func (w *writer) peak() int64 {
 		return max(w.curve().Peak(), w.f.Outstanding)
 	}
 	return w.curve().Peak()
-}
-
-// limitOf is a limit that all of a process's leaks of one kind use up together.
-type limitOf struct {
-	process *detect.Process
-	kind    *resource.Kind
-}
-
-// perSecond is the rate of a leak that counts towards a limit, or 0.
-func (d Decided) perSecond() float64 {
-	c := d.Cause.Cluster
-	if c == nil || c.Verdict() != finding.Leak || d.Verdict() != finding.Leak || c.Outstanding < 2 || d.Process.ShortLived() {
-		return 0
-	}
-	return float64(c.Outstanding-1) / time.Duration(max(1, c.Last-c.First)).Seconds()
-}
-
-// forecast says how long the process has left at the rate of all its leaks of the kind.
-func (w *writer) forecast(perSecond float64) {
-	if open, limit := w.p.Usage(w.Kind); limit > 0 {
-		w.f.Limit, w.f.SecondsToLimit = limit, new(float64(max(0, limit-open))/perSecond)
-	}
 }
 
 func (w *writer) parts() (parts []finding.Part) {

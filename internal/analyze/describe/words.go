@@ -66,7 +66,7 @@ var reasons = map[judge.Rule]words{
 	judge.HandleCache:     {"; this site deleted them into the handle cache, from which other code takes objects with no event", "Look for other code that makes objects of this type and does not delete them."},
 	judge.Inherited:       {"", inheritedFix},
 	judge.InheritedSocket: {"", inheritedFix},
-	judge.LostCloses:      {"; lost events could be their closes", "Record again with less load, or narrow the recording with --types or --allocations."},
+	judge.LostCloses:      {"; lost events could be their closes", ""},
 	judge.NotYetCollected: {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
 	judge.ReplacesOlder:   {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
 	judge.ClosesMissing:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},

@@ -51,6 +51,9 @@ func (p *Process) CandidateOf(cluster *Cluster) Candidate {
 	if main.Attribution == table.FromTarget && !main.Objects && len(main.Path) > 0 {
 		c.Site.Inference = FromTarget
 	}
+	if !p.Managed && c.Decision().Listed() {
+		c.Bug = resource.NativeBug(c.Kind, main.Beneath())
+	}
 	if main.Ordinal > 0 && c.Decision().Listed() {
 		c.ID = NewID(main.Resource, c.ID, strconv.Itoa(main.Ordinal))
 	}

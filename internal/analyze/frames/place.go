@@ -44,6 +44,8 @@ type Group struct {
 	RuntimeOwned bool
 	// Recompiled is true if the site's code was optimised, which blurs its lines.
 	Recompiled bool
+	// Interpreter is set if the site is in that runtime's code, or beneath it, and so says nothing of the program's.
+	Interpreter *resource.Interpreter
 	// Ordinal counts the earlier lines of the site's function that open the same type.
 	Ordinal int
 }
@@ -104,6 +106,7 @@ func place(p *load.Process, loaded *load.Group, stack *stacks.Stack) *Group {
 		// Whoever happened to queue work is on the stack of a new pool thread, and is not to blame.
 		g.Origin, g.Path = Library, nil
 	}
+	g.Interpreter = g.interpreterIn(p)
 	if g.isSocket() {
 		g.Label = "Socket"
 	} else if p.Capabilities[g.Resource].Method == table.SeenByBoth && g.Type == "File" && g.viaManagedFileAPI(inner) {
@@ -130,14 +133,14 @@ func (g *Group) viaManagedFileAPI(inner []string) bool {
 	return slices.ContainsFunc(inner, fileAPI.MatchString) || slices.ContainsFunc(g.inside, func(f *finding.Frame) bool { return f.Function == "SystemNative_Open" })
 }
 
-// findSite takes the first frame of the program's own, or failing that the first outside the
-// system's core. It returns the names of the managed functions that the site called.
+// findSite takes the first frame of the program's own, or failing that the best of a library's. It returns the names of the managed functions that the site called.
 func (g *Group) findSite() (inner []string) {
 	if g.Calls == nil {
 		return nil
 	}
 	frames := make([]*finding.Frame, 0, len(g.Calls.Locations))
-	site := -1
+	site, best := -1, unfit
+	entry := goEntryPackage(g.Calls)
 	for i, l := range g.Calls.Locations {
 		// A driver that a program's call passes through is not what asked for the handle.
 		passedThrough := g.Calls.Addresses[i] < 0 && g.PID != systemPID
@@ -147,10 +150,10 @@ func (g *Group) findSite() (inner []string) {
 				continue
 			}
 			g.noteManaged(l)
-			firstOutsideCore := site < 0 && l.Module != nil && !l.Module.Hook && !coreModule.MatchString(frame.Module)
 			// The compiler writes an event's accessor, and gives it no line.
 			own := frame.Own && (frame.Line > 0 || !strings.Contains(l.Method, ".add_"))
-			if own || firstOutsideCore {
+			if fit := fitOf(l, frame, entry); own || fit > best {
+				best = fit
 				site, g.at, g.Address = len(frames)-1, l, g.Calls.Addresses[i]
 				g.Recompiled = g.Calls.Recompiled>>i&1 != 0
 			}
@@ -291,7 +294,7 @@ func (g *Group) SiteName() string {
 	switch {
 	case len(g.Path) == 0:
 		return ""
-	case !g.Path[0].Own:
+	case !g.Path[0].Own && !g.isLinkedIn():
 		return strings.ToLower(g.Path[0].Module)
 	}
 	return Identity(g.Path[0])

@@ -93,6 +93,7 @@ func (t *Trace) readCounts(from, to string) error {
 		slices.SortFunc(p.GCs, func(a, b table.GC) int { return cmp.Compare(a.Nanos, b.Nanos) })
 		t.applyCapabilities(p)
 		p.findRuntimeSince()
+		p.Interpreter = cmp.Or(p.Interpreter, resource.InterpreterNamed(p.Name))
 	}
 	return err
 }
@@ -217,6 +218,7 @@ func (t *Trace) addModule(row *table.Module) {
 		p.SawAssemblies, p.RuntimeSince = true, row.Nanos
 	}
 	p.Managed = p.Managed || p.SawAssemblies || RuntimeImage.MatchString(row.Name)
+	p.Interpreter = cmp.Or(p.Interpreter, resource.InterpreterNamed(row.Name))
 	switch generated := !strings.ContainsAny(row.Path, `/\`); {
 	case row.ManagedID == 0:
 	case row.Op == table.OpStart && (generated || p.assemblyNames[row.Name]):

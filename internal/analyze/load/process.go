@@ -19,6 +19,8 @@ type Process struct {
 	// Attached is true if a live recording joined it as it ran. Its runtime then answers a moment later, at RuntimeSince.
 	Attached     bool
 	RuntimeSince int64
+	// Interpreter is set if it runs Python, Node.js or Java.
+	Interpreter *resource.Interpreter
 	// Start is 0 for a process that is older than the trace.
 	Start      int64
 	ExitStatus int32
@@ -156,20 +158,27 @@ func (p *Process) OlderEnds(g *Group) []series.Change {
 func (p *Process) Usage(kind *resource.Kind) (open, limit int64) {
 	if n := len(p.OSHandles); kind == resource.Handle && n > 0 {
 		return p.OSHandles[n-1].Handles, p.OSHandles[n-1].Limit
-	} else if kind.Quota == 0 {
-		return 0, 0
 	}
+	return p.usage(kind.Name, kind.Quota, func(g *Group) bool { return g.Resource == kind.Name })
+}
+
+// InotifyUsage is Usage for inotify instances. The user's other processes share their limit.
+func (p *Process) InotifyUsage() (open, limit int64) {
+	return p.usage(resource.InotifyQuota, 0, func(g *Group) bool { return g.Type == resource.InotifyType && g.Attribution != table.LeftInChild })
+}
+
+func (p *Process) usage(quotaName string, usual int64, counts func(*Group) bool) (open, limit int64) {
 	for _, g := range p.Groups {
-		if g.Resource == kind.Name {
+		if counts(g) {
 			open += int64(len(g.OpenTimes))
 		}
 	}
 	for _, sample := range slices.Backward(p.Quotas) {
-		if sample.Resource == kind.Name {
+		if sample.Resource == quotaName {
 			return max(open, sample.Count), sample.Quota
 		}
 	}
-	return open, kind.Quota
+	return open, usual
 }
 
 // AtLimit is true if the process can have next to no more of a kind. Without the system's count, some that are older than the trace are unknown.

@@ -109,3 +109,9 @@ func (p *Process) Limit(c Counter) int64 {
 	}
 	return p.Counts[Memory] + proc.MemoryRoom(event.PID(p.PID))
 }
+
+// Usage is a count that has a limit. Resource is its value in the resource column.
+type Usage struct {
+	Resource     string
+	Count, Limit int64
+}

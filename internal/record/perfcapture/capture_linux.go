@@ -47,7 +47,7 @@ func (r *recording) Start(ctx context.Context, host record.Host, end context.Can
 		}
 	}
 	r.host = host
-	r.kernel = linux.Open(linux.Options{Identify: r.identify, Keep: r.keep, Escaped: r.escaped})
+	r.kernel = linux.Open(linux.Options{Identify: r.identify, Keep: r.keep, Escaped: r.escaped, Missed: host.Miss, RingBytes: int(r.plan.BufferSize)})
 	if r.kernel.Refusal != nil {
 		host.Warn("Descriptors get no call sites, since system calls cannot be recorded: " + Explain(r.kernel.Refusal))
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -31,10 +33,29 @@ func OpenIn(pid uint32, path string) (*os.File, error) {
 	defer root.Close()
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
 	fd, err := unix.Openat2(int(root.Fd()), path, &how)
+	if errors.Is(err, unix.ENOSYS) {
+		fd, err = openWithoutLinks(int(root.Fd()), path)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return reopenRegular(fd)
+}
+
+// openWithoutLinks serves kernels before 5.6. It goes one name at a time, and so follows no link at all.
+func openWithoutLinks(root int, path string) (fd int, err error) {
+	fd = root
+	for name := range strings.SplitSeq(filepath.Clean("/" + path)[1:], "/") {
+		folder := fd
+		fd, err = unix.Openat(folder, name, unix.O_PATH|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
+		if folder != root {
+			unix.Close(folder)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return fd, err
 }
 
 // reopenRegular goes through the descriptor, so that the file cannot be swapped after the check.

@@ -6,6 +6,7 @@ package linux
 import (
 	"encoding/binary"
 	"runtime"
+	"strings"
 
 	"leaktrace/internal/source/linux/unwind"
 )
@@ -18,9 +19,10 @@ const (
 	opensPair                   // stores two where an argument points
 	copies                      // returns a copy of its first argument
 	controls                    // fcntl and ioctl
+	starts                      // a thread or a process
 	closes
 	closesRange
-	starts     // a thread or a process
+	unmaps
 	endsThread // its own
 	endsAll
 )
@@ -41,13 +43,15 @@ type call struct {
 
 // These are the same on both machines.
 const (
-	none    = -1
-	cloExec = 0o2000000
+	none            = -1
+	cloExec         = 0o2000000
+	standardStreams = 3
 	// always stands for calls whose descriptors close on exec whatever their arguments, or nearly always.
 	always = ^uint64(0)
 
 	dupFD, setFD, dupFDCloExec = 0, 2, 1030
 	clearCloExec, setCloExec   = 0x5450, 0x5451
+	openTerminalPeer           = 0x5441
 	rangeCloExec               = 4
 )
 
@@ -62,17 +66,26 @@ var calls = []call{
 	{"socketpair", 53, 199, opensPair, "Socket", 1, cloExec, 3},
 	{"pipe", 22, none, opensPair, "Pipe", 0, 0, 0},
 	{"pipe2", 293, 59, opensPair, "Pipe", 1, cloExec, 0},
+	{"eventfd", 284, none, opens, "Eventfd", 0, 0, 0},
 	{"eventfd2", 290, 19, opens, "Eventfd", 1, cloExec, 0},
 	{"epoll_create", 213, none, opens, "Epoll", 0, 0, 0},
 	{"epoll_create1", 291, 20, opens, "Epoll", 0, cloExec, 0},
 	{"inotify_init", 253, none, opens, "Inotify", 0, 0, 0},
 	{"inotify_init1", 294, 26, opens, "Inotify", 0, cloExec, 0},
 	{"timerfd_create", 283, 85, opens, "Timerfd", 1, cloExec, 0},
+	{"signalfd", 282, none, opens, "Signalfd", 0, 0, 0},
 	{"signalfd4", 289, 74, opens, "Signalfd", 3, cloExec, 0},
 	{"memfd_create", 319, 279, opens, "Memfd", 1, 1, 0},
 	{"pidfd_open", 434, 434, opens, "Pidfd", 0, always, 0},
 	{"io_uring_setup", 425, 425, opens, "Io_uring", 0, always, 0},
 	{"mq_open", 240, 180, opens, "File", 0, always, 0},
+	{"open_by_handle_at", 304, 265, opens, "File", 2, cloExec, 0},
+	{"fanotify_init", 300, 262, opens, "Fanotify", 0, 1, 0},
+	{"userfaultfd", 323, 282, opens, "Userfaultfd", 0, cloExec, 0},
+	{"perf_event_open", 298, 241, opens, "Perf_event", 0, always, 0},
+	{"bpf", 321, 280, opens, "Bpf", 0, always, 0},
+	// Only /proc can say what this one has fetched.
+	{"pidfd_getfd", 438, 438, opens, "", 0, always, 0},
 	{"dup", 32, 23, copies, "", 0, 0, 0},
 	{"dup2", 33, none, copies, "", 0, 0, 0},
 	{"dup3", 292, 24, copies, "", 2, cloExec, 0},
@@ -84,6 +97,7 @@ var calls = []call{
 	{"clone3", 435, 435, starts, "", 0, 0, 0},
 	{"fork", 57, none, starts, "", 0, 0, 0},
 	{"vfork", 58, none, starts, "", 0, 0, 0},
+	{"munmap", 11, 215, unmaps, "", 0, 0, 0},
 	{"exit", 60, 93, endsThread, "", 0, 0, 0},
 	{"exit_group", 231, 94, endsAll, "", 0, 0, 0},
 }
@@ -124,10 +138,21 @@ func (m *machine) registers(sampled []byte) unwind.Registers {
 
 // atExit is true if the call's result matters. An open is taken there, and a close at its entry, since
 // a number is free for another thread before close returns.
-func (c *call) atExit() bool { return c.effect <= controls && c.name != "ioctl" }
+func (c *call) atExit() bool { return c.effect <= controls || strings.HasPrefix(c.name, "clone") }
 
 // atEntry is true if the call acts there, or has a first argument that is needed and that the exit would not show.
 func (c *call) atEntry(m *machine) bool {
-	needsFirst := c.effect == copies || c.effect == opensPair && c.pair == 0 || c.flags == 0 && c.closeOnExec == cloExec
+	needsFirst := c.effect == copies || c.effect == opensPair && c.pair == 0 || c.flags == 0 && c.closeOnExec != 0 && c.closeOnExec != always
 	return c.effect >= controls || needsFirst && !m.keepsFirst
+}
+
+// leastResult spares the copying of a stack where no descriptor was made. Most results of fcntl, ioctl and bpf are 0, or small flags.
+func (c *call) leastResult() int {
+	switch {
+	case c.effect == controls || c.name == "bpf":
+		return standardStreams
+	case c.effect == starts:
+		return 1
+	}
+	return 0
 }

@@ -19,9 +19,18 @@ type code struct {
 	rules    map[uint64]unwind.Rule
 }
 
+// file identifies a mapped file. /proc does not give the generation, which is then 0.
+type file struct {
+	device, inode uint64
+	generation    uint32
+}
+
 type mapping struct {
-	start, end, offset, device, inode uint64
-	path                              string
+	start, end, offset uint64
+	file
+	path string
+	// at is when it was made, by the records' clock, or 0.
+	at int64
 	// image is nil for jitted code, and until a stack has passed through the mapping. module is set once that has been sent.
 	image  *unwind.Image
 	bias   uint64
@@ -76,7 +85,7 @@ func (t *tracker) mapCode(p *process, m mapping) {
 }
 
 func (m *mapping) part(start, end uint64) *mapping {
-	return &mapping{start: start, end: end, offset: m.offset + start - m.start, device: m.device, inode: m.inode, path: m.path}
+	return &mapping{start: start, end: end, offset: m.offset + start - m.start, file: m.file, path: m.path, at: m.at}
 }
 
 // find returns the mapping that holds an address, with its image if it has one.
@@ -129,6 +138,14 @@ func (w walker) RuleFor(address uint64) (unwind.Rule, bool) {
 	}
 	p.rules[address] = rule
 	return rule, true
+}
+
+// Top is the end of the highest mapping.
+func (w walker) Top() uint64 {
+	if len(w.mappings) == 0 {
+		return 0
+	}
+	return w.mappings[len(w.mappings)-1].end
 }
 
 func (t *tracker) copyOf(r *perf.Record) unwind.Copy {

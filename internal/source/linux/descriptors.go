@@ -27,6 +27,8 @@ type descriptor struct {
 	// link is what /proc gave for its number at the time linkRead. That is this descriptor if it was still open then.
 	link     string
 	linkRead int64
+	// lookedUp is true once the system's tables have been searched for a socket.
+	lookedUp bool
 	// described is the name that was last sent, and sure the Listed that was.
 	described string
 	sure      bool
@@ -93,7 +95,7 @@ func (t *tracker) enter(p *process, r *perf.Record, c *call, by *thread) {
 			}
 		}
 	case controls:
-		switch command, fcntl := uint32(a[1]), c.atExit(); {
+		switch command, fcntl := uint32(a[1]), c.name == "fcntl"; {
 		case d == nil:
 		case fcntl && command == setFD:
 			d.closeOnExec = a[2]&1 != 0
@@ -101,7 +103,15 @@ func (t *tracker) enter(p *process, r *perf.Record, c *call, by *thread) {
 			d.closeOnExec = command == setCloExec
 		}
 	case starts:
-		by.stack = t.stackOf(p, r)
+		by.start = t.startOf(p, r, c, a)
+	case unmaps:
+		t.unmap(p, r.TID, a[0], a[0]+a[1])
+	case endsThread:
+		// Its joiner can wake before the record of its end is written.
+		if by.startedBy.stackTop != 0 {
+			p.ended = append(p.ended, by.startedBy)
+		}
+		by.startedBy = start{}
 	case endsAll:
 		p.status = int32(a[0] & 0xff)
 	}
@@ -112,7 +122,21 @@ func (t *tracker) leave(p *process, r *perf.Record, c *call, a [4]uint64, path s
 	d.closeOnExec = c.closeOnExec == always || a[c.flags]&c.closeOnExec != 0
 	old := p.descriptors[d.number]
 	switch c.effect {
+	case starts:
+		// The number is stored for the parent, once the child has its copy of the table.
+		if s := p.thread(r.TID).start; s.pidfdAt != 0 {
+			number, onStack := t.copyOf(r).Word(s.pidfdAt)
+			d.number, d.typeName, d.closeOnExec = int32(number), "Pidfd", true
+			if !onStack {
+				d.number = p.lowestFree()
+			}
+			t.open(p, d, source.Created, s.stack)
+		}
+		p.thread(r.TID).start = start{}
 	case opens:
+		if d.typeName == "" {
+			d.typeName, d.name = ReadLink(t.link(p.pid, d.number))
+		}
 		// signalfd can return the descriptor that it was given, and a thread that is followed twice reports twice.
 		if repeated := old != nil && old.typeName == d.typeName && old.by == d.by && d.opened-old.opened < echoNanos; !repeated && (old == nil || c.typeName != "Signalfd") {
 			t.release(p)
@@ -129,9 +153,13 @@ func (t *tracker) leave(p *process, r *perf.Record, c *call, a [4]uint64, path s
 			t.open(p, d, source.Created, stack)
 		}
 	case controls:
-		if command := uint32(a[1]); command == dupFD || command == dupFDCloExec {
+		switch command, fcntl := uint32(a[1]), c.name == "fcntl"; {
+		case fcntl && (command == dupFD || command == dupFDCloExec):
 			d.closeOnExec = command == dupFDCloExec
 			t.duplicate(p, r, d, int32(a[0]))
+		case !fcntl && command == openTerminalPeer:
+			d.typeName, d.closeOnExec = "File", a[2]&cloExec != 0
+			t.open(p, d, source.Created, t.stackOf(p, r))
 		}
 	case copies:
 		if d.number != int32(a[0]) {
@@ -153,7 +181,6 @@ func (p *process) lowestFree() (number int32) {
 // duplicate also closes the target of dup2 and dup3, for which there is no event. What takes its place is the same slot put to
 // another use, as when output is redirected and restored, so a standard stream never becomes a site's.
 func (t *tracker) duplicate(p *process, r *perf.Record, d descriptor, from int32) {
-	const standardStreams = 3
 	if original := p.descriptors[from]; original != nil {
 		d.typeName, d.name = original.typeName, original.currentName(t.now)
 	} else {
@@ -173,7 +200,9 @@ func (t *tracker) open(p *process, d descriptor, change source.DescriptorChange,
 	if old := p.descriptors[d.number]; old != nil {
 		t.close(p, 0, old, source.Vanished)
 	}
-	if d.name == "" && d.typeName != "File" {
+	if d.typeName == "Socket" && (d.name == "" || d.name == "socket") {
+		d.name = source.UnnamedSocket
+	} else if d.name == "" && d.typeName != "File" {
 		d.name = strings.ToLower(d.typeName)
 	}
 	d.owner, d.described = p, d.name
@@ -187,6 +216,9 @@ func (t *tracker) open(p *process, d descriptor, change source.DescriptorChange,
 func (t *tracker) inherit(child, parent *process, creator event.Header) {
 	for _, original := range parent.inOrder() {
 		d := &descriptor{owner: child, number: original.number, typeName: original.typeName, name: original.currentName(t.now), closeOnExec: original.closeOnExec, opened: t.now}
+		if original.linkRead < t.now && original.typeName == "Socket" {
+			d.link, d.linkRead, d.lookedUp = original.link, original.linkRead, true
+		}
 		child.descriptors[d.number], d.described = d, d.name
 		t.send(child, &source.Descriptor{Header: creator, Change: source.Inherited, Child: event.PID(child.pid), Number: d.number, Type: d.typeName, Name: d.name})
 	}

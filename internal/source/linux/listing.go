@@ -3,10 +3,8 @@
 package linux
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"leaktrace/internal/source"
 )
@@ -18,8 +16,6 @@ type list struct {
 	gone         bool
 	// entries holds every open number. Those that the table lacked have their details.
 	entries map[int32]entry
-	// sockets names each socket by its link.
-	sockets map[string]string
 }
 
 type entry struct {
@@ -65,7 +61,7 @@ func (t *tracker) reconcile(p *process, l *list) {
 		case d.opened > l.began:
 		case present:
 			d.listed, d.missed = l.began, false
-			t.describe(p, d, l)
+			t.describe(p, d)
 		case d.missed || t.formats == nil:
 			t.close(p, 0, d, t.unseenClose())
 		default:
@@ -81,7 +77,7 @@ func (t *tracker) reconcile(p *process, l *list) {
 		}
 		d := descriptor{number: number, closeOnExec: e.closeOnExec, opened: l.began, listed: l.began, link: e.link, linkRead: l.began}
 		d.typeName, d.name = ReadLink(e.link)
-		switch d.name = cmp.Or(l.sockets[e.link], d.name); {
+		switch {
 		case !p.listed:
 			t.open(p, d, source.Older, nil)
 		case p.strangers[number] == e.link || t.formats == nil:
@@ -102,17 +98,10 @@ func (t *tracker) unseenClose() source.DescriptorChange {
 	return source.Vanished
 }
 
-func (t *tracker) describe(p *process, d *descriptor, l *list) {
-	if d.currentName(t.now); d.linkRead < t.now && l.sockets != nil && d.typeName == "Socket" {
-		// A connection leaves the system's tables when it ends, though its descriptor is still open.
-		if name := l.sockets[d.link]; name != "" {
-			d.name = name
-		} else if fields := strings.Fields(d.name); len(fields) == 3 {
-			d.name = fields[0] + " " + fields[1] + " CLOSED"
-		}
-	}
-	if d.name != d.described || !d.sure {
-		d.described, d.sure = d.name, true
-		t.send(p, &source.Descriptor{Header: t.header(p, 0), Change: source.Described, Number: d.number, Name: d.name, Listed: true})
+func (t *tracker) describe(p *process, d *descriptor) {
+	d.currentName(t.now)
+	if sure := t.isSure(d); d.name != d.described || sure && !d.sure {
+		d.described, d.sure = d.name, sure
+		t.send(p, &source.Descriptor{Header: t.header(p, 0), Change: source.Described, Number: d.number, Name: d.name, Listed: sure})
 	}
 }

@@ -1,12 +1,9 @@
 package linux
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -36,8 +33,10 @@ func numbersIn(dir string) (numbers []int, err error) {
 	return numbers, err
 }
 
+func fdPath(pid uint32, number int32) string { return procPath(pid, "fd/"+strconv.Itoa(int(number))) }
+
 func linkOf(pid uint32, number int32) string {
-	link, _ := os.Readlink(procPath(pid, "fd/"+strconv.Itoa(int(number))))
+	link, _ := os.Readlink(fdPath(pid, number))
 	return link
 }
 
@@ -72,51 +71,6 @@ func takeList(p *process) *list {
 	return l
 }
 
-// hasSockets is true if any of a list's descriptors is one.
-func (l *list) hasSockets(p *process) bool {
-	for number, e := range l.entries {
-		if d := p.descriptors[number]; strings.HasPrefix(e.link, "socket:") || d != nil && d.typeName == "Socket" {
-			return true
-		}
-	}
-	return false
-}
-
-var tcpStates = []string{"", "ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT", "CLOSED", "CLOSE_WAIT", "LAST_ACK", "LISTEN", "CLOSING"}
-
-// socketsOf names the sockets of a process's network by their peers, or by their own addresses if they have none.
-func socketsOf(pid uint32) map[string]string {
-	names := map[string]string{}
-	network, err := procfs.NewFS(procPath(pid, ""))
-	if err != nil {
-		return nil
-	}
-	add := func(inode uint64, name string) { names[fmt.Sprintf("socket:[%d]", inode)] = name }
-	tcp4, _ := network.NetTCP()  //nolint:staticcheck // its successor, netlink, would have to enter the target's network
-	tcp6, _ := network.NetTCP6() //nolint:staticcheck // as above
-	udp4, _ := network.NetUDP()
-	udp6, _ := network.NetUDP6()
-	for protocol, sockets := range map[string]procfs.NetIPSocket{"tcp": procfs.NetIPSocket(append(tcp4, tcp6...)), "udp": procfs.NetIPSocket(append(udp4, udp6...))} {
-		for _, s := range sockets {
-			host, port := s.RemAddr, s.RemPort
-			if port == 0 {
-				host, port = s.LocalAddr, s.LocalPort
-			}
-			name := protocol + " " + net.JoinHostPort(host.String(), fmt.Sprint(port))
-			if protocol == "tcp" && s.St < uint64(len(tcpStates)) {
-				name += " " + tcpStates[s.St]
-			}
-			add(s.Inode, name)
-		}
-	}
-	if local, err := network.NetUNIX(); err == nil {
-		for _, s := range local.Rows {
-			add(s.Inode, strings.TrimSuffix("unix:"+s.Path, ":")+" "+strings.ToUpper(s.State.String()))
-		}
-	}
-	return names
-}
-
 func mappingsOf(pid uint32) (mappings []mapping) {
 	p, err := procfs.NewProc(int(pid))
 	if err != nil {
@@ -127,7 +81,7 @@ func mappingsOf(pid uint32) (mappings []mapping) {
 		if m.Perms.Execute {
 			// A perf record has the device's two halves side by side.
 			device := uint64(unix.Major(m.Dev)) | uint64(unix.Minor(m.Dev))<<32
-			mappings = append(mappings, mapping{start: uint64(m.StartAddr), end: uint64(m.EndAddr), offset: uint64(m.Offset), device: device, inode: m.Inode, path: m.Pathname})
+			mappings = append(mappings, mapping{start: uint64(m.StartAddr), end: uint64(m.EndAddr), offset: uint64(m.Offset), file: file{device: device, inode: m.Inode}, path: m.Pathname})
 		}
 	}
 	return mappings

@@ -1,9 +1,9 @@
 package linux
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -14,11 +14,17 @@ import (
 
 // pump reads the rings and /proc until the source is frozen.
 func (s *Source) pump() {
+	var namer sync.WaitGroup
+	namer.Go(s.nameSockets)
+	processors := time.NewTicker(time.Second)
+	defer processors.Stop()
 	for lastBusy := perf.Now(); ; {
 		select {
 		case <-s.frozen:
-			s.finish()
+			s.finish(&namer)
 			return
+		case <-processors.C:
+			s.followNewProcessors()
 		default:
 		}
 		pause := idlePause
@@ -37,7 +43,7 @@ func (s *Source) pump() {
 }
 
 // finish takes the two lists that a difference needs, and counts the losses that no record reported.
-func (s *Source) finish() {
+func (s *Source) finish(namer *sync.WaitGroup) {
 	// A runtime's stream stops at the same moment, so this must be quick.
 	for range 3 {
 		s.step(true)
@@ -47,9 +53,11 @@ func (s *Source) finish() {
 	if s.session != nil {
 		lost = s.session.Stop()
 	}
+	namer.Wait()
 	s.step(false)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.host.forgetImages()
 	for _, p := range s.tracker.processes {
 		s.tracker.giveUp(p, errEndedFirst)
 	}
@@ -79,17 +87,12 @@ func (s *Source) step(list bool) (busy bool) {
 	}
 	s.readNames()
 	if began := perf.Now(); list || began >= s.nextListing {
-		lists := s.takeLists()
-		records += int64(len(lists))
+		records += s.takeLists()
 		share := int64(listingShare)
 		if s.session == nil {
 			share = soleListingShare
 		}
 		s.nextListing = began + max(int64(listingPeriod), share*(perf.Now()-began))
-		if began = perf.Now(); !list && began >= s.nextSockets {
-			nameSockets(lists)
-			s.nextSockets = began + socketsShare*(perf.Now()-began)
-		}
 	}
 	batch, escapees := s.batch, t.escapees
 	s.batch, t.escapees = nil, nil
@@ -100,6 +103,27 @@ func (s *Source) step(list bool) (busy bool) {
 	s.records.Add(records)
 	s.queue.add(batch, event.Time(until-s.origin), false)
 	return len(batch) > 0
+}
+
+// followNewProcessors serves a virtual machine that has been given more. What ran on them until now counts as a loss.
+func (s *Source) followNewProcessors() {
+	if s.session == nil {
+		return
+	}
+	cpus, err := s.session.AddProcessors()
+	if len(cpus) == 0 {
+		return
+	}
+	for _, pid := range s.Processes() {
+		tids, _ := numbersIn(procPath(uint32(pid), "task"))
+		err = cmp.Or(err, s.follow(tids, cpus...))
+	}
+	if err != nil {
+		s.options.Missed(fmt.Sprintf("The machine gained processors, on which nothing was recorded: %v.", err))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tracker.lose(1)
 }
 
 // recapture follows a process that has escaped. Only root may, as a rule.
@@ -125,7 +149,7 @@ func (s *Source) readNames() {
 	t.unnamed = t.unnamed[:0]
 }
 
-func (s *Source) takeLists() (listed []*process) {
+func (s *Source) takeLists() (taken int64) {
 	t := s.tracker
 	family := sync.OnceValue(childrenByParent)
 	for _, pid := range slices.Collect(maps.Keys(t.processes)) {
@@ -137,25 +161,10 @@ func (s *Source) takeLists() (listed []*process) {
 			s.lookForChanges(p, family()[pid])
 		}
 		if p.pending = takeList(p); p.pending != nil {
-			listed = append(listed, p)
+			taken++
 		}
 	}
-	return listed
-}
-
-// nameSockets has a budget of its own, since a busy machine's table of sockets is slow to read.
-func nameSockets(listed []*process) {
-	networks := map[string]map[string]string{}
-	for _, p := range listed {
-		if !p.pending.hasSockets(p) {
-			continue
-		}
-		network, _ := os.Readlink(procPath(p.pid, "ns/net"))
-		if networks[network] == nil {
-			networks[network] = socketsOf(p.pid)
-		}
-		p.pending.sockets = networks[network]
-	}
+	return taken
 }
 
 // lookForChanges stands in for the records of forks and new programs.

@@ -23,7 +23,6 @@ import (
 	"leaktrace/internal/resource"
 	"leaktrace/internal/source"
 	"leaktrace/internal/source/linux/perf"
-	"leaktrace/internal/source/linux/unwind"
 )
 
 const (
@@ -35,8 +34,6 @@ const (
 	listingPeriod, listingShare = 200 * time.Millisecond, 100
 	// soleListingShare applies where the listings are all that there is.
 	soleListingShare = 10
-	// socketsShare is the same for the tables that name sockets.
-	socketsShare = 25
 	// runtimeLag is how long a .NET runtime's events may take to arrive.
 	runtimeLag = event.Time(1500 * time.Millisecond)
 )
@@ -49,6 +46,10 @@ type Options struct {
 	Keep func(name string, content *io.SectionReader)
 	// Escaped is told of a process that the kernel stopped tracing, and why it could not be examined afterwards.
 	Escaped func(pid event.PID, cause error)
+	// Missed is told, in a sentence, of anything else that could not be recorded.
+	Missed func(reason string)
+	// RingBytes is the size of each processor's buffer, or 0 for the default.
+	RingBytes int
 }
 
 // Source is the event.Source of the processes that it is told to follow.
@@ -69,10 +70,11 @@ type Source struct {
 	freezeOnce      sync.Once
 
 	// mu guards the rest.
-	mu                       sync.Mutex
-	tracker                  *tracker
-	batch                    []event.Event
-	nextListing, nextSockets int64
+	mu          sync.Mutex
+	tracker     *tracker
+	batch       []event.Event
+	nextListing int64
+	host        *host
 }
 
 // Open starts nothing until a process is named. Close it when done.
@@ -83,7 +85,8 @@ func Open(options Options) *Source {
 	if s.Refusal = s.openSession(); s.Refusal == nil {
 		formats, s.info.Kernel, s.info.HandleTracing = s.calls.formats, true, true
 	}
-	s.tracker = newTracker(&host{options, map[[2]uint64]*unwind.Image{}}, cmp.Or(native, machines["amd64"]), formats, s.origin,
+	s.host = &host{options, map[file]*loaded{}}
+	s.tracker = newTracker(s.host, cmp.Or(native, machines["amd64"]), formats, s.origin,
 		func(e event.Event) { s.batch = append(s.batch, e) })
 	return s
 }
@@ -95,12 +98,12 @@ func (s *Source) openSession() (err error) {
 	if s.calls, err = subscribe(); err != nil {
 		return err
 	}
-	session, err := perf.Open(native.mask)
+	session, err := perf.Open(native.mask, s.options.RingBytes)
 	if err != nil {
 		return err
 	}
 	// Whether tracepoints are allowed shows only by trying.
-	if err := session.Probe(s.calls.byCall[0]); err != nil {
+	if err := session.Probe(s.calls.tracepoints[0]); err != nil {
 		session.Close()
 		return err
 	}
@@ -120,8 +123,8 @@ func (s *Source) Launch(cmd *exec.Cmd) error {
 		}
 		return nil
 	}
-	if err := s.session.Follow(unix.Gettid(), s.calls.byCall, true); err != nil {
-		return err
+	if err := s.session.Follow(unix.Gettid(), s.calls.tracepoints, true); err != nil {
+		return s.explain(err, 1)
 	}
 	return cmd.Start()
 }
@@ -211,25 +214,24 @@ func (s *Source) describe(pid uint32, tids []int) {
 	}
 }
 
-func (s *Source) follow(tids []int) error {
+func (s *Source) follow(tids []int, cpus ...int) error {
 	if s.session == nil {
 		return nil
 	}
-	const mostDescriptors = 16_384
-	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	tracepoints := s.calls.byCall
-	if s.session.Descriptors(len(tids), len(tracepoints)) > int(min(mostDescriptors, limit.Cur/2)) {
-		tracepoints = s.calls.raw
-	}
-	for _, tid := range tids {
-		if err := s.session.Follow(tid, tracepoints, false); errors.Is(err, unix.EMFILE) {
-			return fmt.Errorf("following every thread takes %d descriptors: raise the limit with `ulimit -n`", s.session.Descriptors(len(tids), len(tracepoints)))
-		} else if err != nil && !errors.Is(err, unix.ESRCH) {
-			return err
+	for i, tid := range tids {
+		if err := s.session.Follow(tid, s.calls.tracepoints, false, cpus...); err != nil && !errors.Is(err, unix.ESRCH) {
+			return s.explain(err, len(tids)-i)
 		}
 	}
 	return nil
+}
+
+// explain adds the remedy to a failure to follow so many more threads.
+func (s *Source) explain(err error, threads int) error {
+	if errors.Is(err, unix.EMFILE) {
+		return fmt.Errorf("following every thread takes %d descriptors: raise the limit with `ulimit -n`", s.session.Descriptors(threads, len(s.calls.tracepoints)))
+	}
+	return err
 }
 
 // Info implements event.Source.
@@ -259,7 +261,7 @@ func (s *Source) Close() {
 func (s *Source) Read(_ context.Context, sink event.Sink) error {
 	capability := &source.Capability{Descriptors: source.Listings}
 	if s.session != nil {
-		capability = &source.Capability{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name}}
+		capability = &source.Capability{Descriptors: source.SystemCalls, Everywhere: []string{resource.Thread.Name, resource.ThreadStack.Name}}
 	}
 	sink(capability)
 	s.queue.sink = sink

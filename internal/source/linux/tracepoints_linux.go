@@ -1,18 +1,17 @@
 package linux
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
+	"maps"
+	"slices"
 
 	"leaktrace/internal/source/linux/perf"
 )
 
-// subscription is two ways to ask for the same records. One tracepoint for each call slows the
-// target's other calls least. The two that see every call take far fewer descriptors for each thread.
+// subscription is the few tracepoints that see every call. Each costs the target at every context switch,
+// and is copied to every new thread once for each processor, so there is no tracepoint for each call.
 type subscription struct {
-	byCall, raw []perf.Tracepoint
+	tracepoints []perf.Tracepoint
 	// formats says how to read a sample, by its tracepoint's id.
 	formats map[uint16]format
 }
@@ -23,71 +22,67 @@ func subscribe() (*subscription, error) {
 		return nil, err
 	}
 	defer tracefs.Close()
-	s := &subscription{formats: map[uint16]format{}}
-	var entries, stackEntries, exits []string
-	for i := range calls {
-		c := &calls[i]
-		id := fmt.Sprint("id == ", native.number(c))
-		if native.number(c) == none {
-			continue
-		}
-		if err := s.addCall(tracefs, c); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		if c.effect == starts {
-			stackEntries = append(stackEntries, id)
-		} else if c.atEntry(native) {
-			entries = append(entries, id)
-		}
-		if c.atExit() {
-			exits = append(exits, "("+id+" && "+c.succeeded()+")")
-		}
+	entry, err := tracefs.Format("raw_syscalls/sys_enter")
+	if err != nil {
+		return nil, fmt.Errorf("this kernel has no system-call tracepoints: %w", err)
 	}
-	for _, raw := range []struct {
-		name  string
-		terms []string
-		stack bool
-	}{{"sys_enter", entries, false}, {"sys_enter", stackEntries, true}, {"sys_exit", exits, true}} {
-		f, err := tracefs.Format("raw_syscalls/" + raw.name)
-		if err != nil {
-			return nil, fmt.Errorf("this kernel has no system-call tracepoints: %w", err)
-		}
-		s.formats[f.ID] = format{entry: raw.name == "sys_enter"}
-		s.raw = append(s.raw, perf.Tracepoint{ID: f.ID, Filter: strings.Join(raw.terms, " || "), Stack: raw.stack})
+	exit, err := tracefs.Format("raw_syscalls/sys_exit")
+	if err != nil {
+		return nil, err
 	}
-	if s.byCall == nil {
-		s.byCall = s.raw
+	entries, starters, exits := conditions(native)
+	s := &subscription{
+		formats: map[uint16]format{entry.ID: {entry: true}, exit.ID: {}},
+		tracepoints: []perf.Tracepoint{
+			{ID: entry.ID, Filter: filterOf(entries)},
+			{ID: entry.ID, Filter: filterOf(starters), Stack: true},
+			{ID: exit.ID, Filter: "ret >= 0 && " + filterOf(exits), Stack: true},
+		},
+	}
+	// A recent kernel copies the path here, which names a file that is gone before /proc can be asked.
+	if named, err := tracefs.Format("syscalls/sys_enter_openat"); err == nil && named.Text != 0 {
+		s.formats[named.ID] = format{entry: true, text: named.Text}
+		s.tracepoints = append(s.tracepoints, perf.Tracepoint{ID: named.ID})
 	}
 	return s, nil
 }
 
-// succeeded spares the copying of a stack where no descriptor was made. Most results of fcntl are small flags.
-func (c *call) succeeded() string {
-	if c.effect == controls {
-		return "ret > 2"
+// conditions says, by the calls' numbers, when each tracepoint is to fire.
+func conditions(m *machine) (entries, starters, exits map[int32]string) {
+	entries, starters, exits = map[int32]string{}, map[int32]string{}, map[int32]string{}
+	for i := range calls {
+		c := &calls[i]
+		number := m.number(c)
+		if number == none {
+			continue
+		}
+		isCall := fmt.Sprint("id == ", number)
+		if c.effect == starts {
+			starters[number] = isCall
+		} else if c.atEntry(m) {
+			entries[number] = isCall
+		}
+		if c.atExit() && c.leastResult() > 0 {
+			exits[number] = fmt.Sprintf("(%s && ret >= %d)", isCall, c.leastResult())
+		} else if c.atExit() {
+			exits[number] = isCall
+		}
 	}
-	return "ret >= 0"
+	return entries, starters, exits
 }
 
-func (s *subscription) addCall(tracefs *perf.Tracefs, c *call) error {
-	entry, err := tracefs.Format("syscalls/sys_enter_" + c.name)
-	if err != nil {
-		return err
-	}
-	if named := entry.Text != 0 && c.typeName == "File"; c.atEntry(native) || named {
-		s.formats[entry.ID] = format{entry: true, text: entry.Text}
-		t := perf.Tracepoint{ID: entry.ID, Stack: c.effect == starts}
-		if c.effect == controls && len(entry.Arguments) > 1 {
-			t.Filter = strings.ReplaceAll(fmt.Sprintf("C == %d || C == %d || C == %d || C == %d || C == %d", dupFD, setFD, dupFDCloExec, clearCloExec, setCloExec), "C", entry.Arguments[1])
+// filterOf joins the conditions as a binary search, since the kernel runs the filter on every system call of the target's.
+func filterOf(conditions map[int32]string) string {
+	var search func(numbers []int32) string
+	search = func(numbers []int32) string {
+		switch half := len(numbers) / 2; len(numbers) {
+		case 1:
+			return conditions[numbers[0]]
+		case 2:
+			return fmt.Sprintf("(%s || %s)", conditions[numbers[0]], conditions[numbers[1]])
+		default:
+			return fmt.Sprintf("((id <= %d && %s) || (id >= %d && %s))", numbers[half-1], search(numbers[:half]), numbers[half], search(numbers[half:]))
 		}
-		s.byCall = append(s.byCall, t)
 	}
-	if !c.atExit() {
-		return nil
-	}
-	exit, err := tracefs.Format("syscalls/sys_exit_" + c.name)
-	if err == nil {
-		s.formats[exit.ID], s.byCall = format{}, append(s.byCall, perf.Tracepoint{ID: exit.ID, Filter: c.succeeded(), Stack: true})
-	}
-	return err
+	return search(slices.Sorted(maps.Keys(conditions)))
 }

@@ -58,6 +58,7 @@ type process struct {
 	descriptors map[int32]*descriptor
 	code
 	listing
+	threadStacks
 	// held keeps a new child's events back until it is known whether it is wanted. An unwanted one is muted.
 	held           []event.Event
 	holding, muted bool
@@ -73,7 +74,8 @@ type thread struct {
 	entered   *call
 	arguments [4]uint64
 	path      string
-	stack     []event.Address
+	// start is the thread or process that it is starting, and startedBy is how it was started itself.
+	start, startedBy start
 	// dead is true once it is gone without having ended itself, as when its process exits.
 	dead bool
 }
@@ -166,7 +168,7 @@ func (t *tracker) consume(r *perf.Record) {
 	case perf.Sample:
 		t.sample(p, r)
 	case perf.Mmap:
-		t.mapCode(p, mapping{start: r.Start, end: r.Start + r.Length, offset: r.Offset, inode: r.Inode, device: r.Device, path: r.Name})
+		t.mapCode(p, mapping{start: r.Start, end: r.Start + r.Length, offset: r.Offset, file: file{r.Device, r.Inode, r.Generation}, path: r.Name, at: r.Time})
 	case perf.Exit:
 		t.threadGone(p, r.TID)
 	case perf.Comm:
@@ -195,8 +197,13 @@ func (t *tracker) fork(r *perf.Record) {
 		return
 	}
 	creator, p := t.header(parent, r.ParentTID), parent
+	var how start
 	if by := parent.thread(r.ParentTID); by.entered != nil && by.entered.effect == starts {
-		creator.Stack, by.entered = by.stack, nil
+		how, by.entered = by.start, nil
+	}
+	creator.Stack = how.stack
+	if how.stackTop != 0 {
+		t.useStack(parent, r.ParentTID, how.stackTop)
 	}
 	if r.PID != r.Parent {
 		p = t.add(r.PID)
@@ -208,7 +215,7 @@ func (t *tracker) fork(r *perf.Record) {
 		}
 		t.inherit(p, parent, creator)
 	}
-	p.threads[r.TID] = new(thread)
+	p.threads[r.TID] = &thread{startedBy: how}
 	t.send(p, &event.Thread{Header: creator, Phase: event.Start, Owner: event.PID(p.pid), ID: event.TID(r.TID)})
 }
 
@@ -236,6 +243,7 @@ func (t *tracker) exec(p *process, comm string) {
 	delete(p.threads, p.pid)
 	t.endThreads(p)
 	p.thread(p.pid)
+	t.unmap(p, p.pid, 0, ^uint64(0))
 	t.mapCode(p, mapping{end: ^uint64(0)})
 	p.mappings = nil
 }
@@ -273,7 +281,7 @@ func (t *tracker) end(p *process) {
 	t.release(p)
 	t.depart(p)
 	delete(t.processes, p.pid)
-	p.code, p.listing = code{}, listing{}
+	p.code, p.listing, p.threadStacks = code{}, listing{}, threadStacks{}
 }
 
 // depart tells the trace that a process has ended.

@@ -20,6 +20,7 @@ const tagGNUCallSite = 0x4109
 
 type dwarfReader struct {
 	*dwarf.Data
+	shared    shared
 	calls     map[uint64]*Symbol
 	addresses []uint64
 	// lineSection is .debug_line. Files and checksums are those of the current unit.
@@ -28,17 +29,25 @@ type dwarfReader struct {
 	checksums   map[*dwarf.LineFile]debuginfo.Checksum
 }
 
-func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
+func checkSize(f *elf.File) error {
 	var size uint64
 	for _, s := range f.Sections {
 		if strings.Contains(s.Name, "debug_") {
 			size += min(s.Size, MostDWARFBytes+1)
 		}
 	}
+	if size > MostDWARFBytes {
+		return fmt.Errorf("its debug sections are over the limit of %d bytes", uint64(MostDWARFBytes))
+	}
+	return nil
+}
+
+func readDWARF(f *elf.File, common shared, calls map[uint64]*Symbol) error {
 	if f.Section(".debug_info") == nil {
 		return nil
-	} else if size > MostDWARFBytes {
-		return fmt.Errorf("its debug sections are over the limit of %d bytes", uint64(MostDWARFBytes))
+	}
+	if err := checkSize(f); err != nil {
+		return err
 	}
 	data, err := f.DWARF()
 	if err != nil {
@@ -48,11 +57,11 @@ func readDWARF(f *elf.File, calls map[uint64]*Symbol) error {
 	if s := f.Section(".debug_line"); s != nil {
 		lineSection, _ = s.Data() // it has just been read
 	}
-	return lookUpDWARF(data, lineSection, calls)
+	return lookUpDWARF(data, common, lineSection, calls)
 }
 
-func lookUpDWARF(data *dwarf.Data, lineSection []byte, calls map[uint64]*Symbol) error {
-	d := &dwarfReader{Data: data, lineSection: lineSection, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
+func lookUpDWARF(data *dwarf.Data, common shared, lineSection []byte, calls map[uint64]*Symbol) error {
+	d := &dwarfReader{Data: data, shared: common, lineSection: lineSection, calls: calls, addresses: slices.Sorted(maps.Keys(calls))}
 	for entries := data.Reader(); ; {
 		e, err := entries.Next()
 		if e == nil || err != nil {
@@ -67,7 +76,7 @@ func lookUpDWARF(data *dwarf.Data, lineSection []byte, calls map[uint64]*Symbol)
 // visit reports whether an entry's children can matter. Outer functions come first, so each new one goes in front.
 func (d *dwarfReader) visit(e *dwarf.Entry) bool {
 	switch e.Tag {
-	case dwarf.TagCompileUnit:
+	case dwarf.TagCompileUnit, dwarf.TagSkeletonUnit:
 		return d.within(e) != nil && d.readLines(e)
 	case dwarf.TagSubprogram, dwarf.TagInlinedSubroutine:
 		addresses := d.within(e)
@@ -133,12 +142,18 @@ func (d *dwarfReader) readLines(unit *dwarf.Entry) bool {
 	}
 	var row dwarf.LineEntry
 	dropped := false
+	// A split unit's inlined calls are in another file, so a line of a system header would hide the program's own.
+	split := unit.Tag == dwarf.TagSkeletonUnit || !unit.Children
+	var position debuginfo.Position
 	for before := (dwarf.LineEntry{EndSequence: true}); lines.Next(&row) == nil; before = row {
 		if before.EndSequence {
 			dropped = row.Address == 0
 		} else if !dropped && before.File != nil {
+			if !split || !strings.HasPrefix(before.File.Name, "/usr/include/") {
+				position = d.position(before.File, before.Line)
+			}
 			for _, address := range d.between(before.Address, row.Address) {
-				d.calls[address].Frames = []debuginfo.Frame{{Position: d.position(before.File, before.Line)}}
+				d.calls[address].Frames = []debuginfo.Frame{{Position: position}}
 			}
 		}
 	}
@@ -153,18 +168,21 @@ func (d *dwarfReader) position(file *dwarf.LineFile, line int) debuginfo.Positio
 // name follows an entry to its declaration. Only the mangled name of a C++ or Rust function has its namespace.
 func (d *dwarfReader) name(e *dwarf.Entry) string {
 	const mostLinks = 8
-	name := ""
+	name, data := "", d.Data
 	for range mostLinks {
-		if mangled, _ := e.Val(dwarf.AttrLinkageName).(string); strings.HasPrefix(mangled, "_Z") || strings.HasPrefix(mangled, "_R") {
+		if mangled := d.shared.text(e, dwarf.AttrLinkageName); strings.HasPrefix(mangled, "_Z") || strings.HasPrefix(mangled, "_R") {
 			return readable(mangled)
 		}
-		plain, _ := e.Val(dwarf.AttrName).(string)
-		name = cmp.Or(name, plain)
-		next, linked := cmp.Or(e.Val(dwarf.AttrAbstractOrigin), e.Val(dwarf.AttrSpecification), e.Val(dwarf.AttrCallOrigin)).(dwarf.Offset)
+		name = cmp.Or(name, d.shared.text(e, dwarf.AttrName))
+		link := cmp.Or(e.Val(dwarf.AttrAbstractOrigin), e.Val(dwarf.AttrSpecification), e.Val(dwarf.AttrCallOrigin))
+		next, linked := link.(dwarf.Offset)
+		if offset, moved := link.(int64); moved && d.shared.entries != nil {
+			next, linked, data = dwarf.Offset(offset), true, d.shared.entries
+		}
 		if !linked {
 			break
 		}
-		r := d.Reader()
+		r := data.Reader()
 		r.Seek(next)
 		if e, _ = r.Next(); e == nil {
 			break

@@ -28,8 +28,21 @@ type Symbol struct {
 // ErrOtherBuild refuses a file with another id.
 var ErrOtherBuild = errors.New("it is from another build")
 
-// Lookup names return addresses, given as offsets from the module's base. Without lines it leaves DWARF unread, which is far cheaper.
-func Lookup(file io.ReaderAt, buildID string, offsets []uint64, lines bool) (symbols []Symbol, err error) {
+// Query says what to look up in a file.
+type Query struct {
+	BuildID string
+	// CRC, if it is not 0, identifies the separate debug file of an image that has no GNU build id.
+	CRC uint32
+	// Offsets are return addresses, less the module's base.
+	Offsets []uint64
+	// Lines asks for DWARF to be read, which is far dearer than the names alone.
+	Lines bool
+	// Shared is the file to which dwz has moved what several files have in common, or nil.
+	Shared io.ReaderAt
+}
+
+// Lookup names each of the query's offsets.
+func Lookup(file io.ReaderAt, q Query) (symbols []Symbol, err error) {
 	// The libraries report some damage by panicking.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -40,13 +53,13 @@ func Lookup(file io.ReaderAt, buildID string, offsets []uint64, lines bool) (sym
 	if err != nil {
 		return nil, err
 	}
-	if elfid.Of(f) != buildID {
+	if elfid.Of(f) != q.BuildID && (q.CRC == 0 || crcOf(file) != q.CRC) {
 		return nil, ErrOtherBuild
 	}
 	base, _ := elfid.Extent(f)
-	symbols, calls := make([]Symbol, len(offsets)), map[uint64]*Symbol{}
+	symbols, calls := make([]Symbol, len(q.Offsets)), map[uint64]*Symbol{}
 	golang := elfid.ReadGoTable(f)
-	for i, offset := range offsets {
+	for i, offset := range q.Offsets {
 		// A return address may already be on the next line.
 		call := base + offset - 1
 		if golang != nil {
@@ -56,8 +69,8 @@ func Lookup(file io.ReaderAt, buildID string, offsets []uint64, lines bool) (sym
 			calls[call] = &symbols[i]
 		}
 	}
-	if len(calls) > 0 && lines {
-		err = readDWARF(f, calls)
+	if len(calls) > 0 && q.Lines {
+		err = readDWARF(f, readShared(q.Shared), calls)
 	}
 	if len(calls) > 0 {
 		readSymbolTables(f, calls)
@@ -71,7 +84,7 @@ func readSymbolTables(f *elf.File, calls map[uint64]*Symbol) {
 	dynamic, _ := f.DynamicSymbols()
 	addresses, best := slices.Sorted(maps.Keys(calls)), map[uint64]string{}
 	awkwardness := func(name string) int { return 100*(len(name)-len(strings.TrimLeft(name, "_"))) + len(name) }
-	for _, s := range append(static, dynamic...) {
+	for _, s := range slices.Concat(static, dynamic, miniSymbols(f)) {
 		if elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Section == elf.SHN_UNDEF {
 			continue
 		}

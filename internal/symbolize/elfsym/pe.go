@@ -36,5 +36,5 @@ func LookupPE(file io.ReaderAt, offsets []uint64) (symbols []Symbol, err error) 
 	if s := f.Section(".debug_line"); s != nil {
 		lineSection, _ = s.Data() // it has just been read
 	}
-	return symbols, lookUpDWARF(data, lineSection, calls)
+	return symbols, lookUpDWARF(data, shared{}, lineSection, calls)
 }

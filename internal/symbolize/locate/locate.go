@@ -3,6 +3,7 @@ package locate
 
 import (
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -152,6 +153,10 @@ func (l *Locator) candidates(req Request) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, p := range places {
 			for _, folder := range p.folders {
+				// An ELF debug file that the user names may be called anything.
+				if req.BuildID != "" && isELF(folder) && !yield(folder) {
+					return
+				}
 				// Try the exact spots first, to spare listing a large store.
 				for _, e := range req.entries(false) {
 					if !yield(filepath.Join(folder, e.folder, e.key, e.file)) {
@@ -167,6 +172,14 @@ func (l *Locator) candidates(req Request) iter.Seq[string] {
 			}
 		}
 	}
+}
+
+func isELF(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	f, err := elf.Open(path)
+	return err == nil && f.Close() == nil
 }
 
 // listing holds paths by their file's name in lower case, since Windows records names in any case.

@@ -65,7 +65,7 @@ func (o Ownership) owns(l *Location, f finding.Frame) bool {
 	case l.Method != "":
 		return !isFramework(l.Method, f.Module)
 	case l.Module != nil && l.Module.BuildID != "":
-		return !isLinkedIn(f)
+		return authorOf(l.Module, f) == program
 	}
 	return l.Module != nil && !runtimeFunction.MatchString(f.Function) && !runtimeSource.MatchString(f.File)
 }
@@ -88,5 +88,6 @@ func isFramework(name, module string) bool {
 }
 
 func isSystemModule(name, path string) bool {
-	return runtimeModule.MatchString(name) || linuxLibrary.MatchString(path) || systemPath.MatchString(path) && !ownSystemPath.MatchString(path)
+	return runtimeModule.MatchString(name) || languageLibrary.MatchString(path) || distributedLibrary.MatchString(path) ||
+		systemPath.MatchString(path) && !ownSystemPath.MatchString(path)
 }

@@ -22,6 +22,8 @@ type Module struct {
 	Managed bool
 	// System is true for a module of the operating system or of a language runtime.
 	System bool
+	// Installed is true for a shared library on Linux that lies under another prefix than the program.
+	Installed bool
 	// Runtime marks an executable that has .NET linked in, and Hook a DLL that intercepts other code's calls.
 	Runtime, Hook bool
 }
@@ -133,6 +135,7 @@ func (l *Location) Label(owners Ownership) {
 			f.Function = SourceMethod(l.Method)
 		}
 		f.Own = owners.owns(l, f)
+		f.Dependency = !f.Own && l.Method == "" && l.Module != nil && l.Module.BuildID != "" && authorOf(l.Module, f) != language
 		l.Frames[i] = f
 	}
 }

@@ -34,6 +34,7 @@ func Load(r *trace.Reader) (*Set, error) {
 	}
 	code.markHosts()
 	code.markInjected()
+	code.markInstalled()
 	set.markHooks()
 	for _, l := range set.Locations {
 		if l.Module != nil && len(stored) > 0 {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leaktrace/internal/output"
+	"leaktrace/internal/testkit/perftest"
 	"leaktrace/internal/testkit/testenv"
 	"leaktrace/internal/testkit/winetest"
 )
@@ -41,7 +42,7 @@ func matching(t *testing.T, pattern string) []Case {
 
 // recordAndScore records cases live, each to the archive that it is given.
 func recordAndScore(t *testing.T, cases []Case, archiveOf func(Case) string) *tally {
-	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
+	perftest.NeedRights(t)
 	for _, tool := range winetest.Tools {
 		testenv.Tool(t, tool)
 	}

@@ -46,6 +46,8 @@ type Record struct {
 	Exec bool
 	// Start, Length, Offset, Device and Inode describe a Mmap, which is of executable memory.
 	Start, Length, Offset, Device, Inode uint64
+	// Generation tells apart the files that have had one inode.
+	Generation uint32
 	// Lost counts the records that found the ring full.
 	Lost uint64
 }
@@ -116,8 +118,8 @@ func (r *Record) Parse(data []byte, registerBytes uint64) error {
 		r.Name = f.text()
 	case Mmap:
 		r.PID, r.TID, r.Start, r.Length, r.Offset = f.uint32(), f.uint32(), f.uint64(), f.uint64(), f.uint64()
-		r.Device, r.Inode = f.uint64(), f.uint64()
-		f.take(16) // the inode's generation, the protection and the flags
+		r.Device, r.Inode, r.Generation = f.uint64(), f.uint64(), uint32(f.uint64())
+		f.take(8) // the protection and the flags
 		r.Name = f.text()
 	case Lost:
 		f.take(8)

@@ -1,11 +1,13 @@
 package perf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -17,8 +19,8 @@ import (
 const (
 	// stackBytes of a stack are copied. That reaches the program's frames beneath a library's path buffers.
 	stackBytes = 16 << 10
-	// ringsBytes is shared among the processors, each of which gets at least leastRingBytes if it may.
-	ringsBytes, leastRingBytes = 64 << 20, 1 << 20
+	// ringsBytes is shared among the processors. But one thread fills only one ring, and leastRingBytes holds a burst of 500 opens.
+	ringsBytes, leastRingBytes = 64 << 20, 8 << 20
 	// smallestRingBytes is what any user may lock.
 	smallestRingBytes = 256 << 10
 )
@@ -35,60 +37,80 @@ type Tracepoint struct {
 // Session holds a ring for each processor, and the events that write to them.
 type Session struct {
 	registers uint64
-	rings     []*ring
+	ringBytes int
 	// countsLoss is true if an event can be asked how many of its records were lost, as from Linux 6.0.
 	countsLoss bool
 	record     Record
 	reported   uint64
 
+	// mu guards the rest. Only the goroutine that reads the rings adds to them.
 	mu     sync.Mutex
+	rings  []*ring
 	events []int
 }
 
-// Open makes the rings. registers is the mask of those to sample.
-func Open(registers uint64) (*Session, error) {
-	cpus, err := numcpus.ListOnline()
+// RingBytes is the default size of a ring on a machine with so many processors.
+func RingBytes(processors int) int { return max(leastRingBytes, ringsBytes/processors) }
+
+// Open makes the rings, of the default size if ringBytes is 0. registers is the mask of those to sample.
+func Open(registers uint64, ringBytes int) (*Session, error) {
+	// A thread's events can be opened on a processor that is offline, and work once it is back.
+	cpus, err := numcpus.ListPresent()
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{registers: registers, countsLoss: true}
-	for size := max(leastRingBytes, 1<<(bits.Len(uint(ringsBytes/len(cpus)))-1)); ; {
-		err := s.makeRings(cpus, size)
-		switch {
-		case err == nil:
+	size := max(smallestRingBytes, cmp.Or(ringBytes, RingBytes(len(cpus))))
+	s := &Session{registers: registers, countsLoss: true, ringBytes: 1 << (bits.Len(uint(size)) - 1)}
+	for {
+		err := s.addRings(cpus)
+		if err == nil {
 			return s, nil
+		}
+		switch s.Close(); {
 		case errors.Is(err, unix.EINVAL) && s.countsLoss:
 			s.countsLoss = false
-		case errors.Is(err, errLocking) && size > smallestRingBytes:
-			size /= 2
+		case errors.Is(err, errLocking) && s.ringBytes > smallestRingBytes:
+			s.ringBytes /= 2
 		default:
 			return nil, err
 		}
 	}
 }
 
+// RingBytes is the size that the rings got.
+func (s *Session) RingBytes() int { return s.ringBytes }
+
+// AddProcessors makes rings for those that have been added to the machine, and returns them.
+func (s *Session) AddProcessors() ([]int, error) {
+	cpus, err := numcpus.ListPresent()
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range s.rings {
+		cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return cpu == r.cpu })
+	}
+	return cpus, s.addRings(cpus)
+}
+
 var errLocking = errors.New("the limit on locked memory is too low")
 
-func (s *Session) makeRings(cpus []int, size int) (err error) {
-	defer func() {
-		if err != nil {
-			s.Close()
-		}
-	}()
+func (s *Session) addRings(cpus []int) error {
 	for _, cpu := range cpus {
 		// The ring belongs to an event on this process that never fires, so that it outlasts any target.
 		attr := s.attributes(unix.PERF_TYPE_SOFTWARE, unix.PERF_COUNT_SW_DUMMY)
 		attr.Bits |= unix.PerfBitWatermark | unix.PerfBitExcludeKernel
-		attr.Wakeup = uint32(size / 16)
+		attr.Wakeup = uint32(s.ringBytes / 16)
 		fd, err := s.open(attr, os.Getpid(), cpu)
 		if err != nil {
 			return err
 		}
-		memory, err := unix.Mmap(fd, 0, os.Getpagesize()+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		memory, err := unix.Mmap(fd, 0, os.Getpagesize()+s.ringBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errLocking, err)
 		}
+		s.mu.Lock()
 		s.rings = append(s.rings, newRing(fd, cpu, memory))
+		s.mu.Unlock()
 	}
 	return nil
 }
@@ -124,7 +146,7 @@ func (s *Session) open(attr unix.PerfEventAttr, tid, cpu int) (int, error) {
 func (s *Session) Descriptors(threads, tracepoints int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.events) + threads*(tracepoints+1)*len(s.rings)
+	return len(s.events) + threads*tracepoints*len(s.rings)
 }
 
 // Probe opens a tracepoint on this process, which never starts and which no child inherits.
@@ -135,30 +157,35 @@ func (s *Session) Probe(t Tracepoint) error {
 	return err
 }
 
-// Follow records a thread and all that it starts from now on. With fromExec, each is recorded only once it runs a new program.
-func (s *Session) Follow(tid int, tracepoints []Tracepoint, fromExec bool) error {
-	tasks := s.attributes(unix.PERF_TYPE_SOFTWARE, unix.PERF_COUNT_SW_DUMMY)
-	tasks.Bits |= unix.PerfBitTask | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitMmap | unix.PerfBitMmap2
+// Follow records a thread and all that it starts from now on, on the given processors or else on all.
+// With fromExec, each is recorded only once it runs a new program.
+func (s *Session) Follow(tid int, tracepoints []Tracepoint, fromExec bool, cpus ...int) error {
+	s.mu.Lock()
+	rings := s.rings
+	s.mu.Unlock()
 	var opened []int
-	for _, r := range s.rings {
-		add := func(attr unix.PerfEventAttr, filter string) error {
-			if attr.Bits |= unix.PerfBitInherit | unix.PerfBitDisabled; fromExec {
+	for _, r := range rings {
+		if cpus != nil && !slices.Contains(cpus, r.cpu) {
+			continue
+		}
+		for i, t := range tracepoints {
+			attr := s.sampling(t)
+			attr.Bits |= unix.PerfBitInherit | unix.PerfBitDisabled
+			if fromExec {
 				attr.Bits |= unix.PerfBitEnableOnExec
 			}
+			// Any event can report the thread's forks, names and mappings, which saves having one for that.
+			if i == 0 {
+				attr.Bits |= unix.PerfBitTask | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitMmap | unix.PerfBitMmap2
+			}
 			fd, err := s.open(attr, tid, r.cpu)
+			if err == nil {
+				err = r.connect(fd, t.Filter)
+			}
 			if err != nil {
 				return err
 			}
 			opened = append(opened, fd)
-			return r.connect(fd, filter)
-		}
-		if err := add(tasks, ""); err != nil {
-			return err
-		}
-		for _, t := range tracepoints {
-			if err := add(s.sampling(t), t.Filter); err != nil {
-				return err
-			}
 		}
 	}
 	// Opening is slow, and until all are on an open could be seen without its close.

@@ -54,14 +54,11 @@ type Format struct {
 	ID uint16
 	// Text is the offset of the field that locates a copy of the call's text argument, or 0. Only recent kernels have one.
 	Text int
-	// Arguments names a system call's arguments.
-	Arguments []string
 }
 
 var (
-	idLine       = regexp.MustCompile(`(?m)^ID: (\d+)`)
-	textField    = regexp.MustCompile(`__data_loc char\[\] __\w+_val;\s*offset:(\d+)`)
-	argumentLine = regexp.MustCompile(`(\w+);\s*offset:\d+;\s*size:8;`)
+	idLine    = regexp.MustCompile(`(?m)^ID: (\d+)`)
+	textField = regexp.MustCompile(`__data_loc char\[\] __\w+_val;\s*offset:(\d+)`)
 )
 
 // Format looks up a tracepoint such as syscalls/sys_exit_openat. The error is fs.ErrNotExist if the kernel lacks it.
@@ -76,9 +73,6 @@ func (t *Tracefs) Format(name string) (f Format, err error) {
 	}
 	if m := textField.FindSubmatch(text); m != nil {
 		f.Text, _ = strconv.Atoi(string(m[1]))
-	}
-	for _, m := range argumentLine.FindAllSubmatch(text, -1) {
-		f.Arguments = append(f.Arguments, string(m[1]))
 	}
 	n, err := strconv.ParseUint(string(id[1]), 10, 16)
 	f.ID = uint16(n)

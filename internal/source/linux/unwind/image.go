@@ -1,5 +1,5 @@
-// Package unwind turns a copy of a thread's stack into return addresses: by .eh_frame where a file
-// has it, and elsewhere by frame pointers, which Go and .NET's compiled code keep.
+// Package unwind turns a copy of a thread's stack into return addresses: by .eh_frame where a file has it, by reading
+// the code where it does not, as in musl, and by frame pointers in Go and in jitted code.
 package unwind
 
 import (
@@ -23,6 +23,8 @@ type Image struct {
 	machine  elf.Machine
 	segments []elf.ProgHeader
 	entries  frame.FrameDescriptionEntries
+	// bare holds the code for which there is no entry.
+	bare []stretch
 	// finalizers holds the bounds of the functions from which Go runs finalizers and clean-ups.
 	finalizers [][2]uint64
 }
@@ -48,10 +50,14 @@ func ReadImage(file io.ReaderAt) (_ *Image, err error) {
 	}
 	if data, address := section(f, ".eh_frame"); address != 0 {
 		// A table that cannot be read leaves frame pointers.
-		entries, _ := frame.Parse(data, f.ByteOrder, 0, 8, address)
+		entries, _ := frame.Parse(withoutArmMarks(data), f.ByteOrder, 0, 8, address)
 		image.entries = image.entries.Append(entries)
 	}
-	image.findFinalizers(f)
+	if table := elfid.ReadGoTable(f); table != nil {
+		image.findFinalizers(table)
+	} else {
+		image.findBareCode(file)
+	}
 	return image, nil
 }
 
@@ -64,11 +70,7 @@ func section(f *elf.File, name string) (data []byte, address uint64) {
 	return data, s.Addr
 }
 
-func (m *Image) findFinalizers(f *elf.File) {
-	table := elfid.ReadGoTable(f)
-	if table == nil {
-		return
-	}
+func (m *Image) findFinalizers(table *elfid.GoTable) {
 	for _, name := range []string{"runtime.runfinq", "runtime.runFinalizers", "runtime.runCleanups"} {
 		if fn := table.LookupFunc(name); fn != nil {
 			m.finalizers = append(m.finalizers, [2]uint64{fn.Entry, fn.End})
@@ -117,12 +119,15 @@ type numbers struct{ sp, fp, link uint64 }
 
 var dwarfNumbers = map[elf.Machine]numbers{elf.EM_X86_64: {sp: 7, fp: 6, link: 5}, elf.EM_AARCH64: {sp: 31, fp: 29, link: 30}}
 
-// RuleAt falls back on the frame pointer wherever the table is silent, or says more than a Rule can.
+// RuleAt takes the address before a return address. It falls back on the frame pointer if nothing else serves.
 func (m *Image) RuleAt(address uint64) (rule Rule) {
 	defer func() { _ = recover() }() // damaged instructions
 	entry, err := m.entries.FDEForPC(address)
 	if err != nil {
-		return rule
+		return m.ruleFromCode(address + 1)
+	}
+	if m.machine == elf.EM_AARCH64 {
+		dropSigning(entry.Instructions)
 	}
 	row, err := entry.EstablishFrame(address)
 	n := dwarfNumbers[m.machine]

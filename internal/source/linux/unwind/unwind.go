@@ -2,6 +2,7 @@ package unwind
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"leaktrace/event"
@@ -35,6 +36,8 @@ func (c Copy) Word(address uint64) (uint64, bool) {
 type Code interface {
 	// RuleFor takes a return address, and reports whether it is in executable memory at all.
 	RuleFor(address uint64) (Rule, bool)
+	// Top is the end of the highest code.
+	Top() uint64
 }
 
 // Walk appends the return addresses to frames, innermost first. chain is the kernel's own walk
@@ -51,7 +54,7 @@ func Walk(frames []event.Address, r Registers, stack Copy, chain []event.Address
 		if len(frames) == 1 && rule.how == byFramePointer {
 			rule = r.leafRule(stack, code)
 		}
-		caller, ok := r.step(rule, stack)
+		caller, ok := r.step(rule, stack, code)
 		if !ok {
 			break
 		}
@@ -75,14 +78,14 @@ func (r Registers) leafRule(stack Copy, code Code) Rule {
 	if r.CallsPush {
 		rule = Rule{how: byTable, size: 8, returnAt: -8}
 	}
-	caller, _ := r.step(rule, stack)
+	caller, _ := r.step(rule, stack, code)
 	if _, isCode := code.RuleFor(caller.PC); !isCode {
 		return Rule{}
 	}
 	return rule
 }
 
-func (r Registers) step(rule Rule, stack Copy) (caller Registers, ok bool) {
+func (r Registers) step(rule Rule, stack Copy, code Code) (caller Registers, ok bool) {
 	if rule.how == byFramePointer {
 		rule = Rule{fromFP: true, savesFP: true, size: 16, returnAt: -8, fpAt: -16}
 	}
@@ -90,14 +93,16 @@ func (r Registers) step(rule Rule, stack Copy) (caller Registers, ok bool) {
 	if rule.fromFP {
 		base = r.FP
 	}
-	caller = Registers{PC: r.Link, SP: base + uint64(rule.size), FP: r.FP}
+	caller = Registers{PC: r.Link, SP: base + uint64(rule.size), FP: r.FP, CallsPush: r.CallsPush}
 	if ok = r.Link != 0; !rule.inLink {
 		caller.PC, ok = stack.Word(caller.SP + uint64(rule.returnAt))
 	}
 	if saved, known := stack.Word(caller.SP + uint64(rule.fpAt)); rule.savesFP && known {
 		caller.FP = saved
 	}
-	// arm64 signs return addresses in their top bits.
-	caller.PC &= 1<<48 - 1
+	// arm64 signs return addresses in the bits that the kernel does not use, of which there may be 12 to 25. The vDSO lies near the top.
+	if !r.CallsPush {
+		caller.PC &= 1<<bits.Len64(code.Top()-1) - 1
+	}
 	return caller, ok && (caller.SP > r.SP || rule.inLink)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/creack/pty"
 
 	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/perftest"
 	"leaktrace/internal/testkit/testenv"
 )
 
@@ -72,7 +73,7 @@ func TestAProgramUnderAnotherUser(t *testing.T) {
 func TestARuntimeThatRefusesIsNotPassedOver(t *testing.T) {
 	t.Parallel()
 	testenv.NeedRoot(t)
-	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
+	perftest.NeedRights(t)
 	const capabilities = "+perfmon,+dac_read_search,+sys_ptrace,+ipc_lock"
 	_, pid := startExample(t, dotnettest.Example(t, "dotnet10", "sawtooth").Command("600", "--fixed"))
 	dir := testenv.PublicDir(t)

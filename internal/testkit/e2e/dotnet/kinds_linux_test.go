@@ -12,12 +12,13 @@ import (
 	"testing"
 
 	"leaktrace/internal/testkit/dotnettest"
+	"leaktrace/internal/testkit/perftest"
 	"leaktrace/internal/testkit/testenv"
 )
 
 func needRights(t *testing.T) {
 	t.Helper()
-	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
+	perftest.NeedRights(t)
 }
 
 const kindsProject = "internal/testkit/e2e/dotnet/testdata/kinds"

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/testkit/perftest"
 	"leaktrace/internal/testkit/testenv"
 )
 
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
 func needRights(t testing.TB) {
 	t.Helper()
-	testenv.Need(t, "the right to record system calls", testenv.PerfRefusal())
+	perftest.NeedRights(t)
 }
 
 func run(t testing.TB, cmd *exec.Cmd) testenv.Result {
