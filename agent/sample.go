@@ -10,6 +10,7 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/monitor/counters"
+	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
 	"leaktrace/internal/table"
 )
@@ -28,7 +29,7 @@ func sampleHandleCounts(ctx context.Context, s *store) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(min(max(200*time.Millisecond, time.Since(began)/100), 10*time.Second)):
+		case <-time.After(pace.Next(min(time.Since(began)/100, 10*time.Second))):
 		}
 		before := limited
 		limited = map[table.Owner]time.Time{}

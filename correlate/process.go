@@ -93,7 +93,7 @@ func (c *Correlator) adopts(parent event.PID) bool {
 }
 
 func (c *Correlator) processEvent(e *event.Process) {
-	for len(c.exited) > 0 && c.now-c.exited[0].end > sweepTime {
+	for len(c.exited) > 0 && c.now-c.exited[0].end > c.lingering() {
 		c.retire(c.exited[0])
 	}
 	p := c.processes[e.ID]
@@ -124,6 +124,14 @@ func (c *Correlator) processEvent(e *event.Process) {
 		c.exited = append(c.exited, p)
 	}
 	c.emit(&row)
+}
+
+// lingering is how long the events of a process can follow its end. Only ETW has a sweep.
+func (c *Correlator) lingering() event.Time {
+	if c.overETW() {
+		return sweepTime
+	}
+	return event.Time(2 * time.Second)
 }
 
 // settleDeferred settles the closes that the process has outlived.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
 )
 
@@ -35,7 +36,7 @@ func followPID(ctx context.Context, pid event.PID, capture Capture) error {
 			return Refusal(pid, err)
 		}
 	}
-	for proc.Alive(pid) && Pause(ctx, PollInterval/2) {
+	for proc.Alive(pid) && Pause(ctx, pace.Next(PollInterval)) {
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
+	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
@@ -85,7 +86,7 @@ func (r *recording) Attach(pid event.PID) error { return r.kernel.Attach(pid) }
 // attachToRuntimes adds the .NET events of each recorded process, once it has a runtime.
 func (r *recording) attachToRuntimes(ctx context.Context) {
 	settled := map[event.PID]bool{}
-	for record.Pause(ctx, record.PollInterval/2) {
+	for wait := record.PollInterval / 2; record.Pause(ctx, wait); wait = pace.Next(record.PollInterval) {
 		earlier := settled
 		settled = map[event.PID]bool{}
 		for _, pid := range r.kernel.Processes() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/pace"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"
@@ -39,7 +40,7 @@ func (s *liveSource) takeRundowns() {
 	began := time.Now()
 	var last time.Time
 	var took time.Duration
-	for wait := time.Duration(0); record.Pause(t.open, wait) && !t.stopping.Load(); wait = record.PollInterval {
+	for wait := time.Duration(0); record.Pause(t.open, wait) && !t.stopping.Load(); wait = pace.Next(record.PollInterval) {
 		since := time.Since(last)
 		due := s.compiled.Load() && since > max(shortestRundownPeriod, timeShare*took) || since > max(shortestRundownPeriod, 4*last.Sub(began))
 		if !due || !listAll && time.Since(began) < shortestRundownPeriod {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"leaktrace/event"
+	"leaktrace/internal/pace"
 	"leaktrace/internal/source/linux/perf"
 )
 
@@ -16,29 +17,28 @@ import (
 func (s *Source) pump() {
 	var namer sync.WaitGroup
 	namer.Go(s.nameSockets)
-	processors := time.NewTicker(time.Second)
-	defer processors.Stop()
-	for lastBusy := perf.Now(); ; {
+	for lookedForProcessors := perf.Now(); ; {
 		select {
 		case <-s.frozen:
 			s.finish(&namer)
 			return
-		case <-processors.C:
-			s.followNewProcessors()
 		default:
 		}
-		pause := idlePause
-		if perf.Now()-lastBusy < int64(time.Second) {
-			pause = busyPause
+		if now := perf.Now(); now-lookedForProcessors > int64(processorsPeriod) {
+			lookedForProcessors = now
+			s.followNewProcessors()
 		}
-		if s.session != nil {
-			s.session.Wait(pause)
-		} else {
+		switch quiet := time.Duration(perf.Now() - s.lastBusy); {
+		case s.session == nil:
 			time.Sleep(idlePause)
+		case quiet < busyTime:
+			s.session.Wait(busyPause, s.frozen)
+		case quiet < quietTime:
+			s.session.Wait(idlePause, s.frozen)
+		default:
+			s.session.Wait(pace.Next(pace.Beat), s.frozen)
 		}
-		if s.step(false) {
-			lastBusy = perf.Now()
-		}
+		s.step(false)
 	}
 }
 
@@ -67,8 +67,8 @@ func (s *Source) finish(namer *sync.WaitGroup) {
 	s.queue.add(s.batch, event.Time(perf.Now()-s.origin), true)
 }
 
-// step takes in what has happened, and reports whether anything had.
-func (s *Source) step(list bool) (busy bool) {
+// step takes in what has happened.
+func (s *Source) step(list bool) {
 	s.mu.Lock()
 	t, until := s.tracker, perf.Now()-int64(settleTime)
 	var records int64
@@ -88,11 +88,13 @@ func (s *Source) step(list bool) (busy bool) {
 	s.readNames()
 	if began := perf.Now(); list || began >= s.nextListing {
 		records += s.takeLists()
-		share := int64(listingShare)
+		period, share := listingPeriod, int64(listingShare)
 		if s.session == nil {
 			share = soleListingShare
+		} else if began-s.lastBusy > int64(quietTime) {
+			period = quietListingPeriod
 		}
-		s.nextListing = began + max(int64(listingPeriod), share*(perf.Now()-began))
+		s.nextListing = began + max(int64(period), share*(perf.Now()-began))
 	}
 	batch, escapees := s.batch, t.escapees
 	s.batch, t.escapees = nil, nil
@@ -102,7 +104,9 @@ func (s *Source) step(list bool) (busy bool) {
 	}
 	s.records.Add(records)
 	s.queue.add(batch, event.Time(until-s.origin), false)
-	return len(batch) > 0
+	if len(batch) > 0 {
+		s.lastBusy = perf.Now()
+	}
 }
 
 // followNewProcessors serves a virtual machine that has been given more. What ran on them until now counts as a loss.

@@ -8,12 +8,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"leaktrace/internal/pace"
 	"leaktrace/internal/source/linux/sockets"
 )
 
 const (
 	// New sockets are looked up this often, unless that would take over one part in lookupShare of a processor.
-	lookupPeriod, lookupShare = 250 * time.Millisecond, 20
+	lookupPeriod, lookupShare = pace.Beat, 20
 	// refreshPeriod is how often the states of the others are read again.
 	refreshPeriod = 5 * time.Second
 )
@@ -27,7 +28,7 @@ func (s *Source) nameSockets() {
 		select {
 		case <-s.frozen:
 			last = true
-		case <-time.After(pause):
+		case <-time.After(pace.Next(pause)):
 		}
 		all, fresh := s.openSockets()
 		if !fresh && !last && time.Since(refreshed) < refreshPeriod {

@@ -30,6 +30,9 @@ const (
 	settleTime = 2 * time.Millisecond
 	// The rings are read this often, so that a descriptor is still there to be named, and less often while nothing happens.
 	busyPause, idlePause = 4 * time.Millisecond, 25 * time.Millisecond
+	// Events count as recent for busyTime. After quietTime without any, only a filling ring or a pace.Beat wakes the reader.
+	busyTime, quietTime                  = 250 * time.Millisecond, 2 * time.Second
+	quietListingPeriod, processorsPeriod = time.Second, 2 * time.Second
 	// /proc is listed this often, unless that would take over one part in listingShare of the time.
 	listingPeriod, listingShare = 200 * time.Millisecond, 100
 	// soleListingShare applies where the listings are all that there is.
@@ -64,6 +67,8 @@ type Source struct {
 	calls   *subscription
 	queue   *queue
 	records atomic.Int64
+	// lastBusy is when the pump last had an event to pass on.
+	lastBusy int64
 	// runtimes counts the .NET streams that are being merged in.
 	runtimes        atomic.Int32
 	frozen, stopped chan struct{}
@@ -80,6 +85,7 @@ type Source struct {
 // Open starts nothing until a process is named. Close it when done.
 func Open(options Options) *Source {
 	s := &Source{options: options, origin: perf.Now(), queue: newQueue(), frozen: make(chan struct{}), stopped: make(chan struct{})}
+	s.lastBusy = s.origin
 	s.info = event.Info{Start: time.Now(), Format: "perf", OS: "Linux"}
 	var formats map[uint16]format
 	if s.Refusal = s.openSession(); s.Refusal == nil {

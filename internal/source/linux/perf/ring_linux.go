@@ -11,6 +11,7 @@ import (
 // ring is one processor's buffer, which the kernel fills from head and this process empties from tail.
 type ring struct {
 	fd, cpu      int
+	watched      *os.File
 	memory, data []byte
 	control      *unix.PerfEventMmapPage
 	head, tail   uint64

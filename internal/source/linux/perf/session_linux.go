@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"os"
 	"runtime"
@@ -42,6 +43,7 @@ type Session struct {
 	countsLoss bool
 	record     Record
 	reported   uint64
+	filling    chan struct{}
 
 	// mu guards the rest. Only the goroutine that reads the rings adds to them.
 	mu     sync.Mutex
@@ -60,7 +62,7 @@ func Open(registers uint64, ringBytes int) (*Session, error) {
 		return nil, err
 	}
 	size := max(smallestRingBytes, cmp.Or(ringBytes, RingBytes(len(cpus))))
-	s := &Session{registers: registers, countsLoss: true, ringBytes: 1 << (bits.Len(uint(size)) - 1)}
+	s := &Session{registers: registers, countsLoss: true, filling: make(chan struct{}, 1), ringBytes: 1 << (bits.Len(uint(size)) - 1)}
 	for {
 		err := s.addRings(cpus)
 		if err == nil {
@@ -108,8 +110,12 @@ func (s *Session) addRings(cpus []int) error {
 		if err != nil {
 			return fmt.Errorf("%w: %w", errLocking, err)
 		}
+		r := newRing(fd, cpu, memory)
+		if r.watched, err = s.watch(fd); err != nil {
+			return errors.Join(err, unix.Munmap(memory))
+		}
 		s.mu.Lock()
-		s.rings = append(s.rings, newRing(fd, cpu, memory))
+		s.rings = append(s.rings, r)
 		s.mu.Unlock()
 	}
 	return nil
@@ -219,13 +225,36 @@ func (r *ring) connect(fd int, filter string) error {
 	return os.NewSyscallError("PERF_EVENT_IOC_SET_OUTPUT", unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd))
 }
 
-// Wait returns after a time, or sooner if a ring is filling.
-func (s *Session) Wait(most time.Duration) {
-	polled := make([]unix.PollFd, len(s.rings))
-	for i, r := range s.rings {
-		polled[i] = unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN}
+// Wait returns after a time, or sooner if a ring is filling or stop is closed. It makes no system call, since each would wake the Go runtime's monitor.
+func (s *Session) Wait(most time.Duration, stop <-chan struct{}) {
+	select {
+	case <-stop:
+	case <-s.filling:
+	case <-time.After(most):
 	}
-	_, _ = unix.Poll(polled, int(most.Milliseconds())) // an interruption is only an early return
+}
+
+// watch signals each time that the kernel wakes a ring's reader, until the returned file is closed.
+func (s *Session) watch(fd int) (*os.File, error) {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	_ = unix.SetNonblock(copied, true) // it fails only for a closed descriptor
+	file := os.NewFile(uintptr(copied), "ring")
+	poller, err := file.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	signal := func(uintptr) (done bool) {
+		select {
+		case s.filling <- struct{}{}:
+		default:
+		}
+		return false
+	}
+	go func() { _ = poller.Read(signal) }()
+	return file, nil
 }
 
 // Read passes on the records up to a time, from all rings in order. One that cannot be parsed counts as lost.
@@ -281,6 +310,7 @@ func (s *Session) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.rings {
+		r.watched.Close()
 		_ = unix.Munmap(r.memory)
 	}
 	for _, fd := range s.events {
@@ -289,9 +319,21 @@ func (s *Session) Close() {
 	s.rings, s.events = nil, nil
 }
 
-// Now reads the clock of Record.Time.
-func Now() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every kernel has this clock
-	return now.Nano()
+// Now reads the clock of Record.Time. Go's monotonic clock is the same one, and takes no system call.
+func Now() int64 { return clockAtOrigin + int64(time.Since(origin)) }
+
+var origin, clockAtOrigin = findOrigin()
+
+// findOrigin takes the closest of several pairs of readings, since the thread may be preempted between two.
+func findOrigin() (best time.Time, clock int64) {
+	least := time.Duration(math.MaxInt64)
+	for range 10 {
+		var now unix.Timespec
+		before := time.Now()
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every kernel has this clock
+		if took := time.Since(before); took < least {
+			least, best, clock = took, before, now.Nano()
+		}
+	}
+	return best, clock
 }

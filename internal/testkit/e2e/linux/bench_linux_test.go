@@ -78,15 +78,21 @@ func BenchmarkKestrel(b *testing.B) {
 		b.Run(connection, func(b *testing.B) {
 			load := func() float64 { return requestRate(b, address, connection) }
 			_, _ = load(), load() // the JIT's warm-up
-			var untraced, traced, peak float64
+			var untraced, traced, peak, share float64
+			began := make(chan usage, 1)
 			for b.Loop() {
 				untraced += load()
-				cmd, _ := recordCommand(b, "--pid", pid, "--duration", "7s")
+				cmd, _ := recordCommand(b, "--pid", pid, "--duration", "19s")
 				if err := cmd.Start(); err != nil {
 					b.Fatal(err)
 				}
 				time.Sleep(2900 * time.Millisecond) // the attach, and its two lists of methods
 				traced += load()
+				// The recorder's own share is taken once the connections have been opened.
+				time.AfterFunc(2*time.Second, func() { began <- usage{time.Now(), processorTime(b, cmd)} })
+				run(b, exec.Command(testenv.Tool(b, "wrk"), "-t1", "-c32", "-d11", "-H", "Connection: "+connection, address))
+				from := <-began
+				share += float64(processorTime(b, cmd)-from.spent) / float64(time.Since(from.at))
 				if err := cmd.Wait(); err != nil {
 					b.Fatal(err)
 				}
@@ -94,9 +100,15 @@ func BenchmarkKestrel(b *testing.B) {
 			}
 			b.ReportMetric(untraced/float64(b.N), "untraced-requests/s")
 			b.ReportMetric(100*traced/untraced, "%kept")
+			b.ReportMetric(100*share/float64(b.N), "%core-recorder")
 			b.ReportMetric(peak, "MiB")
 		})
 	}
+}
+
+type usage struct {
+	at    time.Time
+	spent time.Duration
 }
 
 func requestRate(b *testing.B, address, connection string) float64 {

@@ -2,11 +2,13 @@ package linux
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,13 +38,14 @@ func TestEachWayToOpen(t *testing.T) {
 	testenv.Long(t)
 	program := compileC(t, "ways", waysSource)
 	for way, want := range map[string]struct{ typeName, name, call string }{
-		"file":   {"File", `^/dev/zero$`, "open"},
-		"event":  {"Eventfd", `^eventfd$`, "eventfd"},
-		"poller": {"Epoll", `^epoll$`, "epoll_create1"},
-		"copy":   {"Pipe", `^pipe$`, "fcntl"},
-		"pair":   {"Socket", `^unix`, "socketpair"},
-		"client": {"Socket", `^tcp 127\.0\.0\.1:\d+ CLOSE_WAIT$`, "socket"},
-		"thread": {"Thread", ``, "pthread_create"},
+		"file":     {"File", `^/dev/zero$`, "open"},
+		"event":    {"Eventfd", `^eventfd$`, "eventfd"},
+		"poller":   {"Epoll", `^epoll$`, "epoll_create1"},
+		"copy":     {"Pipe", `^pipe$`, "fcntl"},
+		"pair":     {"Socket", `^unix`, "socketpair"},
+		"client":   {"Socket", `^tcp 127\.0\.0\.1:\d+ CLOSE_WAIT$`, "socket"},
+		"terminal": {"File", `^/dev/pts/`, "openpty"},
+		"thread":   {"Thread", ``, "pthread_create"},
 	} {
 		t.Run(way, func(t *testing.T) {
 			f := only(t, record(t, "--", program, way, "60"))
@@ -51,10 +54,44 @@ func TestEachWayToOpen(t *testing.T) {
 			if f.Type != want.typeName || !named || f.Outstanding != 60 || !strings.HasPrefix(f.Call, want.call) {
 				t.Errorf("want 60 of %+v, got %+v", want, f)
 			}
-			if way != "thread" && (f.Limit == 0 || f.SecondsToLimit == nil) {
+			if f.Limit == 0 || f.SecondsToLimit == nil {
 				t.Errorf("no time to the limit: %+v", f)
 			}
 		})
+	}
+}
+
+func TestThreadsThatAreNeverJoined(t *testing.T) {
+	testenv.Long(t)
+	for _, compiler := range []string{"gcc", "musl-gcc"} {
+		program := compile(t, "ways", compiler, "-O2", "-g", "-pthread", waysSource)
+		checkLine(t, only(t, record(t, "--", program, "unjoined", "60")), finding.Leak, waysSource, "unjoined */")
+		if found := report(t, record(t, "--", program, "joined", "60")).Findings; len(found) > 0 {
+			t.Errorf("%s: %+v", compiler, found)
+		}
+	}
+}
+
+func TestInotifyInstancesRunOutFirst(t *testing.T) {
+	testenv.Long(t)
+	setting, err := os.ReadFile("/proc/sys/fs/inotify/max_user_instances")
+	must(t, err)
+	f := only(t, record(t, "--", compileC(t, "ways", waysSource), "watcher", "60"))
+	if f.LimitOf != "inotify" || fmt.Sprintln(f.Limit) != string(setting) {
+		t.Errorf("the limit is %s: %+v", setting, f)
+	}
+}
+
+func TestSocketsAreNamedOnABusyMachine(t *testing.T) {
+	testenv.Long(t)
+	program := compileC(t, "ways", waysSource)
+	for range 4 {
+		start(t, exec.Command("sh", "-c", "echo; while :; do :; done"))
+	}
+	const sockets, inLastSecond = 400, 67
+	f := only(t, record(t, "--", program, "client", strconv.Itoa(sockets)))
+	if name := f.Names[0]; !strings.HasSuffix(name.Name, "CLOSE_WAIT") || name.Count < (sockets-inLastSecond)*95/100 {
+		t.Errorf("%+v", f.Names)
 	}
 }
 
@@ -161,6 +198,9 @@ func TestLostRecordsAreCountedAndAreNoLeak(t *testing.T) {
 		if f.Verdict == finding.Leak {
 			t.Errorf("%+v", f)
 		}
+	}
+	if advice := fmt.Sprint(r.Coverage); !strings.Contains(advice, "--buffer-size 256MiB") || strings.Contains(advice, "--allocations") {
+		t.Errorf("the advice does not fit a C program: %s", advice)
 	}
 }
 

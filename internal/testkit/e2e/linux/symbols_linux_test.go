@@ -71,3 +71,55 @@ func TestSourceOfAnotherVersionGivesNoLine(t *testing.T) {
 		t.Errorf("after an edit: %+v", f)
 	}
 }
+
+// Each script builds $0 from $1, in the folder of $0.
+func TestEachKindOfDebugData(t *testing.T) {
+	const source = "testdata/inlined.c"
+	const separate = `objcopy --only-keep-debug $0 app.dbg && objcopy --strip-all --add-gnu-debuglink=app.dbg $0`
+	needRights(t)
+	for _, tool := range []string{"gcc", "musl-gcc", "objcopy", "dwz", "xz"} {
+		testenv.Tool(t, tool)
+	}
+	for name, c := range map[string]struct {
+		script, function string
+		lacksLine        bool
+	}{
+		"debug link":              {script: `gcc -O2 -g -o $0 $1 && ` + separate + ` && mkdir .debug && mv app.dbg .debug`, function: "open_settings"},
+		"debug link, no build id": {script: `gcc -O2 -g -Wl,--build-id=none -o $0 $1 && ` + separate, function: "open_settings"},
+		"split DWARF":             {script: `gcc -O2 -g -gsplit-dwarf -D_FORTIFY_SOURCE=2 -o $0 $1`, function: "main"},
+		"dwz":                     {script: `gcc -O2 -g -o $0 $1 && cp $0 twin && mkdir z && dwz -m z/common $0 twin`, function: "open_settings"},
+		"static musl":             {script: `musl-gcc -O2 -g -static -o $0 $1`, function: "open_settings"},
+		"MiniDebugInfo": {
+			script:   `gcc -O2 -o $0 $1 && objcopy --only-keep-debug $0 mini && xz mini && objcopy --strip-all --add-section .gnu_debugdata=mini.xz $0`,
+			function: "main", lacksLine: true,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			absolute, err := filepath.Abs(source)
+			must(t, err)
+			program := filepath.Join(t.TempDir(), "app")
+			run(t, exec.Command("sh", "-c", `cd ${0%/*} && `+c.script, program, absolute))
+			f := only(t, record(t, "--", program))
+			if !c.lacksLine {
+				checkLine(t, f, finding.Leak, source, "leak */")
+			}
+			if f.Site != "app!"+c.function {
+				t.Errorf("the site is %s", f.Site)
+			}
+		})
+	}
+}
+
+// The second program may get the first one's inode, and is itself replaced while it runs.
+func TestProgramsThatAreDeletedKeepTheirNames(t *testing.T) {
+	t.Parallel()
+	first, second := compileC(t, "first", "testdata/inlined.c"), compileC(t, "second", waysSource)
+	const script = `cd "$2" && cp "$0" one && ./one && rm one && cp "$1" two && { ./two file 40 & sleep 0.3; rm two; cp "$0" two; wait; }`
+	found := report(t, record(t, "--", "sh", "-c", script, first, second, t.TempDir())).Findings
+	if len(found) != 2 {
+		t.Fatalf("%+v", found)
+	}
+	checkLine(t, found[0], finding.Leak, "testdata/inlined.c", "leak */")
+	checkLine(t, found[1], finding.Leak, waysSource, "file */")
+}

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <pty.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +12,14 @@
 #include <sys/inotify.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define WAY __attribute__((noinline)) static void
 #define MUST(call) if ((call) < 0) abort()
 
+static void *end(void *unused) { return unused; }
 static void *park(void *unused) { pause(); return unused; }
 
 WAY file(void) { MUST(open("/dev/zero", O_RDONLY)); } /* file */
@@ -69,18 +72,37 @@ WAY crowd(void) {
     MUST(open("/dev/zero", O_RDONLY)); /* crowd */
 }
 
+WAY unjoined(void) { pthread_t t; if (pthread_create(&t, 0, end, 0)) abort(); } /* unjoined */
+
+WAY watcher(void) { MUST(inotify_init1(0)); } /* watcher */
+
+WAY terminal(void) {
+    int outer, inner;
+    MUST(openpty(&outer, &inner, 0, 0, 0)); /* terminal */
+    close(outer);
+}
+
+/* Eight threads end before any is joined, and one more is detached. */
+WAY joined(void) {
+    pthread_t t[9];
+    for (int i = 0; i < 9; i++) pthread_create(&t[i], 0, end, 0), usleep(200);
+    for (int i = 0; i < 8; i++) pthread_join(t[i], 0);
+    pthread_detach(t[8]);
+}
+
 /* It closes by every means but close. */
 WAY tidy(void) {
     int first = open("/dev/zero", O_RDONLY), second = inotify_init1(0);
     MUST(dup2(first, second) | fcntl(first, F_SETFD, FD_CLOEXEC));
     if (!fork()) _exit(execl("/bin/true", "true", NULL));
     wait(0);
-    MUST(close_range(first, ~0U, 0));
+    MUST(syscall(SYS_close_range, first, ~0U, 0));
 }
 
 #define NAMED(way) {#way, way}
 static const struct { const char *name; void (*step)(void); } ways[] = {
     NAMED(file), NAMED(event), NAMED(poller), NAMED(copy), NAMED(thread), NAMED(pair), NAMED(client), NAMED(received), NAMED(full), NAMED(crowd), NAMED(tidy),
+    NAMED(unjoined), NAMED(watcher), NAMED(terminal), NAMED(joined),
 };
 
 int main(int argc, char **argv) {
