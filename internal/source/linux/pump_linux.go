@@ -85,7 +85,7 @@ func (s *Source) step(list bool) {
 			t.reconcile(p, l)
 		}
 	}
-	s.readNames()
+	named := s.readNames()
 	if began := perf.Now(); list || began >= s.nextListing {
 		records += s.takeLists()
 		period, share := listingPeriod, int64(listingShare)
@@ -104,9 +104,15 @@ func (s *Source) step(list bool) {
 	}
 	s.records.Add(records)
 	s.queue.add(batch, event.Time(until-s.origin), false)
-	if len(batch) > 0 {
+	// A few descriptors that came and went, as a runtime's own do, are no reason to read more often.
+	if named || len(batch) > fewEvents || slices.ContainsFunc(batch, isProcess) {
 		s.lastBusy = perf.Now()
 	}
+}
+
+func isProcess(e event.Event) bool {
+	_, is := e.(*event.Process)
+	return is
 }
 
 // followNewProcessors serves a virtual machine that has been given more. What ran on them until now counts as a loss.
@@ -141,16 +147,17 @@ func (s *Source) recapture(p *process) {
 }
 
 // readNames reads the links of the new descriptors that are still open, which are few unless they leak.
-func (s *Source) readNames() {
+func (s *Source) readNames() (named bool) {
 	t := s.tracker
 	for _, d := range t.unnamed {
 		hasName := d.typeName == "File" || d.typeName == "Socket" || d.typeName == "Memfd"
 		if p := d.owner; hasName && d.link == "" && p.descriptors[d.number] == d && !p.muted {
 			d.link = linkOf(p.pid, d.number)
-			d.linkRead = perf.Now()
+			d.linkRead, named = perf.Now(), true
 		}
 	}
 	t.unnamed = t.unnamed[:0]
+	return named
 }
 
 func (s *Source) takeLists() (taken int64) {

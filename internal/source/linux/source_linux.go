@@ -32,6 +32,7 @@ const (
 	busyPause, idlePause = 4 * time.Millisecond, 25 * time.Millisecond
 	// Events count as recent for busyTime. After quietTime without any, only a filling ring or a pace.Beat wakes the reader.
 	busyTime, quietTime                  = 250 * time.Millisecond, 2 * time.Second
+	fewEvents                            = 50
 	quietListingPeriod, processorsPeriod = time.Second, 2 * time.Second
 	// /proc is listed this often, unless that would take over one part in listingShare of the time.
 	listingPeriod, listingShare = 200 * time.Millisecond, 100
@@ -67,7 +68,7 @@ type Source struct {
 	calls   *subscription
 	queue   *queue
 	records atomic.Int64
-	// lastBusy is when the pump last had an event to pass on.
+	// lastBusy is when the pump last had a reason to come back soon.
 	lastBusy int64
 	// runtimes counts the .NET streams that are being merged in.
 	runtimes        atomic.Int32
