@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
@@ -133,9 +134,22 @@ func topNames(groups []*frames.Group) (names []finding.Name) {
 			counts[name] += n
 		}
 	}
+	// Among names that are equally common, those of a large family come first, as pool-1 and pool-2 do.
+	families, familyOf := map[string]int64{}, make(map[string]string, len(counts))
 	for name, n := range counts {
 		names = append(names, finding.Name{Name: name, Count: n})
+		familyOf[name] = strings.Map(withoutDigits, name)
+		families[familyOf[name]] += n
 	}
-	slices.SortFunc(names, func(a, b finding.Name) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(names, func(a, b finding.Name) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(families[familyOf[b.Name]], families[familyOf[a.Name]]), cmp.Compare(a.Name, b.Name))
+	})
 	return slices.Clone(names[:min(len(names), shown)])
+}
+
+func withoutDigits(r rune) rune {
+	if unicode.IsDigit(r) {
+		return -1
+	}
+	return r
 }
