@@ -95,7 +95,7 @@ func subject(f *finding.Finding, n int64) string {
 
 // place reads "from new_event (orders.c:9), called by begin_session".
 func place(f *finding.Finding) string {
-	if len(f.Stack) == 0 && f.Runtime != "" && len(f.Names) > 0 {
+	if len(f.Stack) == 0 && f.Runtime != "" && len(f.Names) > 0 && !strings.EqualFold(f.Names[0].Name, f.Type) {
 		return "such as " + f.Names[0].Name
 	}
 	if len(f.Stack) == 0 {

@@ -49,9 +49,12 @@ func BenchmarkChildren(b *testing.B) {
 	for _, children := range []string{"3000", "12000"} {
 		b.Run(children, func(b *testing.B) {
 			for b.Loop() {
-				cmd, _ := recordCommand(b, "--", "sh", "-c", `for i in $(seq $0); do /bin/true; done`, children)
-				run(b, cmd)
-				b.ReportMetric(peakMiB(cmd), "MiB")
+				cmd, _ := recordCommand(b, "--", "sh", "-c", `for i in $(seq $0); do /bin/true; done; grep VmHWM /proc/$PPID/status`, children)
+				var recording float64
+				_, err := fmt.Sscanf(run(b, cmd).Stdout, "VmHWM: %f", &recording)
+				must(b, err)
+				b.ReportMetric(recording/1024, "MiB-recording")
+				b.ReportMetric(peakMiB(cmd), "MiB-with-report")
 			}
 		})
 	}

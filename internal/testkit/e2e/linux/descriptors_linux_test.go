@@ -158,6 +158,26 @@ func TestContainerIsRecordedFromOutside(t *testing.T) {
 	checkLine(t, only(t, trace), finding.Leak, waysSource, "file */")
 }
 
+// The recorder shares the target's namespaces, as a debug container in its pod would, and has only the manual's capabilities.
+func TestContainerIsRecordedFromInside(t *testing.T) {
+	testenv.Long(t)
+	program, trace := compileC(t, "ways", waysSource), filepath.Join(t.TempDir(), "trace")
+	const script = `mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
+		"$0" file 900 & exec setpriv --bounding-set=-all,+perfmon,+sys_ptrace,+dac_read_search,+ipc_lock "$1" record -o "$2" --pid $! --duration 2s`
+	run(t, exec.Command(testenv.Tool(t, "unshare"), "--mount-proc", "--pid", "--net", "--fork", "--kill-child", "sh", "-c", script, program, leaktrace, trace))
+	checkLine(t, only(t, trace), finding.Leak, waysSource, "file */")
+}
+
+// In a private namespace, the list of processors lacks the program's own at first.
+func TestAProcessorThatIsAddedIsFollowed(t *testing.T) {
+	testenv.Long(t)
+	program, dir := compileC(t, "ways", waysSource), t.TempDir()
+	const script = `echo 0 >"$2/present" && mount --bind "$2/present" /sys/devices/system/cpu/present
+		taskset -c 1 "$0" file 900 & (sleep 1; echo 0-1 >"$2/present") & exec "$1" record -o "$2/trace" --name ways --duration 6s`
+	run(t, exec.Command(testenv.Tool(t, "unshare"), "--mount-proc", "--pid", "--fork", "--kill-child", "sh", "-c", script, program, leaktrace, dir))
+	checkLine(t, report(t, filepath.Join(dir, "trace")).Findings[0], finding.Leak, waysSource, "file */")
+}
+
 func TestWithoutTheRights(t *testing.T) {
 	testenv.Long(t)
 	program := compileC(t, "ways", waysSource)
