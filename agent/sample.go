@@ -10,8 +10,8 @@ import (
 
 	"leaktrace/event"
 	"leaktrace/internal/monitor/counters"
-	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
+	"leaktrace/internal/proc/pace"
 	"leaktrace/internal/table"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
+	"leaktrace/internal/proc/pace"
 )
 
 // Refusal words the failure of an Attach.

@@ -15,8 +15,8 @@ import (
 
 	"leaktrace/correlate"
 	"leaktrace/event"
-	"leaktrace/internal/pace"
 	"leaktrace/internal/proc"
+	"leaktrace/internal/proc/pace"
 	"leaktrace/internal/record"
 	"leaktrace/internal/record/pipecapture"
 	"leaktrace/internal/source"

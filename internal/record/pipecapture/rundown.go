@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/pace"
+	"leaktrace/internal/proc/pace"
 	"leaktrace/internal/record"
 	"leaktrace/internal/source/dotnet/clr"
 	"leaktrace/internal/source/dotnet/diagipc"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"leaktrace/event"
-	"leaktrace/internal/pace"
+	"leaktrace/internal/proc/pace"
 	"leaktrace/internal/source/linux/perf"
 )
 

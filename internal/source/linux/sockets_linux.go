@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leaktrace/internal/pace"
+	"leaktrace/internal/proc/pace"
 	"leaktrace/internal/source/linux/sockets"
 )
 

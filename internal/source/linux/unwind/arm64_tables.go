@@ -46,9 +46,10 @@ func dropSigning(instructions []byte) {
 		for _, kind := range kinds {
 			value, length := binary.Uvarint(rest)
 			size := uint64(kind - '0')
-			if kind == 'v' {
+			switch kind {
+			case 'v':
 				size = uint64(length)
-			} else if kind == 'b' {
+			case 'b':
 				size = uint64(length) + value
 			}
 			rest = rest[min(size, uint64(len(rest))):]
