@@ -15,10 +15,8 @@ func init() { register(newRecordCommand) }
 
 type recordCommand struct {
 	storing
-	upload     recordUpload
-	recording  agent.Recording
-	maxSize    string
-	bufferSize string
+	upload    recordUpload
+	recording agent.Recording
 }
 
 func newRecordCommand() *cobra.Command {
@@ -56,8 +54,8 @@ fails, leaktrace still reports, then exits with status 1.`,
 	flags.BoolVar(&to.All, "all", false, "record every process")
 	flags.StringVar(&to.User, "user", "", "run the command as the user `NAME`; this needs root")
 	flags.DurationVar(&to.Duration, "duration", 0, "stop after this long, such as 90s or 12h")
-	flags.StringVar(&r.maxSize, "max-size", "", "stop before the trace outgrows `SIZE`, such as 500MB")
-	flags.StringVar(&r.bufferSize, "buffer-size", "", "on Linux, give each processor a buffer of `SIZE`, such as 128MiB, if events were lost")
+	sizeFlag(cmd, &to.MaxSize, "max-size", "stop before the trace outgrows `SIZE`, such as 500MB")
+	sizeFlag(cmd, &to.BufferSize, "buffer-size", "on Linux, give each processor a buffer of `SIZE`, such as 128MiB, if events were lost")
 	flags.StringSliceVar(&to.Types, "types", nil, "record only these `TYPES` of handle or descriptor, such as File,Socket")
 	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
 	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
@@ -72,18 +70,6 @@ fails, leaktrace still reports, then exits with status 1.`,
 func (r *recordCommand) parse(command []string) error {
 	to := &r.recording
 	to.Command, to.Stdin, to.Stdout, to.Stderr = command, os.Stdin, os.Stdout, os.Stderr
-	if r.maxSize != "" {
-		var err error
-		if to.MaxSize, err = parseSize(r.maxSize); err != nil {
-			return usageErrorf("--max-size %q: %v", r.maxSize, err)
-		}
-	}
-	if r.bufferSize != "" {
-		var err error
-		if to.BufferSize, err = parseSize(r.bufferSize); err != nil {
-			return usageErrorf("--buffer-size %q: %v", r.bufferSize, err)
-		}
-	}
 	if err := to.Check(); err != nil {
 		return exitError{statusUsage, err}
 	}

@@ -91,6 +91,14 @@ func choiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed .
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// sizeFlag adds a flag that takes a number of bytes.
+func sizeFlag(cmd *cobra.Command, value *int64, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) (err error) {
+		*value, err = parseSize(text)
+		return err
+	})
+}
+
 // parseSize refuses a comma, which marks thousands for some people and decimals for others.
 func parseSize(text string) (int64, error) {
 	if strings.Contains(text, ",") {

@@ -32,7 +32,7 @@ type writer struct {
 	// decider is the cause itself, unless one that repeats it decided. Counted is the one whose numbers are shown.
 	decider, counted *merge.Cause
 	f                *finding.Finding
-	// sharesLimit is true if other leaks count towards the limit in the forecast.
+	// sharesLimit is true if other leaks count towards the limit in the forecast, and atLimit if that has been reached.
 	sharesLimit, atLimit bool
 }
 

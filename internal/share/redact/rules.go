@@ -44,7 +44,7 @@ var rules = map[string]map[string]rule{
 
 // plainSettings are the options whose values are numbers, fixed words or the names of code.
 var plainSettings = map[string]bool{
-	"all": true, "allocations": true, "duration": true, "keep": true, "library": true, "max-size": true,
+	"all": true, "allocations": true, "buffer-size": true, "duration": true, "keep": true, "library": true, "max-size": true,
 	"own": true, "pid": true, "snapshot": true, "snapshot-every": true, "snapshots-unasked": true, "types": true,
 }
 

@@ -79,9 +79,6 @@ func Open(registers uint64, ringBytes int) (*Session, error) {
 	}
 }
 
-// RingBytes is the size that the rings got.
-func (s *Session) RingBytes() int { return s.ringBytes }
-
 // AddProcessors makes rings for those that have been added to the machine, and returns them.
 func (s *Session) AddProcessors() ([]int, error) {
 	cpus, err := numcpus.ListPresent()
