@@ -25,7 +25,7 @@ linters:
       # Each folder may import only the folders listed for it, so imports run one way.
       rules:
         leaves:
-          files: ["${base-path}/event/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/series/**", "!$test"]
+          files: ["${base-path}/event/**", "${base-path}/internal/checkout/**", "${base-path}/internal/elfid/**", "${base-path}/internal/table/**", "${base-path}/internal/resource/**", "${base-path}/internal/safe/**", "${base-path}/internal/analyze/series/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
           allow: [leaktrace/internal/safe]
@@ -71,7 +71,7 @@ linters:
           files: ["${base-path}/internal/symbolize/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/trace, leaktrace/internal/elfid, leaktrace/internal/symbolize, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+          allow: [leaktrace/trace, leaktrace/internal/checkout, leaktrace/internal/elfid, leaktrace/internal/symbolize, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
         analyze:
           files: ["${base-path}/internal/analyze/**", "!$test"]
           list-mode: lax
@@ -81,7 +81,7 @@ linters:
           files: ["${base-path}/internal/output/**", "!$test"]
           list-mode: lax
           deny: [{ pkg: leaktrace/, desc: imports follow the flow in docs/architecture.md }]
-          allow: [leaktrace/trace, leaktrace/internal/analyze, leaktrace/internal/output, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
+          allow: [leaktrace/trace, leaktrace/internal/checkout, leaktrace/internal/analyze, leaktrace/internal/output, leaktrace/internal/table, leaktrace/internal/resource, leaktrace/internal/finding, leaktrace/internal/safe]
         share:
           files: ["${base-path}/internal/share/**", "!$test"]
           list-mode: lax

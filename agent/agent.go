@@ -10,6 +10,8 @@ type Options struct {
 	Dir string
 	// KeepSurvivors stores events only for handles that stay open. The findings are the same.
 	KeepSurvivors bool
+	// Labels are stored in the manifest, for queries over many traces.
+	Labels map[string]string
 	// Progress, if set, is called a few times a second, from one goroutine.
 	Progress func(Status)
 	// Warn, if set, receives whatever limits the result.

@@ -64,7 +64,7 @@ func TestRecordReportsProgressAndLeaksNothing(t *testing.T) {
 }
 
 func TestSignaturesAreBlanked(t *testing.T) {
-	got := withoutSignatures(`leaktrace record --upload "https://a.example/c?sv=1&sig=abc%2B&se=2" -- app`)
+	got := withoutSecrets(`leaktrace record --upload "https://a.example/c?sv=1&sig=abc%2B&se=2" -- app`)
 	if want := `leaktrace record --upload "https://a.example/c?sv=1&sig=...&se=2" -- app`; got != want {
 		t.Errorf("got %s", got)
 	}

@@ -2,9 +2,10 @@ package agent
 
 import "regexp"
 
-var signature = regexp.MustCompile(`(?i)([?&]sig=)[^&\s"']+`)
+// secret matches a SAS signature or a webhook's URL, after the text that announces it.
+var secret = regexp.MustCompile(`(?i)([?&]sig=)[^&\s"']+|(--notify[= ]+["']?https?://)[^\s"']+`)
 
-// withoutSignatures blanks SAS signatures. A recording sees its own command line, upload URL and all.
-func withoutSignatures(commandLine string) string {
-	return signature.ReplaceAllString(commandLine, "${1}...")
+// withoutSecrets is needed because a recording sees leaktrace's own command line.
+func withoutSecrets(commandLine string) string {
+	return secret.ReplaceAllString(commandLine, "${1}${2}...")
 }

@@ -61,6 +61,7 @@ func newStore(options Options, m trace.Manifest) *store {
 	if m.Settings["keep"] = "all"; options.KeepSurvivors {
 		m.Settings["keep"] = "survivors"
 	}
+	m.Labels = options.Labels
 	return &store{options: options, manifest: m, unexamined: map[int32]string{}}
 }
 
@@ -155,7 +156,7 @@ func (s *store) add(row trace.Row) {
 			s.manifest.LostBuffers += row.Buffers
 		}
 	case *table.Process:
-		row.CommandLine = withoutSignatures(row.CommandLine)
+		row.CommandLine = withoutSecrets(row.CommandLine)
 	case *table.Capability:
 		if reason := s.unexamined[row.PID]; reason != "" && row.Resource == resource.Handle.Name {
 			objects := *row

@@ -20,6 +20,11 @@ const unloadTime = event.Time(time.Second)
 type assemblies struct {
 	extra map[uint64]*assembly
 	files map[string]bool
+	// loading holds the versions of those whose module is still to come.
+	loading map[uint64]string
+	// listed is the last row of a rundown, if it waits for its version, and listedID is its assembly.
+	listed   *table.Module
+	listedID uint64
 }
 
 type assembly struct {
@@ -51,7 +56,44 @@ func (c *Correlator) countAssembly(p *process, e *clr.Module) {
 	}
 }
 
+// storeAssembly holds a row back until its version is known, which in a rundown comes with the next event.
+func (c *Correlator) storeAssembly(p *process, e *clr.Module) {
+	as := &p.managed.assemblies
+	c.storeListed(as)
+	row := &table.Module{
+		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,
+		ManagedID: int64(e.ID), PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge),
+	}
+	if e.Phase == event.Seen {
+		as.listed, as.listedID = row, e.Assembly
+		return
+	}
+	row.Version = as.loading[e.Assembly]
+	delete(as.loading, e.Assembly)
+	c.emit(row)
+}
+
+func (c *Correlator) noteVersion(p *process, e *clr.Assembly) {
+	as := &p.managed.assemblies
+	if as.listed == nil || as.listedID != e.ID {
+		as.loading[e.ID] = e.Version
+		return
+	}
+	as.listed.Version = e.Version
+	c.storeListed(as)
+}
+
+func (c *Correlator) storeListed(as *assemblies) {
+	if as.listed != nil {
+		c.emit(as.listed)
+		as.listed = nil
+	}
+}
+
 func (as *assemblies) rows(add func(Row)) {
+	if as.listed != nil {
+		add(as.listed)
+	}
 	for _, a := range slices.SortedFunc(maps.Values(as.extra), func(a, b *assembly) int {
 		return cmp.Or(cmp.Compare(a.row.Nanos, b.row.Nanos), cmp.Compare(a.row.Handle, b.row.Handle))
 	}) {

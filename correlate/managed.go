@@ -47,7 +47,7 @@ func newManaged() *managed {
 		gcHandles:   map[event.Address]*handle{},
 		threads:     managedThreads{map[uint64]startingThread{}, map[uint64]event.TID{}, map[event.Address]event.TID{}},
 		timers:      timers{byID: map[uint64]*timer{}, runs: map[timerRun]int64{}},
-		assemblies:  assemblies{extra: map[uint64]*assembly{}, files: map[string]bool{}},
+		assemblies:  assemblies{extra: map[uint64]*assembly{}, files: map[string]bool{}, loading: map[uint64]string{}},
 		recent:      map[event.TID]*recent{},
 	}
 }
@@ -143,10 +143,9 @@ func (c *Correlator) runtimeFact(p *process, e event.Event) {
 		c.emit(&table.ILMap{At: when, Owner: p.Owner, MethodID: int64(e.Method), ReJIT: int64(e.ReJIT), IL: slices.Clone(e.IL), Native: slices.Clone(e.Native)})
 	case *clr.Module:
 		c.countAssembly(p, e)
-		c.emit(&table.Module{
-			At: when, Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,
-			ManagedID: int64(e.ID), PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge),
-		})
+		c.storeAssembly(p, e)
+	case *clr.Assembly:
+		c.noteVersion(p, e)
 	}
 }
 

@@ -135,7 +135,7 @@ func (c *Correlator) module(e *event.Module) {
 	c.emit(&table.Module{
 		At: at(e.Time), Owner: p.Owner, Op: opOf(e.Phase), Name: baseName(e.Path), Path: e.Path,
 		Base: int64(e.Base), Size: int64(e.Size), TimeStamp: int64(e.TimeStamp),
-		PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge), BuildID: e.BuildID,
+		PDBPath: e.PDBPath, PDBGUID: e.PDBGUID, PDBAge: int32(e.PDBAge), BuildID: e.BuildID, Version: e.Version,
 	})
 }
 

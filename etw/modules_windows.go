@@ -34,8 +34,8 @@ type moduleKey struct {
 }
 
 type moduleIdentity struct {
-	timeStamp, age uint32
-	pdb, guid      string
+	timeStamp, age     uint32
+	pdb, guid, version string
 }
 
 func newModuleFiles(s *Session) *moduleFiles {
@@ -83,6 +83,7 @@ func (f *moduleFiles) identify(m *event.Module) {
 		m.TimeStamp = id.timeStamp
 	}
 	m.PDBPath, m.PDBGUID, m.PDBAge = id.pdb, id.guid, id.age
+	m.Version = id.version
 }
 
 // worthReading spares the decoding, behind which events pile up, a cold disk or a virus scanner: only the targets'
@@ -118,7 +119,7 @@ func readIdentity(loaded moduleKey) (id moduleIdentity) {
 	if err != nil || pages(uint64(pe.Size)) != pages(loaded.size) || loaded.timeStamp != 0 && loaded.timeStamp != pe.TimeStamp {
 		return id
 	}
-	id.timeStamp = pe.TimeStamp
+	id.timeStamp, id.version = pe.TimeStamp, pe.Version()
 	if len(pe.PDBs) > 0 {
 		pdb := pe.PDBs[0]
 		id.pdb, id.guid, id.age = pdb.Path, pdb.ID.GUID.String(), pdb.ID.Age

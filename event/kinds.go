@@ -90,6 +90,8 @@ type Module struct {
 	PDBAge           uint32
 	// BuildID identifies an ELF file, in hexadecimal.
 	BuildID string
+	// Version is the one that the file gives itself, if any.
+	Version string
 }
 
 // GC is the start or end of a garbage collection.

@@ -36,6 +36,8 @@ type Manifest struct {
 	DurationNanos int64     `json:"duration_ns"`
 	// Settings holds the recording's options, by flag name.
 	Settings map[string]string `json:"settings,omitempty"`
+	// Labels are the user's, such as the service and its version.
+	Labels map[string]string `json:"labels,omitempty"`
 	// HandleTracing is true if kernel handle events were switched on.
 	HandleTracing bool `json:"handle_tracing"`
 	// Records counts the input's records, used or not.

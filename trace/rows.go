@@ -18,7 +18,7 @@ import (
 )
 
 // Scan calls each with every row of T's table, in the order written. T may name just the columns
-// that it needs, as int32, int64, bool, string or a slice of those. The row is reused after the call.
+// that it needs, as int32, int64, float64, bool, string or a slice of those. The row is reused after the call.
 // A table or column that does not exist is an error; one that only an older trace lacks reads as empty.
 func Scan[T any, P interface {
 	*T

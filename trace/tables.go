@@ -42,7 +42,7 @@ type Table struct {
 // Column describes one column of a Table.
 type Column struct {
 	Name string
-	// Type is int32, int64, bool, string or timestamp, which a row holds as an int64 of microseconds.
+	// Type is int32, int64, float64, bool, string or timestamp, which a row holds as an int64 of microseconds.
 	Type string
 	List bool
 	// Added is true if an older trace may lack the column, which then reads as empty.

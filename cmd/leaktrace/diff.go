@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +16,11 @@ import (
 	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/output/diff"
+	"leaktrace/internal/output/markdown"
+	"leaktrace/internal/output/sarif"
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/source/unpack"
+	"leaktrace/internal/source/windows/bundle"
 	"leaktrace/trace"
 )
 
@@ -20,24 +28,26 @@ func init() { register(newDiffCommand) }
 
 type diffCommand struct {
 	diagnosisFlags
-	format string
+	format, output string
 }
 
 func newDiffCommand() *cobra.Command {
 	d := &diffCommand{format: "text"}
 	cmd := &cobra.Command{
 		Use:   "diff BEFORE AFTER",
-		Short: "List the findings that are fixed, new and unchanged between two traces",
+		Short: "Compare two traces, and say which findings are new, worse or fixed",
 		Long: `Compare two traces of the same repro. A finding is fixed only if its code ran again and
-released what it opened. One that AFTER neither shows nor disproves is unverified.`,
+released what it opened. One that AFTER neither shows nor disproves is unverified.
+BEFORE can also be a JSON report, which is small enough to commit.`,
 		Example: `  leaktrace diff leaktrace-before leaktrace-after
-  leaktrace diff baseline.zip candidate --fail-on leak`,
+  leaktrace diff baseline.json candidate --fail-on leak --format markdown -o leaks.md`,
 		Args: cobra.ExactArgs(2),
 		RunE: d.run,
 	}
-	choiceFlag(cmd, &d.format, "format", "the comparison's format", "text", "json")
+	choiceFlag(cmd, &d.format, "format", "the comparison's format", "text", "json", "markdown", "sarif")
+	cmd.Flags().StringVarP(&d.output, "output", "o", "", "write to `FILE` instead of stdout")
 	d.addTo(cmd)
-	cmd.Flag("fail-on").Usage = "exit with status 3 on a new finding with this `VERDICT` or a worse one: leak, undisposed, unclear"
+	cmd.Flag("fail-on").Usage = "exit with status 3 on a new or worse finding with this `VERDICT` or a worse one: leak, undisposed, unclear"
 	return cmd
 }
 
@@ -45,10 +55,16 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	if err := d.check(); err != nil {
 		return err
 	}
-	if d.fails(finding.Plateau) {
-		return usageErrorf("--fail-on plateau: diff compares only leak, undisposed and unclear findings")
+	switch {
+	case d.gate.Fails(finding.Plateau) || d.gate.Unclosed:
+		return usageErrorf("--fail-on %s: diff compares only leak, undisposed and unclear findings", strings.Join(d.failOn, ","))
+	case isJSONReport(args[1]):
+		return usageErrorf("%s is a JSON report, which does not show what ran without leaking: AFTER must be a trace", args[1])
 	}
-	before, err := d.diagnose(cmd, args[0], nil)
+	if err := checkNotInput(d.output, args); err != nil {
+		return err
+	}
+	before, err := d.baseline(cmd, args[0])
 	if err != nil {
 		return err
 	}
@@ -58,15 +74,45 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	d.suppress.warnUnused(slices.Concat(before.Findings, after.Findings))
 	result := diff.Compare(before, after, d.suppress.rules.Hides)
-	if d.format == "json" {
-		err = plain.JSON(cmd.OutOrStdout(), result)
+	write := func(w io.Writer) error { return d.write(w, result) }
+	if d.output == "" {
+		err = write(cmd.OutOrStdout())
 	} else {
-		err = result.WriteText(cmd.OutOrStdout())
+		err = writeFile(d.output, write)
 	}
 	if err != nil {
 		return err
 	}
-	return d.gate(&finding.Report{Trace: after.Trace, Findings: result.New()})
+	regressions := &finding.Report{Trace: after.Trace, Findings: result.Regressions()}
+	d.gate.Mark(regressions)
+	return d.enforce(regressions, d.output == "" && d.format == "text")
+}
+
+func (d *diffCommand) write(w io.Writer, result diff.Result) error {
+	options := formatOptions{sources: d.symbols.sources}
+	switch d.format {
+	case "json":
+		return plain.JSON(w, result)
+	case "markdown":
+		return markdown.Comparison(w, result, options.checkout())
+	case "sarif":
+		return sarif.Comparison(w, result, options.checkout())
+	}
+	return result.WriteText(w)
+}
+
+// isJSONReport leaves out the other JSON files that a TRACE can be.
+func isJSONReport(path string) bool {
+	head, err := unpack.Head(path)
+	isJSON := err == nil && bytes.HasPrefix(bytes.TrimSpace(plain.Decode(head)), []byte("{"))
+	return isJSON && !bundle.IsBundle(head) && filepath.Base(path) != "manifest.json"
+}
+
+func (d *diffCommand) baseline(cmd *cobra.Command, path string) (*finding.Report, error) {
+	if isJSONReport(path) {
+		return diff.ReadBaseline(path)
+	}
+	return d.diagnose(cmd, path, nil)
 }
 
 // diagnose asks for every route, since those of balanced sites are the proof of a fix.

@@ -20,11 +20,12 @@ their folders. It verifies checksums, and skips traces whose upload has not ende
 Run it again to resume, or to fetch what is new.
 
 ` + urlHelp,
-		Example: `  leaktrace download "s3://leaks/traces?region=eu-west-1" -o traces`,
+		Example: `  leaktrace download "s3://leaks/traces?region=eu-west-1" -o traces --since 7d --label service=orders`,
 		Args:    cobra.ExactArgs(1),
 	}
 	dir := cmd.Flags().StringP("output", "o", "", "fetch into `DIR`: absent, empty or an earlier download (default: the trace's id, or traces)")
 	retries := cmd.Flags().Uint("retries", defaultRetries, retriesUsage)
+	filter := filterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		from, err := parseStoreURL(args[0])
 		if err != nil {
@@ -33,7 +34,9 @@ Run it again to resume, or to fetch what is new.
 		line := newStatusLine(cmd)
 		defer line.clear()
 		var all upload.Result
-		err = upload.Download(cmd.Context(), from, *dir, transferOptions(line, "downloading", *retries), func(r upload.Result) {
+		options := transferOptions(line, "downloading", *retries)
+		options.Filter = *filter
+		err = upload.Download(cmd.Context(), from, *dir, options, func(r upload.Result) {
 			if !r.Whole {
 				line.warn("skipped " + r.Path + ", which has no manifest yet")
 				return

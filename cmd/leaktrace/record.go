@@ -43,7 +43,8 @@ fails, leaktrace still reports, then exits with status 1.`,
 		Example: `  leaktrace record -- app.exe --serve
   leaktrace record --name w3wp --duration 10m --types Event,File
   leaktrace record --pid 4312 --keep survivors --max-size 2GB
-  leaktrace record --fail-on leak -- dotnet run`,
+  leaktrace record -o case.zip --redact -- app.exe
+  leaktrace record --fail-on leak --report leaks.sarif -- dotnet run`,
 		RunE: r.run,
 	}
 	flags, to := cmd.Flags(), &r.recording
@@ -67,20 +68,20 @@ fails, leaktrace still reports, then exits with status 1.`,
 	return cmd
 }
 
-func (r *recordCommand) parse(command []string) error {
+func (r *recordCommand) parse(cmd *cobra.Command, command []string) error {
 	to := &r.recording
 	to.Command, to.Stdin, to.Stdout, to.Stderr = command, os.Stdin, os.Stdout, os.Stderr
 	if err := to.Check(); err != nil {
 		return exitError{statusUsage, err}
 	}
-	return r.check()
+	return r.check(cmd.Flags().Changed("upload"))
 }
 
 func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
-	if err := r.parse(command); err != nil {
+	if err := r.parse(cmd, command); err != nil {
 		return err
 	}
-	if err := r.upload.prepare(cmd); err != nil {
+	if err := r.upload.prepare(cmd, r.redactor); err != nil {
 		return err
 	}
 	line := newStatusLine(cmd)
@@ -95,13 +96,13 @@ func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
 		to.Progress = line.recording
 	}
 	to.Created = func() {
-		line.say(fmt.Sprintf("Recording to %s. Run the repro several times, then press Ctrl-C or let the target exit.", r.dir))
-		r.upload.start(cmd, r.dir)
+		line.say(fmt.Sprintf("Recording to %s. Run the repro several times, then press Ctrl-C or let the target exit.", r.output))
+		r.upload.start(&r.storing)
 	}
 	var concluded error
 	to.Finished = func() {
 		line.clear()
-		concluded = errors.Join(r.conclude(report), r.upload.finish(cmd), r.handOver())
+		concluded = errors.Join(r.print(report), r.upload.finish(cmd), r.deliver(cmd.Context(), report))
 	}
 	status, err := agent.Record(cmd.Context(), to)
 	if status != 0 {
@@ -110,5 +111,5 @@ func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
 	if err = errors.Join(err, concluded); err != nil {
 		return err
 	}
-	return r.gate(r.report)
+	return r.enforce(r.result.Report, true)
 }

@@ -13,6 +13,7 @@ import (
 
 	"leaktrace/internal/record"
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/share/redact"
 	"leaktrace/internal/share/upload"
 )
 
@@ -21,8 +22,9 @@ const hurriedUpload = 3 * time.Second
 
 // recordUpload sends a recording's parts as they close.
 type recordUpload struct {
-	redactFlags
-	url, dir string
+	url string
+	// resume is the command that takes up an upload that failed.
+	resume   string
 	to       upload.Location
 	line     *statusLine
 	options  upload.Options
@@ -31,15 +33,11 @@ type recordUpload struct {
 
 func (u *recordUpload) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&u.url, "upload", "", "also send the trace to `URL`, each part as it closes (see upload --help)")
-	u.redactFlags.addTo(cmd)
 }
 
 // prepare checks the flags before the recording starts.
-func (u *recordUpload) prepare(cmd *cobra.Command) (err error) {
+func (u *recordUpload) prepare(cmd *cobra.Command, redactor *redact.Redactor) (err error) {
 	if !cmd.Flags().Changed("upload") {
-		if u.redactFlags != (redactFlags{}) {
-			return usageErrorf("only an uploaded copy is redacted, never the local trace: add --upload URL")
-		}
 		return nil
 	}
 	if u.to, err = parseStoreURL(u.url); err != nil {
@@ -47,14 +45,15 @@ func (u *recordUpload) prepare(cmd *cobra.Command) (err error) {
 	}
 	u.line = newStatusLine(cmd)
 	u.options = transferOptions(u.line, "uploading", defaultRetries)
-	u.options.Redactor, err = u.redactor()
-	return err
+	u.options.Redactor = redactor
+	return nil
 }
 
-// start is called once dir holds the new trace. It does not block.
-func (u *recordUpload) start(_ *cobra.Command, dir string) {
+// start is called once the new trace exists. It does not block.
+func (u *recordUpload) start(s *storing) {
 	if u.url != "" {
-		u.dir, u.follower = dir, upload.Follow(dir, u.to, u.options)
+		u.follower = upload.Follow(s.dir, u.to, u.options)
+		u.resume = "leaktrace upload " + plain.Quote(s.output) + " URL" + s.resumeFlags()
 	}
 }
 
@@ -76,8 +75,7 @@ func (u *recordUpload) finish(cmd *cobra.Command) error {
 	u.line.say(fmt.Sprintf("Finishing the upload to %s.", u.to))
 	result, err := u.follower.Finish(ctx)
 	if err != nil {
-		return fmt.Errorf("the upload did not finish: %w\nThe trace is safe. To resume, with the same URL:\n  leaktrace upload %s URL%s",
-			interruptedError(ctx, err), plain.Quote(u.dir), u.resumeFlags())
+		return fmt.Errorf("the upload did not finish: %w\nThe trace is safe. To resume, with the same URL:\n  %s", interruptedError(ctx, err), u.resume)
 	}
 	u.line.say(fmt.Sprintf("Sent %s to %s", transferred(result), result.Path))
 	return nil

@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -10,8 +9,6 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/output"
-	"leaktrace/internal/safe/atomicfile"
-	"leaktrace/internal/safe/private"
 	"leaktrace/trace"
 )
 
@@ -57,11 +54,8 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	for _, path := range args {
-		input, _ := os.Stat(path)
-		if output, err := os.Stat(r.output); err == nil && os.SameFile(input, output) {
-			return usageErrorf("-o %s would overwrite the trace", r.output)
-		}
+	if err := checkNotInput(r.output, args); err != nil {
+		return err
 	}
 	// A temporary import needs no derived tables, and only a window needs the events of what was closed.
 	whole := r.window.From == "" && r.window.To == ""
@@ -72,7 +66,7 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	defer opened.Close()
 	chosen := formatNamed(r.format)
 	if r.why != "" {
-		chosen.write = func(w io.Writer, result *analyze.Result, _ output.TextOptions) error {
+		chosen.write = func(w io.Writer, result *analyze.Result, _ formatOptions) error {
 			return output.Why(w, result.Report, r.why)
 		}
 	}
@@ -85,25 +79,22 @@ func (r *reportCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	r.suppress.apply(result.Report)
+	r.sift(result.Report)
 	if err := r.write(cmd.OutOrStdout(), chosen, result); err != nil {
 		return err
 	}
-	if !result.Report.Trace.Judgeable && (r.output != "" || chosen.name != formats[0].name) {
+	printed := r.output == "" && r.why == "" && chosen.name == formats[0].name
+	if !result.Report.Trace.Judgeable && !printed {
 		newStatusLine(cmd).warn(result.Report.Notes[0])
 	}
-	return r.gate(result.Report)
+	return r.enforce(result.Report, printed)
 }
 
 func (r *reportCommand) write(stdout io.Writer, chosen format, result *analyze.Result) error {
+	options := formatOptions{r.text, r.symbols.sources}
 	if r.output == "" {
-		r.text.Colour = wantsColour(stdout)
-		return chosen.write(stdout, result, r.text)
+		options.Colour = wantsColour(stdout)
+		return chosen.write(stdout, result, options)
 	}
-	isNew := len(private.Absent(r.output)) > 0
-	err := atomicfile.Replace(r.output, 0o600, func(w io.Writer) error { return chosen.write(w, result, r.text) })
-	if err == nil && isNew {
-		return private.HandOver(r.output)
-	}
-	return err
+	return writeFile(r.output, func(w io.Writer) error { return chosen.write(w, result, options) })
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -86,14 +87,18 @@ func (s service) Execute(_ []string, requests <-chan svc.ChangeRequest, changes 
 	}
 }
 
+// level finds an entry's in either format of the log.
+var level = regexp.MustCompile(`level=\w+|"level":"\w+`)
+
 // eventWriter makes an event of each line of the log.
 type eventWriter struct{ *eventlog.Log }
 
 func (w eventWriter) Write(line []byte) (int, error) {
 	report := w.Info
-	if bytes.Contains(line, []byte("level=ERROR")) {
+	switch string(level.Find(line)) {
+	case "level=ERROR", `"level":"ERROR`:
 		report = w.Error
-	} else if bytes.Contains(line, []byte("level=WARN")) {
+	case "level=WARN", `"level":"WARN`:
 		report = w.Warning
 	}
 	return len(line), report(1, string(bytes.TrimSpace(line)))

@@ -33,11 +33,6 @@ func (s *suppressFlag) load() error {
 	return nil
 }
 
-func (s *suppressFlag) apply(report *finding.Report) {
-	s.warnUnused(report.Findings)
-	s.rules.Apply(report)
-}
-
 // warnUnused points out rules that are mistyped, stale, or in need of symbols.
 func (s *suppressFlag) warnUnused(findings []finding.Finding) {
 	const mostWarnings = 5

@@ -10,32 +10,35 @@ import (
 
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/analyze/describe"
+	"leaktrace/internal/output"
+	"leaktrace/internal/share/pack"
 	"leaktrace/internal/symbolize/stacks"
 )
 
 func init() { register(newSymbolizeCommand) }
 
 func newSymbolizeCommand() *cobra.Command {
-	var s storing
+	var s diagnosisFlags
 	cmd := &cobra.Command{
 		Use:   "symbolize TRACE",
 		Short: "Write function names, files and lines into a trace",
-		Long: `Symbolize stores names in a trace folder, so that SQL sees them and later reports need no PDBs.
+		Long: `Symbolize stores names in a trace folder or its zip file, so that SQL sees them and later reports need no PDBs.
 Run it again when more PDBs turn up: the names already stored are kept.`,
 		Example: `  leaktrace symbolize leaktrace-orders --symbols C:\build`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runSymbolize(cmd, &s, args[0]) },
 	}
-	s.diagnosisFlags.addTo(cmd)
+	s.addTo(cmd)
 	return cmd
 }
 
-func runSymbolize(cmd *cobra.Command, s *storing, path string) error {
+func runSymbolize(cmd *cobra.Command, s *diagnosisFlags, path string) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	if info, err := os.Stat(path); err == nil && !info.IsDir() && filepath.Base(path) != "manifest.json" {
-		return usageErrorf("%s is a file, and names can be stored only in a trace folder: import it with --symbols, or unzip it if it is a zipped trace", path)
+	zipped := pack.HoldsTrace(path)
+	if info, err := os.Stat(path); err == nil && !info.IsDir() && !zipped && filepath.Base(path) != "manifest.json" {
+		return usageErrorf("%s is a file that is not yet a trace, so it cannot hold names: import it with --symbols", path)
 	}
 	opened, err := openTrace(cmd, path)
 	if err != nil {
@@ -45,19 +48,25 @@ func runSymbolize(cmd *cobra.Command, s *storing, path string) error {
 	if opened.Recording() {
 		return fmt.Errorf("%s is still being recorded: wait for its end, or use `leaktrace report --symbols`", path)
 	}
-	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, analyze.Options{Detail: describe.Brief})
+	result, err := s.analyse(cmd.Context(), cmd, opened.Reader, analyze.Options{Detail: describe.Listed, Path: path})
 	if err != nil {
 		return err
 	}
 	if err := result.Save(); err != nil {
 		return fmt.Errorf("storing the names: %w", err)
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "%s\n\n", coverage(result.Stacks.Locations))
-	s.dir, s.report = opened.Dir(), result.Report
-	if err := s.conclude(cmd.OutOrStdout()); err != nil {
+	s.sift(result.Report)
+	if zipped {
+		if err := zipTrace(path, result); err != nil {
+			return fmt.Errorf("storing the names: %w", err)
+		}
+	}
+	out := cmd.OutOrStdout()
+	fmt.Fprintf(out, "%s\n\n", coverage(result.Stacks.Locations))
+	if err := output.Text(out, result.Report, output.TextOptions{Colour: wantsColour(out)}); err != nil {
 		return err
 	}
-	return s.gate(s.report)
+	return s.enforce(result.Report, true)
 }
 
 func coverage(locations []*stacks.Location) string {

@@ -54,16 +54,16 @@ func (t *topCommand) run(cmd *cobra.Command, names []string) error {
 	if !interactive || t.format != "" || cmd.Flags().Changed("duration") {
 		return t.print(cmd, board)
 	}
-	pid, err := top.Show(cmd.Context(), board, t.interval)
-	if pid == 0 {
+	choice, err := top.Show(cmd.Context(), board, t.interval)
+	if choice.PID == 0 {
 		return err
 	}
 	record := newRecordCommand()
 	record.SetContext(cmd.Context())
-	if err := record.Flags().Set("pid", fmt.Sprint(pid)); err != nil {
+	if err := record.Flags().Parse(choice.Arguments()); err != nil {
 		return err
 	}
-	newStatusLine(cmd).say(fmt.Sprintf("leaktrace record --pid %d", pid))
+	newStatusLine(cmd).say("leaktrace record " + strings.Join(choice.Arguments(), " "))
 	return record.RunE(record, nil)
 }
 

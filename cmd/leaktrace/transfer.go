@@ -34,19 +34,19 @@ func parseStoreURL(text string) (upload.Location, error) {
 	return at, nil
 }
 
-// redactFlags is what upload and record --upload share.
+// redactFlags is shared by the commands that hand a trace on.
 type redactFlags struct {
 	redact   bool
 	saltFile string
 }
 
 func (f *redactFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.redact, "redact", false, "upload salted hashes in place of host and user names, command lines, paths and object names")
+	cmd.Flags().BoolVar(&f.redact, "redact", false, "in what you hand on, replace host and user names, command lines, paths and object names with salted hashes")
 	cmd.Flags().StringVar(&f.saltFile, "salt-file", "", "keep the salt of --redact in `FILE` (default: in your configuration folder)")
 }
 
-// redactor returns nil without --redact.
-func (f *redactFlags) redactor() (*redact.Redactor, error) {
+// openRedactor returns nil without --redact.
+func (f *redactFlags) openRedactor() (*redact.Redactor, error) {
 	switch {
 	case f.redact:
 		return redact.New(f.saltFile)

@@ -48,7 +48,7 @@ func (u *uploadCommand) run(cmd *cobra.Command, args []string) error {
 	line := newStatusLine(cmd)
 	defer line.clear()
 	options := transferOptions(line, "uploading", u.retries)
-	if options.Redactor, err = u.redactor(); err != nil {
+	if options.Redactor, err = u.openRedactor(); err != nil {
 		return err
 	}
 	opened, err := openTrace(cmd, args[0])

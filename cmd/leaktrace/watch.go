@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -17,8 +18,8 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/monitor/counters"
+	"leaktrace/internal/monitor/notify"
 	"leaktrace/internal/monitor/watch"
-	"leaktrace/internal/output"
 	"leaktrace/internal/output/suppress"
 	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/private"
@@ -31,12 +32,12 @@ func init() { register(newWatchCommand) }
 type watchCommand struct {
 	diagnosisFlags
 	redactFlags
-	plan              watch.Plan
-	config, keep, url string
+	plan                                           watch.Plan
+	config, keep, url, webhook, metrics, logFormat string
 }
 
 func newWatchCommand() *cobra.Command {
-	w := &watchCommand{keep: "survivors", plan: watch.Plan{Thresholds: map[counters.Counter]int64{}, Budget: 2e9, Interval: 5 * time.Second, Cooldown: time.Hour}}
+	w := &watchCommand{keep: "survivors", logFormat: "text", plan: watch.Plan{Thresholds: map[counters.Counter]int64{}, Budget: 2e9, Interval: 5 * time.Second, Cooldown: time.Hour}}
 	cmd := &cobra.Command{
 		Use:   "watch (--name EXE... | --config FILE)",
 		Short: "Record a process when it starts to leak, unattended",
@@ -64,7 +65,11 @@ Watch runs as it is as a Windows service, and under systemd.`,
 	flags.Var(period{&to.Cooldown, 0}, "cooldown", "after a recording, leave that name alone for this long")
 	flags.Var(period{&to.Recording.SnapshotEvery, 0}, "snapshot-every", "take a .NET heap snapshot this often while recording, which pauses the target")
 	flags.Func("budget", "delete the oldest of watch's own traces to stay within `SIZE` (default 2GB)", w.setBudget)
-	flags.StringVar(&w.url, "upload", "", "send each trace to `URL`, trying again until it arrives (see upload --help)")
+	flags.StringVar(&w.url, "upload", "", "send each trace and its reports to `URL`, trying again until they arrive (see upload --help)")
+	flags.StringVar(&w.webhook, "notify", "", "post each leak and undisposed finding as JSON to the webhook at `URL`, such as Slack's or Teams'")
+	flags.StringVar(&w.metrics, "metrics", "", "serve Prometheus metrics at `ADDRESS`: a port, for this machine only, or HOST:PORT")
+	choiceFlag(cmd, &w.logFormat, "log-format", "how to write the log", "text", "json")
+	to.Recording.Labels = labelsFlag(cmd, storeLabelUsage)
 	choiceFlag(cmd, &w.keep, "keep", "survivors stores events only for handles open a minute or more; findings are the same", "all", "survivors")
 	choiceFlag(cmd, &to.Recording.Via, "via", "where events come from, as for record", "etw", "perf", "eventpipe")
 	w.redactFlags.addTo(cmd)
@@ -118,6 +123,8 @@ func (w *watchCommand) checkSetting(name, value string) (err error) {
 	switch name {
 	case "upload":
 		_, err = upload.Parse(value)
+	case "notify":
+		_, err = notify.Parse(value)
 	case "suppress":
 		_, err = suppress.Load(value)
 	}
@@ -135,8 +142,29 @@ func (w *watchCommand) run(cmd *cobra.Command, _ []string) error {
 			return err
 		}
 		w.plan.Log = slog.New(slog.NewTextHandler(log, nil))
+		if w.logFormat == "json" {
+			w.plan.Log = slog.New(slog.NewJSONHandler(log, nil))
+		}
+		// Warnings that other commands print as they are, such as those about symbols, become entries too.
+		cmd.SetErr(slog.NewLogLogger(w.plan.Log.Handler(), slog.LevelWarn).Writer())
+		if err := w.listen(); err != nil {
+			return err
+		}
 		return watch.Run(ctx, w.plan)
 	})
+}
+
+func (w *watchCommand) listen() (err error) {
+	address := w.metrics
+	if address == "" {
+		return nil
+	} else if !strings.Contains(address, ":") {
+		address = "127.0.0.1:" + address
+	}
+	if w.plan.Metrics, err = net.Listen("tcp", address); err != nil {
+		return fmt.Errorf("the metrics cannot be served: %w", err)
+	}
+	return nil
 }
 
 func (w *watchCommand) prepare(cmd *cobra.Command) error {
@@ -156,22 +184,11 @@ func (w *watchCommand) prepare(cmd *cobra.Command) error {
 		return usageErrorf("name a process to watch, with --name or in a --config file")
 	case to.NoGrowth && len(to.Thresholds) == 0:
 		return usageErrorf("with no-growth and no threshold, nothing would ever be recorded")
-	case w.url == "" && w.redactFlags != (redactFlags{}):
-		return usageErrorf("only an uploaded copy is redacted, never the local trace: add an upload URL")
+	case w.url+w.webhook+w.metrics == "" && w.redactFlags != (redactFlags{}):
+		return usageErrorf("only what leaves the machine is redacted, never the local trace: add an upload URL, a webhook or metrics")
 	}
-	redactor, err := w.redactor()
-	if err != nil {
+	if err := w.prepareOutlets(); err != nil {
 		return err
-	}
-	if w.url != "" {
-		store, err := parseStoreURL(w.url)
-		if err != nil {
-			return err
-		}
-		to.Upload = func(ctx context.Context, r *trace.Reader) (string, error) {
-			result, err := upload.Upload(ctx, r, store, upload.Options{Redactor: redactor})
-			return result.Path, err
-		}
 	}
 	to.Recording.KeepSurvivors = w.keep == "survivors"
 	to.Diagnose = func(ctx context.Context, r *trace.Reader, options analyze.Options) (*analyze.Result, error) {
@@ -179,10 +196,14 @@ func (w *watchCommand) prepare(cmd *cobra.Command) error {
 	}
 	to.Suppress = func(report *finding.Report) { w.suppress.rules.Apply(report) }
 	to.Reports = map[string]func(string, *analyze.Result) error{}
-	for extension, name := range map[string]string{".txt": "text", ".json": "json", ".html": "html"} {
-		to.Reports[extension] = func(path string, result *analyze.Result) error {
-			return atomicfile.WriteFile(path, func(file io.Writer) error { return formatNamed(name).write(file, result, output.TextOptions{}) })
+	for _, f := range watchFormats() {
+		to.Reports[f.extension] = func(path string, result *analyze.Result) error {
+			return atomicfile.WriteFile(path, func(file io.Writer) error { return f.write(file, result, formatOptions{}) })
 		}
 	}
 	return w.check()
+}
+
+func watchFormats() []format {
+	return []format{formatNamed("text"), formatNamed("json"), formatNamed("html")}
 }

@@ -3,15 +3,13 @@ package analyze
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"leaktrace/internal/analyze/describe"
 	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/analyze/load"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/symbolize/program"
 	"leaktrace/internal/symbolize/stacks"
-	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
 
@@ -40,11 +38,12 @@ type Options struct {
 
 // Result is a diagnosis and what it was made from.
 type Result struct {
-	Trace    *trace.Reader
-	Stacks   *stacks.Set
-	Heaps    []*heap.Heap
-	Report   *finding.Report
-	programs *program.Set
+	Trace     *trace.Reader
+	Stacks    *stacks.Set
+	Heaps     []*heap.Heap
+	Report    *finding.Report
+	programs  *program.Set
+	processes []*load.Process
 }
 
 // Run diagnoses once to learn which frames matter, and again if symbols then name them.
@@ -53,7 +52,7 @@ func Run(ctx context.Context, r *trace.Reader, options Options) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Trace: r, Stacks: d.Stacks, Heaps: d.Heaps, programs: d.Programs}
+	result := &Result{Trace: r, Stacks: d.Stacks, Heaps: d.Heaps, programs: d.Programs, processes: d.Processes}
 	if result.Report, err = d.report(); err != nil || options.Symbols == nil {
 		return result, err
 	}
@@ -113,52 +112,4 @@ func (r *Result) wanted(everything bool) []*stacks.Location {
 		}
 	}
 	return append(wanted, r.programs.Locations()...)
-}
-
-// Save rewrites the trace's derived tables. The findings go last, and so vouch for the others.
-func (r *Result) Save() error {
-	if err := errors.Join(r.Stacks.Save(r.Trace), r.programs.Save()); err != nil {
-		return err
-	}
-	return trace.Replace(r.Trace, func(yield func(*table.Finding) bool) {
-		for i := range r.Report.Findings {
-			if !yield(findingRow(&r.Report.Findings[i], r.Report.Trace.Host)) {
-				return
-			}
-		}
-	})
-}
-
-// Saved reports whether a trace has its derived tables.
-func Saved(r *trace.Reader) bool {
-	return !slices.ContainsFunc(trace.Tables(), func(t trace.Table) bool { return t.Derived && !t.Added && len(r.Files(t.Name)) == 0 })
-}
-
-// Derive writes a trace's derived tables, with no symbols but those it already holds.
-func Derive(ctx context.Context, r *trace.Reader) error {
-	result, err := Run(ctx, r, Options{Detail: describe.Brief})
-	if err != nil {
-		return err
-	}
-	return result.Save()
-}
-
-func findingRow(f *finding.Finding, host string) *table.Finding {
-	row := &table.Finding{
-		Owner: table.Owner{Process: f.ProcessKey, PID: f.PID}, ID: f.ID, Verdict: string(f.Verdict), Reason: f.Reason.String(), Resource: f.Resource,
-		Type: f.Type, ProcessName: f.Process, Host: host, Site: f.Site, Opened: f.Opened, Outstanding: f.Outstanding,
-		Finalized: f.Finalized, Evidence: f.Evidence, RootPath: f.RootPath,
-	}
-	if len(f.Stack) > 0 {
-		row.File, row.Line = f.Stack[0].File, int32(f.Stack[0].Line)
-	}
-	if f.RetainedBytes != nil {
-		row.RetainedBytes = *f.RetainedBytes
-	}
-	for _, path := range f.Paths {
-		if path.Stack != 0 {
-			row.Stacks = append(row.Stacks, int64(path.Stack))
-		}
-	}
-	return row
 }

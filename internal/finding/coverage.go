@@ -20,6 +20,8 @@ type Coverage struct {
 	ToNanos    int64            `json:"to_ns"`
 	Checked    []Check          `json:"checked"`
 	NotChecked []Check          `json:"not_checked"`
+	// SeesOpens is true if every open is known, and whether the program's own code made it.
+	SeesOpens bool `json:"-"`
 }
 
 // Check is one thing to look at. One that was not has a Reason, and the Command that would. A gap in time has no Resource.

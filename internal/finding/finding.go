@@ -64,6 +64,12 @@ type Finding struct {
 	Peak          int64    `json:"peak"`
 	RetainedBytes *int64   `json:"retained_bytes"`
 	RootPath      []string `json:"root_path"`
+	// Unclosed counts the handles that the program's own code opened and did not close, whatever the verdict.
+	Unclosed int64 `json:"unclosed,omitempty"`
+	// FailsGate is true if --fail-on matches it.
+	FailsGate bool `json:"fails_gate,omitempty"`
+	// PerHour is how fast a leak, or what may be one, piles up.
+	PerHour float64 `json:"per_hour,omitempty"`
 	// Limit is the most of the resource that the process may have, and SecondsToLimit how long this leak would take to use up the rest.
 	Limit          int64    `json:"limit,omitempty"`
 	SecondsToLimit *float64 `json:"seconds_to_limit,omitempty"`
@@ -84,17 +90,22 @@ type Finding struct {
 	// Source is the text of the site's line, if the sources were given.
 	Source string `json:"source,omitempty"`
 
+	// EventType is Type as the tables of events have it.
+	EventType string `json:"-"`
 	// Grounds are all that was weighed for the verdict.
 	Grounds []judge.Evidence `json:"-"`
 	// ReleaseUnseen is true if the trace cannot tell those that were released from those that are kept.
 	ReleaseUnseen bool `json:"-"`
 	// PerByte is how many objects piled up for each byte that the process allocated.
-	PerByte float64 `json:"-"`
+	PerByte float64 `json:"per_byte,omitempty"`
 	// Curve is the number open over time.
 	Curve series.Series `json:"-"`
 	// Paths are the distinct stacks that the finding covers.
-	Paths []Path `json:"-"`
+	Paths []Path `json:"routes,omitempty"`
 }
+
+// Listed is true of a finding that every format of a report shows.
+func (f *Finding) Listed() bool { return f.Verdict.NeedsAttention() || f.FailsGate }
 
 // Noteworthy is true for a finding that needs attention, or a plateau large enough to be a repro done once.
 func (f *Finding) Noteworthy() bool {
@@ -185,13 +196,15 @@ type Part struct {
 	Count    int64  `json:"count"`
 }
 
-// Path is one distinct stack, from the site outwards, and its share of a finding.
+// Path is one distinct stack, from the site outwards, and its share of a finding. Its JSON form is what diff needs of it.
 type Path struct {
-	Stack  table.StackID
-	Frames []Frame
+	Stack  table.StackID `json:"-"`
+	Frames []Frame       `json:"-"`
 	// Route stands in for Frames where a comparison needs no more of them.
-	Route uint64
+	Route uint64 `json:"route,string"`
 	// Ordinal counts the earlier lines of the site's method that open the same type.
-	Ordinal                        int
-	Opened, Outstanding, Finalized int64
+	Ordinal     int   `json:"ordinal,omitempty"`
+	Opened      int64 `json:"opened"`
+	Outstanding int64 `json:"outstanding"`
+	Finalized   int64 `json:"finalized,omitempty"`
 }

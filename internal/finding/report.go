@@ -41,15 +41,18 @@ type Report struct {
 
 // Trace describes the recording.
 type Trace struct {
-	ID            string    `json:"id"`
-	Records       int64     `json:"records"`
-	LostEvents    int64     `json:"lost_events"`
-	Complete      bool      `json:"complete"`
-	Recording     bool      `json:"recording,omitempty"`
-	Source        string    `json:"source"`
-	Host          string    `json:"host,omitempty"`
-	Start         time.Time `json:"start"`
-	DurationNanos int64     `json:"duration_ns"`
+	ID            string            `json:"id"`
+	Records       int64             `json:"records"`
+	LostEvents    int64             `json:"lost_events"`
+	Complete      bool              `json:"complete"`
+	Recording     bool              `json:"recording,omitempty"`
+	Source        string            `json:"source"`
+	Host          string            `json:"host,omitempty"`
+	Start         time.Time         `json:"start"`
+	DurationNanos int64             `json:"duration_ns"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	// Builds identifies the build of each module that has the program's own code, by the module's name.
+	Builds map[string]string `json:"builds,omitempty"`
 	// Dumps counts the saved heaps of a trace that has nothing else. The time between them may be unknown.
 	Dumps int `json:"dumps,omitempty"`
 	// Window words the time that the report keeps to, as in "between 0s and 90s".
@@ -61,9 +64,9 @@ type Trace struct {
 	Judgeable bool `json:"judgeable"`
 }
 
-// Listed copies the findings that need attention.
+// Listed copies the findings that need attention or fail the gate.
 func (r *Report) Listed() []Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return !f.Verdict.NeedsAttention() })
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return !f.Listed() })
 }
 
 // LeftOpen counts the handles that the trace saw opened and never closed, and their sites.

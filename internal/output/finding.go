@@ -2,13 +2,10 @@ package output
 
 import (
 	"bufio"
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/series"
@@ -30,15 +27,10 @@ func FindingText(f finding.Finding) string {
 
 func (t *text) finding(f *finding.Finding) {
 	t.line("", "")
-	t.line(verdictStyles[f.Verdict], "%s  %s %s", strings.ToUpper(string(f.Verdict)), subject(f, amount(f)), place(f))
+	t.line(verdictStyles[f.Verdict], "%s  %s", strings.ToUpper(f.Label()), f.Headline())
 	t.line("", "  %s%s", sparkline(f.Curve), f.Evidence)
-	for _, detail := range [][2]string{
-		{"calls", f.Call}, {"made in", madeAt(f)}, {"source", strings.TrimSpace(f.Source)}, {"names", names(f.Names, 3)}, {"with", parts(f.Parts)},
-		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", t.elsewhere(f)},
-	} {
-		if detail[1] != "" {
-			t.line("", "  %s: %s", detail[0], detail[1])
-		}
+	for _, detail := range Details(f, t.repeats) {
+		t.line("", "  %s: %s", detail.Label, detail.Text)
 	}
 	t.stack(f.Stack)
 	for _, caveat := range f.Caveats {
@@ -50,73 +42,23 @@ func (t *text) finding(f *finding.Finding) {
 	t.line(dim, "  id: %s", f.ID)
 }
 
+// Detail is one fact about a finding.
+type Detail struct{ Label, Text string }
+
+// Details lists those that are known.
+func Details(f *finding.Finding, repeats Repeats) []Detail {
+	all := []Detail{
+		{"calls", f.Call}, {"made in", madeAt(f)}, {"source", strings.TrimSpace(f.Source)}, {"names", finding.NamesText(f.Names, 3)}, {"with", parts(f.Parts)},
+		{"retains", retained(f)}, {"held by", strings.Join(f.RootPath, " → ")}, {"also", repeats.Elsewhere(f)},
+	}
+	return slices.DeleteFunc(all, func(d Detail) bool { return d.Text == "" })
+}
+
 func madeAt(f *finding.Finding) string {
 	if f.MadeAt == nil {
 		return ""
 	}
 	return strings.TrimSpace(f.MadeAt.String() + " " + f.MadeAt.Position())
-}
-
-func amount(f *finding.Finding) int64 {
-	if f.Verdict == finding.Undisposed || f.Outstanding == 0 {
-		return cmp.Or(f.Finalized+f.Outstanding, f.Peak)
-	}
-	return f.Outstanding
-}
-
-// elsewhere reads "580 more in 29 other processes".
-func (t *text) elsewhere(f *finding.Finding) string {
-	var total int64
-	for _, other := range t.repeats[f] {
-		total += amount(other)
-	}
-	if total == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%s more in %s", humanize.Comma(total), english.Plural(len(t.repeats[f]), "other process", ""))
-}
-
-// subject reads "900 Event handles in orders.exe (pid 4312)".
-func subject(f *finding.Finding, n int64) string {
-	if f.InBytes() {
-		return "the " + f.Type + " of " + finding.ProcessName(f.Process, f.PID)
-	}
-	kind := resource.Named(f.Resource)
-	noun := kind.Noun(f.Type, n)
-	if f.Thing != "" {
-		if noun = f.Thing; kind.Finalizable && !strings.HasPrefix(f.Thing, f.Type) {
-			noun += " (" + f.Type + ")"
-		}
-	} else if kind.VagueTypes {
-		noun += prefixed(" to ", f.TargetType)
-	}
-	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), noun, finding.ProcessName(f.Process, f.PID))
-}
-
-// place reads "from new_event (orders.c:9), called by begin_session".
-func place(f *finding.Finding) string {
-	if len(f.Stack) == 0 && f.Runtime != "" && len(f.Names) > 0 && !strings.EqualFold(f.Names[0].Name, f.Type) {
-		return "such as " + f.Names[0].Name
-	}
-	if len(f.Stack) == 0 {
-		return prefixed("held by ", f.Field)
-	}
-	site := f.Stack[0]
-	s := "from " + site.String()
-	if site.Function != "" {
-		s = "from " + site.Function
-	}
-	if site.File != "" {
-		s += " (" + site.Position() + ")"
-	}
-	if !strings.Contains(f.Evidence, f.OtherProcess) {
-		s += " in " + f.OtherProcess
-	}
-	s += prefixed(", called by ", strings.TrimPrefix(f.Caller, site.Module+"!"))
-	if caller := f.Stack[f.Blamed()]; f.Blamed() > 0 && caller.File != "" {
-		s += " (" + caller.Position() + ")"
-	}
-	return s
 }
 
 func (t *text) stack(frames []finding.Frame) {
@@ -146,20 +88,6 @@ func (t *text) stack(frames []finding.Frame) {
 	if len(shown) < len(frames) {
 		t.line(dim, "      and %d more", len(frames)-len(shown))
 	}
-}
-
-func names(all []finding.Name, most int) string {
-	var texts []string
-	for _, n := range all[:min(len(all), most)] {
-		if n.Count > 1 {
-			n.Name += " ×" + humanize.Comma(n.Count)
-		}
-		texts = append(texts, n.Name)
-	}
-	if len(all) > most {
-		texts = append(texts, "…")
-	}
-	return strings.Join(texts, ", ")
 }
 
 func parts(all []finding.Part) string {

@@ -13,8 +13,11 @@ import (
 func JSON(w io.Writer, r *finding.Report, all bool) error {
 	listed := *r
 	listed.Findings = slices.DeleteFunc(append([]finding.Finding{}, r.Findings...), func(f finding.Finding) bool {
-		return !all && !f.Verdict.NeedsAttention()
+		return !all && !f.Listed()
 	})
+	for i := range listed.Findings {
+		listed.Findings[i].Paths = listed.Findings[i].Routes()
+	}
 	listed.MissingSymbols = r.MissingFor(listed.Findings)
 	return plain.JSON(w, listed)
 }

@@ -36,8 +36,7 @@ const (
 type text struct {
 	*bufio.Writer
 	TextOptions
-	// repeats holds, for a finding that is shown, the same one in other processes.
-	repeats map[*finding.Finding][]*finding.Finding
+	repeats Repeats
 	shown   []finding.Finding
 }
 
@@ -69,20 +68,31 @@ func (t *text) limit(n, screenful int) int {
 
 // Text writes the report for a terminal.
 func Text(w io.Writer, r *finding.Report, options TextOptions) error {
-	t := &text{Writer: bufio.NewWriter(w), TextOptions: options, repeats: map[*finding.Finding][]*finding.Finding{}}
-	var attention, plateaus, rest []*finding.Finding
-	for _, f := range t.distinct(r.Findings) {
+	t := &text{Writer: bufio.NewWriter(w), TextOptions: options}
+	var attention, failing, plateaus, rest []*finding.Finding
+	var findings []*finding.Finding
+	if t.All {
+		for i := range r.Findings {
+			findings = append(findings, &r.Findings[i])
+		}
+	} else {
+		findings, t.repeats = Distinct(r.Findings)
+	}
+	for _, f := range findings {
 		switch {
 		case f.Verdict.NeedsAttention():
 			attention = append(attention, f)
+		case f.FailsGate:
+			failing = append(failing, f)
 		case f.Noteworthy():
 			plateaus = append(plateaus, f)
 		default:
 			rest = append(rest, f)
 		}
 	}
-	t.headline(r, attention)
-	if len(attention) == 0 && r.LeftOpen.Handles > 0 {
+	summary, style := summarize(r, slices.Concat(attention, failing))
+	t.line(style, "%s", summary)
+	if len(attention)+len(failing) == 0 && r.LeftOpen.Handles > 0 {
 		t.line("", "%s --all lists them.", r.LeftOpen)
 	}
 	full := t.limit(len(attention), fullFindings)
@@ -90,7 +100,18 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 		t.shown = append(t.shown, *f)
 		t.finding(f)
 	}
-	t.list("Also:", attention[full:], briefFindings)
+	also := attention[full:]
+	lastFailing := 0
+	for i, f := range also {
+		if f.FailsGate {
+			lastFailing = i + 1
+		}
+	}
+	t.list("Also:", also, max(briefFindings, lastFailing))
+	for _, f := range failing {
+		t.shown = append(t.shown, *f)
+		t.finding(f)
+	}
 	t.list("Start-up, pools or caches. If you ran the repro only once, repeat it: a leak keeps growing.", plateaus, shownPlateaus)
 	if t.All {
 		t.list("The rest:", rest, 0)
@@ -102,48 +123,37 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	return t.Flush()
 }
 
-// distinct keeps the worst of each finding, so that one bug in many worker processes does not fill the screen.
-func (t *text) distinct(all []finding.Finding) (distinct []*finding.Finding) {
-	type identity struct {
-		id      string
-		verdict finding.Verdict
-	}
-	worst := map[identity]*finding.Finding{}
-	for i := range all {
-		f := &all[i]
-		key := identity{f.ID, f.Verdict}
-		// With neither a site nor a process's name, the same id means only the same type.
-		if first := worst[key]; !t.All && first != nil && first.ProcessKey != f.ProcessKey && f.Site+f.Process != "" {
-			t.repeats[first] = append(t.repeats[first], f)
-		} else {
-			worst[key], distinct = f, append(distinct, f)
-		}
-	}
-	return distinct
+// Summary is a report's first line. Only findings that are listed count.
+func Summary(r *finding.Report) string {
+	listed, _ := Distinct(r.Listed())
+	summary, _ := summarize(r, listed)
+	return summary
 }
 
-func (t *text) headline(r *finding.Report, attention []*finding.Finding) {
+func summarize(r *finding.Report, listed []*finding.Finding) (summary, style string) {
+	counts := map[string]int{}
+	for _, f := range listed {
+		counts[f.Label()]++
+	}
 	var tally []string
-	for _, kind := range []struct {
-		verdict finding.Verdict
-		noun    string
-	}{{finding.Leak, "leak"}, {finding.Undisposed, "undisposed site"}, {finding.Unclear, "unclear site"}} {
-		others := slices.DeleteFunc(slices.Clone(attention), func(f *finding.Finding) bool { return f.Verdict != kind.verdict })
-		if len(others) > 0 {
-			tally = append(tally, english.Plural(len(others), kind.noun, ""))
+	for _, kind := range [][2]string{
+		{string(finding.Leak), "leak"}, {string(finding.Undisposed), "undisposed site"}, {string(finding.Unclear), "unclear site"},
+		{finding.UnclosedLabel, "unclosed site"}, {string(finding.Plateau), "plateau"},
+	} {
+		if n := counts[kind[0]]; n > 0 {
+			tally = append(tally, english.Plural(n, kind[1], ""))
 		}
 	}
 	scope := fmt.Sprintf("(%s, %s records)", r.Scope(), humanize.Comma(r.Trace.Records))
 	switch {
 	case len(tally) > 0:
-		t.line(bold, "Found %s %s", english.WordSeries(tally, "and"), scope)
+		return "Found " + english.WordSeries(tally, "and") + " " + scope, bold
 	case !r.Trace.Judgeable:
-		t.line(yellow, "No verdict: this trace cannot show whether anything leaks %s", scope)
+		return "No verdict: this trace cannot show whether anything leaks " + scope, yellow
 	case r.Suppressed > 0:
-		t.line(green, "Nothing found but what is suppressed %s", scope)
-	default:
-		t.line(green, "Result: no leak found in what was checked %s", scope)
+		return "Nothing found but what is suppressed " + scope, green
 	}
+	return "Result: no leak found in what was checked " + scope, green
 }
 
 func (t *text) list(title string, findings []*finding.Finding, screenful int) {
@@ -155,10 +165,10 @@ func (t *text) list(title string, findings []*finding.Finding, screenful int) {
 	shown := t.limit(len(findings), screenful)
 	for _, f := range findings[:shown] {
 		if f.Verdict == finding.Balanced {
-			t.line("", "  %s: %s%s, %s  [%s]", f.Verdict, subject(f, f.Opened), prefixed(" ", place(f)), f.Evidence, f.ID)
+			t.line("", "  %s: %s%s, %s  [%s]", f.Verdict, f.Subject(f.Opened), prefixed(" ", f.Place()), f.Evidence, f.ID)
 		} else {
 			t.shown = append(t.shown, *f)
-			t.line("", "  %s: %s%s%s  [%s]", f.Verdict, subject(f, amount(f)), prefixed(" ", place(f)), prefixed(", and ", t.elsewhere(f)), f.ID)
+			t.line("", "  %s: %s%s  [%s]", f.Verdict, f.Headline(), prefixed(", and ", t.repeats.Elsewhere(f)), f.ID)
 		}
 	}
 	if shown < len(findings) {
@@ -191,7 +201,7 @@ func (t *text) older(older []finding.Older) {
 	t.line(bold, "Open since before the trace, so with no site. A large count may be the leak so far.")
 	shown := t.limit(len(older), shownOlder)
 	for _, o := range older[:shown] {
-		t.line("", "  %s %s in %s%s", humanize.Comma(o.Count), o.Type, finding.ProcessName(o.Process, o.PID), prefixed(": ", names(o.Names, 2)))
+		t.line("", "  %s %s in %s%s", humanize.Comma(o.Count), o.Type, finding.ProcessName(o.Process, o.PID), prefixed(": ", finding.NamesText(o.Names, 2)))
 	}
 	if shown < len(older) {
 		t.line(dim, "  and %d smaller groups (--all)", len(older)-shown)
@@ -217,9 +227,10 @@ func (t *text) allocations(sites []finding.AllocationSite) {
 	}
 }
 
-func (t *text) notes(r *finding.Report) {
+// Notes are the sentences that end a report, in which some findings were shown. With all set, none is left out.
+func Notes(r *finding.Report, shown []finding.Finding, all bool) []string {
 	notes := finding.CoverageLines(r.Coverage...)
-	if t.All {
+	if all {
 		notes = nil
 		for _, c := range r.Coverage {
 			notes = append(notes, finding.CoverageLines(c)...)
@@ -229,13 +240,21 @@ func (t *text) notes(r *finding.Report) {
 	if r.Suppressed > 0 {
 		notes = append(notes, fmt.Sprintf("Suppressions hid %s.", english.Plural(r.Suppressed, "finding", "")))
 	}
-	missing := r.MissingFor(t.shown)
-	for _, m := range missing[:t.limit(len(missing), shownOlder)] {
+	missing := r.MissingFor(shown)
+	for i, m := range missing {
+		if i == shownOlder && !all {
+			break
+		}
 		notes = append(notes, fmt.Sprintf("No symbols for %s%s: %s", m.Module, prefixed(", which needs ", m.PDB), m.Reason))
 	}
 	if slices.ContainsFunc(missing, func(m finding.MissingSymbols) bool { return !strings.Contains(m.Reason, "--symbols") }) {
 		notes = append(notes, "Name a folder or a server that has the PDBs with --symbols to get functions and lines.")
 	}
+	return notes
+}
+
+func (t *text) notes(r *finding.Report) {
+	notes := Notes(r, t.shown, t.All)
 	if len(notes) > 0 {
 		t.line("", "")
 	}

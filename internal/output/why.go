@@ -29,7 +29,7 @@ func Why(w io.Writer, r *finding.Report, id string) error {
 }
 
 func (t *text) why(f *finding.Finding) {
-	t.line(bold, "%s  %s %s", strings.ToUpper(string(f.Verdict)), subject(f, amount(f)), place(f))
+	t.line(bold, "%s  %s", strings.ToUpper(f.Label()), f.Headline())
 	t.line("", "  %s", f.Evidence)
 	t.line("", "  opened %s, outstanding %s, finalized %s, peak %s", humanize.Comma(f.Opened), humanize.Comma(f.Outstanding), humanize.Comma(f.Finalized), humanize.Comma(f.Peak))
 	for _, e := range f.Grounds {

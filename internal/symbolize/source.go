@@ -5,13 +5,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
-	"leaktrace/internal/finding"
-	"leaktrace/internal/symbolize/debuginfo"
 	"os"
-	"path"
 	"slices"
 	"strings"
+
+	"leaktrace/internal/checkout"
+	"leaktrace/internal/finding"
+	"leaktrace/internal/symbolize/debuginfo"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -63,10 +63,10 @@ func sourceLine(dir, recorded string, line int, checksums []debuginfo.Checksum) 
 	}
 	defer root.Close()
 	failure := errNoSource
-	parts := strings.Split(path.Clean(strings.ReplaceAll(recorded, `\`, "/")), "/")
+	parts := checkout.Split(recorded)
 	for i := range parts {
-		name, found := findFile(root.FS(), parts[i:])
-		if !found {
+		name, found := checkout.Follow(root.FS(), ".", parts[i:])
+		if info, err := root.Stat(name); !found || err != nil || info.Size() > maxSourceFile {
 			continue
 		}
 		content, err := root.ReadFile(name)
@@ -80,26 +80,6 @@ func sourceLine(dir, recorded string, line int, checksums []debuginfo.Checksum) 
 		failure = errOtherSource
 	}
 	return "", failure
-}
-
-// findFile follows the parts of a path in any case, since compilers for Windows do not keep it.
-func findFile(tree fs.FS, parts []string) (name string, found bool) {
-	name = "."
-	for _, part := range parts {
-		entries, _ := fs.ReadDir(tree, name) // what cannot be listed has no match
-		var match string
-		for _, entry := range entries {
-			if entry.Name() == part || match == "" && strings.EqualFold(entry.Name(), part) {
-				match = entry.Name()
-			}
-		}
-		if match == "" {
-			return "", false
-		}
-		name = path.Join(name, match)
-	}
-	info, err := fs.Stat(tree, name)
-	return name, err == nil && info.Mode().IsRegular() && info.Size() <= maxSourceFile
 }
 
 func readLine(content []byte, line int) (string, error) {

@@ -28,6 +28,7 @@ type Module struct {
 	PDBGUID   string `parquet:"pdb_guid,dict,optional"`
 	PDBAge    int32  `parquet:"pdb_age,optional"`
 	BuildID   string `parquet:"build_id,dict,optional" added:"true"`
+	Version   string `parquet:"version,dict,optional" added:"true"`
 }
 
 // Method is the load, unload or sighting of one compiled body of a managed method.

@@ -121,6 +121,22 @@ type Finding struct {
 	RootPath []string `parquet:"root_path,list"`
 	// Reason names the rule that decided the verdict.
 	Reason string `parquet:"reason,dict,optional" added:"true"`
+	Outlook
+}
+
+// Outlook is what queries over many traces need to know of a Finding. Older traces lack it.
+type Outlook struct {
+	// Micros is the end of the process's recording, at which the counts hold.
+	Micros         int64   `parquet:"ts,timestamp(microsecond),optional" added:"true"`
+	EventType      string  `parquet:"event_type,dict,optional" added:"true"`
+	ModuleVersion  string  `parquet:"module_version,dict,optional" added:"true"`
+	PerHour        float64 `parquet:"per_hour,optional" added:"true"`
+	Limit          int64   `parquet:"resource_limit,optional" added:"true"`
+	SecondsToLimit float64 `parquet:"seconds_to_limit,optional" added:"true"`
+	LimitMicros    int64   `parquet:"limit_at,timestamp(microsecond),optional" added:"true"`
+	// ProcessStarted is 0 for a process that is older than the trace.
+	ProcessStarted int64 `parquet:"process_started,timestamp(microsecond),optional" added:"true"`
+	ProcessExited  bool  `parquet:"process_exited" added:"true"`
 }
 
 func (*Process) Table() string    { return "processes" }

@@ -38,6 +38,8 @@ func (w *writer) nextStep() string {
 	case reason == judge.LostCloses:
 		t := Trace{Trace: w.p.Trace}
 		return "Record again with less load, or with `" + t.command(w.p.Process, t.flagsAgainstLoss(w.p.Process)) + "`."
+	case reason == judge.NotYetCollected:
+		return "Force a collection with `" + w.forceCollection() + "`: if the count drops they are undisposed, and if not they leak."
 	case reason == judge.TimerStateUnknown:
 		return "Record again with `" + w.withSnapshots() + "`: the heap shows which timers are still armed."
 	case g == nil || reason == judge.OneShot || reason == judge.BoundedCalls || !w.decision.Noteworthy():
@@ -55,6 +57,14 @@ func (w *writer) nextStep() string {
 func (w *writer) withSnapshots() string {
 	t := Trace{Trace: w.p.Trace}
 	return t.command(w.p.Process, snapshotFlag(w.p.Process))
+}
+
+// forceCollection is a command that does so. Only a recording that is still running can be asked for a snapshot.
+func (w *writer) forceCollection() string {
+	if w.p.Trace.Recording() {
+		return "leaktrace snapshot"
+	}
+	return w.withSnapshots()
 }
 
 func (w *writer) totalAdvice(c *merge.Cause) string {

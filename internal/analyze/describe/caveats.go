@@ -102,9 +102,11 @@ func (w *writer) siteCaveats() (all caveats) {
 	}
 	all.add(c.AfterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.AfterCut))
 	all.add(c.ClosesLost > 0, "%s more were closed without a logged event, and are not counted.", count(c.ClosesLost))
-	all.add(c.Verdict() == finding.Leak && g.Managed && w.Kind.Finalizable && p.Outlived(c, detect.OldestGeneration) == 0,
-		"They outlived young collections, but no full one ran: `leaktrace snapshot` forces one.")
-	all.add(c.Verdict() == finding.Undisposed && c.Trend.Growing() && p.Outlived(c, 0) >= judge.MinForSite,
-		"Some have outlived a collection, and may be a leak: if `leaktrace snapshot`, which forces a full one, leaves them open, they are.")
+	switch {
+	case c.Verdict() == finding.Leak && g.Managed && w.Kind.Finalizable && p.Outlived(c, detect.OldestGeneration) == 0:
+		all.add(true, "They outlived young collections, but no full one ran: `%s` forces one.", w.forceCollection())
+	case c.Verdict() == finding.Undisposed && c.Trend.Growing() && p.Outlived(c, 0) >= judge.MinForSite:
+		all.add(true, "Some have outlived a collection, and may be a leak. They are if `%s`, which forces a full one, leaves them open.", w.forceCollection())
+	}
 	return all
 }

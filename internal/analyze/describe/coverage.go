@@ -30,6 +30,7 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 		PID: p.PID, Process: p.Name, ProcessKey: p.Process, FromNanos: handles.Nanos, ToNanos: p.End,
 		Checked: []finding.Check{}, NotChecked: []finding.Check{},
 	}
+	c.SeesOpens = p.Sees(resource.Handle) && handles.Stacks == table.WholeStacks && p.Interpreter == nil
 	check := func(kind *resource.Kind, what string, done bool, reason, flags string) {
 		if done {
 			c.Checked = append(c.Checked, finding.Check{Resource: kind.Name, What: what})

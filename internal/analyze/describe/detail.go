@@ -21,7 +21,7 @@ type Detail int
 
 // The levels of detail.
 const (
-	Listed     Detail = iota // every finding that is not balanced
+	Listed     Detail = iota // every finding that is not balanced, or has something unclosed
 	Brief                    // only the first findings, which is all that a short text shows
 	Everything               // all
 	Routes                   // the stacks of those that need attention, the route of every path, and no curves
@@ -32,7 +32,7 @@ const briefFindings, chartedFindings = 100, 300
 
 // addDetail fills in the stack, the paths and the curve, as far as the finding's rank earns them.
 func (w *writer) addDetail(detail Detail, rank int) {
-	whole := detail == Everything || w.f.Verdict != finding.Balanced && (detail == Listed || rank < briefFindings)
+	whole := detail == Everything || (w.f.Verdict != finding.Balanced || w.f.Unclosed > 0) && (detail == Listed || rank < briefFindings)
 	if detail == Routes {
 		whole = w.decision.Listed()
 	}

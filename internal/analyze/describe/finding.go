@@ -48,6 +48,10 @@ func Findings(decided []Decided, detail Detail) []finding.Finding {
 		w := writer{Cause: d.Cause, p: d.Process, decision: d.Decision, decider: d.Cause, counted: d.Cause, f: &findings[rank]}
 		w.identify()
 		w.count()
+		w.f.Unclosed, w.f.PerHour = w.unclosed(), w.perHour()
+		if w.Cluster != nil && (w.f.Verdict != finding.Balanced || w.f.Unclosed > 0) {
+			w.f.Names = topNames(w.Cluster.Groups)
+		}
 		if w.f.Verdict != finding.Balanced {
 			w.f.Peak = w.peak()
 			w.f.Caveats = w.caveats()
@@ -68,7 +72,7 @@ func (w *writer) identify() {
 	held := w.Heap()
 	*w.f = finding.Finding{
 		ID: w.ID, Verdict: w.decision.Verdict(), Reason: w.decision.Reason(), Grounds: w.Grounds(),
-		Resource: w.Kind.Name, Type: w.Type, PID: w.p.PID, Process: w.p.Name, ProcessKey: w.p.Owner.Process, OtherProcess: otherProcess(w.Neighbour),
+		Resource: w.Kind.Name, Type: w.Type, EventType: w.eventType(), PID: w.p.PID, Process: w.p.Name, ProcessKey: w.p.Owner.Process, OtherProcess: otherProcess(w.Neighbour),
 		Stack: []finding.Frame{}, MadeAt: w.Site.MadeAt, Inferred: w.Site.Inference != detect.NotInferred,
 		TargetType: held.TargetType, RootPath: held.RootPath, RetainedBytes: held.Bytes, Parts: w.parts(),
 	}
@@ -98,9 +102,30 @@ func (w *writer) identify() {
 			f.Site = w.Type + ".Finalize"
 			f.Stack = []finding.Frame{{Function: f.Site}}
 		}
-	case w.Cluster != nil && f.Verdict != finding.Balanced:
-		f.Names = topNames(w.Cluster.Groups)
 	}
+}
+
+func (w *writer) eventType() string {
+	switch {
+	case w.Type == "SafeFileHandle":
+		return "File"
+	case w.Cluster != nil:
+		return w.Main.Type
+	}
+	return w.Type
+}
+
+// unclosed counts what only a finalizer closed too.
+func (w *writer) unclosed() (n int64) {
+	if w.Cluster == nil || !w.Kind.Finalizable {
+		return 0
+	}
+	for _, g := range w.Cluster.Groups {
+		if g.Outstanding+g.Finalized > 0 && g.ProgramMustClose() {
+			n += g.Outstanding + g.Finalized
+		}
+	}
+	return n
 }
 
 // interpreter is the runtime whose code stands on the stack in place of the program's, or nil.

@@ -25,6 +25,27 @@ func (d Decided) perSecond() float64 {
 	return float64(c.Outstanding-1) / time.Duration(max(1, c.Last-c.First)).Seconds()
 }
 
+// perHour is 0 where the count does not pile up, or the time that it took is unknown.
+func (w *writer) perHour() float64 {
+	piles := w.f.Verdict == finding.Leak || w.f.Verdict == finding.Unclear
+	if !piles || w.f.InBytes() || w.p.ShortLived() || w.p.Dumped() {
+		return 0
+	}
+	var rise, nanos int64
+	switch c := w.counted; {
+	case c.Cluster != nil:
+		rise, nanos = w.f.Outstanding-1, c.Cluster.Last-c.Cluster.First
+	case c.Growth != nil && c.Growth.Shape != detect.Buffer:
+		rise, nanos = c.Growth.Counts.Rise(), c.Growth.Counts.Last().End-c.Growth.Counts[0].End
+	case c.Total != nil && len(c.Total.Counts) > 0:
+		rise, nanos = w.f.Outstanding, c.Total.Counts.Last().End-c.Total.Counts[0].End
+	}
+	if rise <= 0 || nanos <= 0 {
+		return 0
+	}
+	return math.Round(100*float64(rise)/time.Duration(nanos).Hours()) / 100
+}
+
 func ratesOf(decided []Decided) map[limitOf]float64 {
 	rates := map[limitOf]float64{}
 	for _, d := range decided {

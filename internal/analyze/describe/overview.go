@@ -2,6 +2,7 @@ package describe
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -66,7 +67,7 @@ func (t Trace) Summary() finding.Trace {
 	m := t.Manifest()
 	summary := finding.Trace{
 		ID: m.ID, Records: m.Records, LostEvents: m.LostEvents, Complete: m.Complete, Recording: t.Recording(),
-		Source: m.Source, Host: m.Host, Start: m.Start, DurationNanos: m.DurationNanos,
+		Source: m.Source, Host: m.Host, Start: m.Start, DurationNanos: m.DurationNanos, Labels: m.Labels, Builds: t.builds(),
 	}
 	onlyDumps := !slices.ContainsFunc(t.Processes, func(p *load.Process) bool { return len(p.Capabilities) > 0 && !p.Dumped() })
 	for _, p := range t.Processes {
@@ -78,6 +79,18 @@ func (t Trace) Summary() finding.Trace {
 		summary.Window, summary.FromNanos, summary.ToNanos = w.Label, w.From, min(w.To, m.DurationNanos)
 	}
 	return summary
+}
+
+// builds leaves out a module that the trace does not identify.
+func (t Trace) builds() map[string]string {
+	builds := map[string]string{}
+	for _, l := range t.Stacks.Locations {
+		own := slices.ContainsFunc(l.Frames, func(f finding.Frame) bool { return f.Own })
+		if m := l.Module; own && m != nil && (m.BuildID != "" || m.PDBGUID != "" || m.TimeStamp != 0) {
+			builds[m.Name] = cmp.Or(m.BuildID, m.PDBGUID, fmt.Sprintf("%08x%x", m.TimeStamp, m.Size))
+		}
+	}
+	return builds
 }
 
 // LeftOpen counts a site once, however many processes ran it.

@@ -67,7 +67,7 @@ var reasons = map[judge.Rule]words{
 	judge.Inherited:       {"", inheritedFix},
 	judge.InheritedSocket: {"", inheritedFix},
 	judge.LostCloses:      {"; lost events could be their closes", ""},
-	judge.NotYetCollected: {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", "Record until a collection has run, or force one with `leaktrace snapshot`: if the count drops they are undisposed, and if not they leak."},
+	judge.NotYetCollected: {"; no garbage collection was seen while they piled up, so their finalizers may yet close them", ""},
 	judge.ReplacesOlder:   {"; older ones of their type went at the same pace, so these may only replace them", "Record for longer than one of them should live, or from the program's start."},
 	judge.ClosesMissing:   {"; most were gone with no close logged, which the reported loss does not explain", "Record again."},
 	judge.Backlog:         {"; some go, but more come", "Look for a consumer that cannot keep up, or a path that skips the removal; bound their number."},

@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/symbolize/stacks"
+	"leaktrace/internal/table"
 )
 
 // fit is how well a frame serves as the site where the stack has none of the program's own. Of equals, the innermost is taken.
@@ -73,4 +75,15 @@ func (g *Group) interpreterIn(p *load.Process) *resource.Interpreter {
 		return nil
 	}
 	return p.Interpreter
+}
+
+// keptForGood matches the code with which a language's library opens something once, for the life of the process.
+var keptForGood = regexp.MustCompile(`^runtime\.netpoll\w*[iI]nit$|^System\.Console(Pal)?\.|\.\.cctor$`)
+
+// ProgramMustClose is true of handles that the program's own code asked for.
+func (g *Group) ProgramMustClose() bool {
+	if g.Origin != Program || g.Attribution != table.FromEvent || g.Objects || g.RuntimeOwned || g.Interpreter != nil {
+		return false
+	}
+	return !slices.ContainsFunc(g.inside, func(f *finding.Frame) bool { return keptForGood.MatchString(f.Function) })
 }

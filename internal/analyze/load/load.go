@@ -217,6 +217,12 @@ func (t *Trace) addModule(row *table.Module) {
 	if row.ManagedID != 0 && !p.SawAssemblies {
 		p.SawAssemblies, p.RuntimeSince = true, row.Nanos
 	}
+	if row.Version != "" {
+		if p.Versions == nil {
+			p.Versions = map[string]string{}
+		}
+		p.Versions[row.Name] = row.Version
+	}
 	p.Managed = p.Managed || p.SawAssemblies || RuntimeImage.MatchString(row.Name)
 	p.Interpreter = cmp.Or(p.Interpreter, resource.InterpreterNamed(row.Name))
 	switch generated := !strings.ContainsAny(row.Path, `/\`); {

@@ -36,6 +36,8 @@ type Process struct {
 	// Events counts its opens and closes.
 	Events int64
 	Groups []*Group
+	// Versions holds that of each of its modules that has one, by name.
+	Versions map[string]string
 	// Heap is nil if it has no snapshot.
 	Heap *heap.Heap
 

@@ -20,13 +20,10 @@ type Row struct {
 
 // Gauge is one counter of one process.
 type Gauge struct {
-	trend.Judgement
+	trend.Forecast
 	Counter counters.Counter
 	Count   int64
-	// Limit and Left, the seconds until then, are 0 unless it is growing towards a known limit.
-	Limit  int64
-	Left   float64
-	series *trend.Series
+	series  *trend.Series
 }
 
 // History is the readings that the trend rests on.
@@ -74,13 +71,7 @@ func gaugesOf(p *trend.Process) []Gauge {
 		if p.Counts[c] == counters.Unknown {
 			continue
 		}
-		g := Gauge{Judgement: p.Series[c].Judge(), Counter: c, Count: p.Counts[c], series: p.Series[c]}
-		if g.Trend == trend.Growing {
-			if g.Limit = p.Limit(c); g.Limit > 0 {
-				g.Left = float64(max(g.Limit-g.Count, 1)) / g.PerSecond()
-			}
-		}
-		gauges = append(gauges, g)
+		gauges = append(gauges, Gauge{Forecast: p.Forecast(c), Counter: c, Count: p.Counts[c], series: p.Series[c]})
 	}
 	slices.SortStableFunc(gauges, func(a, b Gauge) int { return byConcern(&a, &b) })
 	return gauges

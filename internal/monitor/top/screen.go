@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gdamore/tcell/v3"
@@ -23,16 +24,18 @@ type view struct {
 	chosen      counters.Instance
 	cursor, top int
 	types       *breakdown
+	// asking is the .NET process that is about to be recorded, while the user is asked about snapshots.
+	asking int32
 }
 
 // Show runs the live table until the user quits, or chooses a process to record.
-func Show(ctx context.Context, board *Board, interval time.Duration) (pid int32, err error) {
+func Show(ctx context.Context, board *Board, interval time.Duration) (choice Choice, err error) {
 	screen, err := tcell.NewScreen()
 	if err == nil {
 		err = screen.Init()
 	}
 	if err != nil {
-		return 0, fmt.Errorf("this terminal cannot show the live table, so use --format text: %w", err)
+		return choice, fmt.Errorf("this terminal cannot show the live table, so use --format text: %w", err)
 	}
 	defer screen.Fini()
 	v := &view{Screen: screen, board: board}
@@ -42,19 +45,19 @@ func Show(ctx context.Context, board *Board, interval time.Duration) (pid int32,
 		v.draw()
 		select {
 		case <-ctx.Done():
-			return 0, nil
+			return choice, nil
 		case <-ticker.C:
 			err = v.poll()
 		case e, open := <-screen.EventQ():
 			if key, ok := e.(*tcell.EventKey); ok && key.Pressed() {
-				pid, open = v.press(key)
+				choice, open = v.press(key)
 			}
 			if !open {
-				return pid, nil
+				return choice, nil
 			}
 		}
 	}
-	return 0, err
+	return choice, err
 }
 
 func (v *view) poll() error {
@@ -69,17 +72,26 @@ func (v *view) poll() error {
 	return err
 }
 
-func (v *view) press(e *tcell.EventKey) (record int32, goOn bool) {
+func (v *view) press(e *tcell.EventKey) (record Choice, goOn bool) {
+	if pid := v.asking; pid != 0 {
+		v.asking = 0
+		if answer := strings.ToLower(e.Str()); answer == "y" || answer == "n" {
+			return Choice{pid, answer == "y"}, false
+		}
+		return record, e.Key() != tcell.KeyCtrlC
+	}
 	_, height := v.Size()
 	steps := map[tcell.Key]int{
 		tcell.KeyUp: -1, tcell.KeyDown: 1, tcell.KeyPgUp: -height / 2, tcell.KeyPgDn: height / 2, tcell.KeyHome: -len(v.rows), tcell.KeyEnd: len(v.rows),
 	}
 	switch key, letter := e.Key(), e.Str(); {
 	case key == tcell.KeyCtrlC, letter == "q", key == tcell.KeyEscape && v.types == nil:
-		return 0, false
+		return record, false
 	case len(v.rows) == 0:
+	case letter == "r" && isDotNet(v.rows[v.cursor].PID):
+		v.asking = v.rows[v.cursor].PID
 	case letter == "r":
-		return v.rows[v.cursor].PID, false
+		return Choice{PID: v.rows[v.cursor].PID}, false
 	case letter == "t", key == tcell.KeyEnter, key == tcell.KeyEscape:
 		if v.chosen = v.rows[v.cursor].Instance; v.types == nil {
 			v.types = newBreakdown(v.chosen)
@@ -90,7 +102,7 @@ func (v *view) press(e *tcell.EventKey) (record int32, goOn bool) {
 		v.cursor = min(max(v.cursor+steps[key], 0), len(v.rows)-1)
 		v.chosen = v.rows[v.cursor].Instance
 	}
-	return 0, true
+	return record, true
 }
 
 func (v *view) draw() {
@@ -99,7 +111,12 @@ func (v *view) draw() {
 	_, height := v.Size()
 	bold := tcell.StyleDefault.Bold(true)
 	keys := " ↑↓ choose   t handles by type   r record it   q quit"
-	defer func() { v.line(height-1, keys, tcell.StyleDefault.Reverse(true)) }()
+	defer func() {
+		if v.asking != 0 {
+			keys = " Take heap snapshots too? They find .NET memory leaks, but pause it.  y/n"
+		}
+		v.line(height-1, keys, tcell.StyleDefault.Reverse(true))
+	}()
 	if len(v.rows) == 0 {
 		v.line(0, " No such process is running yet.", bold)
 		return

@@ -45,7 +45,7 @@ func (b *breakdown) lines() (lines []string) {
 	}
 	gauges := map[string]*Gauge{}
 	for name, series := range b.series {
-		gauges[name] = &Gauge{Judgement: series.Judge(), Count: series.Last(), series: series}
+		gauges[name] = &Gauge{Forecast: trend.Forecast{Judgement: series.Judge()}, Count: series.Last(), series: series}
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(gauges), func(x, y string) int {
 		return cmp.Or(byConcern(gauges[x], gauges[y]), cmp.Compare(gauges[y].Count, gauges[x].Count), cmp.Compare(x, y))

@@ -45,3 +45,23 @@ func (t *Tracker) Add(at time.Duration, readings []counters.Process) []*Process 
 	t.processes = running
 	return all
 }
+
+// Forecast is the trend of one count, and where that leads.
+type Forecast struct {
+	Judgement
+	// Limit and Left, the seconds until then, are 0 unless it is growing towards a known limit.
+	Limit int64
+	Left  float64
+}
+
+// Forecast judges a count that is known.
+func (p *Process) Forecast(c counters.Counter) Forecast {
+	f := Forecast{Judgement: p.Series[c].Judge()}
+	if f.Trend != Growing {
+		return f
+	}
+	if f.Limit = p.Limit(c); f.Limit > 0 {
+		f.Left = float64(max(f.Limit-p.Counts[c], 1)) / f.PerSecond()
+	}
+	return f
+}

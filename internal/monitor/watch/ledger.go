@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"leaktrace/internal/monitor/notify"
 	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/private"
@@ -38,6 +39,9 @@ type capture struct {
 	Empty bool `json:"empty,omitempty"`
 	// Unsent is true until an upload that was asked for has succeeded.
 	Unsent bool `json:"unsent"`
+	// Alerts holds its worst findings. The first Untold of them have still to be posted.
+	Alerts []notify.Alert `json:"findings,omitempty"`
+	Untold int            `json:"untold,omitempty"`
 }
 
 // ledger is all that must outlast a crash. Each step is written down before it is taken, and can be taken again.

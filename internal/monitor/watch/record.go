@@ -34,6 +34,7 @@ func (w *watcher) record(ctx context.Context, c capture) (made bool) {
 		return false
 	}
 	w.Log.Info("recording", "name", c.Name, "pid", c.PID, "reason", c.Reason, "trace", c.Folder)
+	w.health.recordings.Add(1)
 	_, emptyInARow := w.ledger.lastRecorded(c.Name)
 	recording, stop := context.WithCancel(ctx)
 	var checker sync.WaitGroup
@@ -65,6 +66,7 @@ func (w *watcher) record(ctx context.Context, c capture) (made bool) {
 
 func (w *watcher) failed(what string, err error) bool {
 	if err != nil {
+		w.health.failures.Add(1)
 		w.Log.Error(what, "error", err)
 	}
 	return err != nil
@@ -121,9 +123,11 @@ func (w *watcher) conclude(ctx context.Context, c capture) (empty bool) {
 		c.TraceID, c.Reported, c.Unwritten, c.Empty = id, true, err != nil, empty
 	}))
 	w.makeRoom(0)
-	select {
-	case w.finished <- struct{}{}:
-	default:
+	for _, wake := range []chan struct{}{w.toUpload, w.toNotify} {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
 	}
 	return empty
 }
@@ -156,11 +160,9 @@ func (w *watcher) report(ctx context.Context, c capture) (empty bool, err error)
 		err = cmp.Or(err, private.HandOver(path))
 	}
 	listed := result.Report.Listed()
-	// The findings are logged once, even if no file can be written.
+	// The findings are announced once, even if no file can be written.
 	if !c.Unwritten {
-		for _, f := range listed {
-			w.Log.Warn(string(f.Verdict), "type", f.Type, "site", f.Site, "outstanding", f.Outstanding, "trace", c.Folder)
-		}
+		w.announce(c, result.Report.Trace, listed)
 	}
 	if err == nil {
 		w.Log.Info("reported", "trace", c.Folder, "findings", len(listed))

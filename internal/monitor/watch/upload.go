@@ -9,12 +9,12 @@ import (
 	"leaktrace/trace"
 )
 
-// keepUploading sends each finished trace, and goes back to those that failed for as long as it takes.
-func (w *watcher) keepUploading(ctx context.Context) {
+// keepTrying does some work whenever it is woken, and goes back to work that failed for as long as it takes.
+func keepTrying(ctx context.Context, wake <-chan struct{}, work func(context.Context) (done bool)) {
 	waits := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, RandomizationFactor: 0.25, Multiplier: 2, MaxInterval: 15 * time.Minute}
 	for {
 		var again <-chan time.Time
-		if w.sendAll(ctx) {
+		if work(ctx) {
 			waits.Reset()
 		} else {
 			again = time.After(waits.NextBackOff())
@@ -22,7 +22,7 @@ func (w *watcher) keepUploading(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.finished:
+		case <-wake:
 		case <-again:
 		}
 	}
@@ -38,6 +38,7 @@ func (w *watcher) sendAll(ctx context.Context) (sent bool) {
 			return false
 		} else if err != nil {
 			sent = false
+			w.health.failures.Add(1)
 			w.Log.Warn("the upload failed, and will be tried again", "trace", c.Folder, "error", err)
 		}
 	}

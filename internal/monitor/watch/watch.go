@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +14,9 @@ import (
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/monitor/counters"
+	"leaktrace/internal/monitor/notify"
 	"leaktrace/internal/monitor/trend"
+	"leaktrace/internal/share/redact"
 	"leaktrace/trace"
 )
 
@@ -35,17 +38,23 @@ type Plan struct {
 	Diagnose func(context.Context, *trace.Reader, analyze.Options) (*analyze.Result, error)
 	Suppress func(*finding.Report)
 	Reports  map[string]func(path string, result *analyze.Result) error
-	// Upload, if set, sends a finished trace and returns its address.
-	Upload func(context.Context, *trace.Reader) (string, error)
-	Log    *slog.Logger
+	// Upload, if set, sends a finished trace and its reports, and returns its address. PlaceOf tells that beforehand.
+	Upload  func(context.Context, *trace.Reader) (string, error)
+	PlaceOf func(traceID string) string
+	// Webhook and Metrics may be nil. Redactor, if set, applies to what they are told.
+	Webhook  *notify.Webhook
+	Metrics  net.Listener
+	Redactor *redact.Redactor
+	Log      *slog.Logger
 }
 
 type watcher struct {
 	Plan
 	ledger *ledger
-	// finished wakes the uploader.
-	finished chan struct{}
-	seen     map[counters.Instance]*sighting
+	// toUpload and toNotify wake the helpers when a trace is finished.
+	toUpload, toNotify chan struct{}
+	health             health
+	seen               map[counters.Instance]*sighting
 	// notBefore delays the next try at a name whose recording could not start.
 	notBefore map[string]time.Time
 }
@@ -64,7 +73,7 @@ func Run(ctx context.Context, plan Plan) error {
 		return err
 	}
 	defer book.close()
-	w := &watcher{Plan: plan, ledger: book, finished: make(chan struct{}, 1), notBefore: map[string]time.Time{}}
+	w := &watcher{Plan: plan, ledger: book, toUpload: make(chan struct{}, 1), toNotify: make(chan struct{}, 1), notBefore: map[string]time.Time{}}
 	w.Log.Info("watching", "names", w.Names, "folder", w.Dir)
 	for _, c := range book.all() {
 		if !c.Reported {
@@ -77,7 +86,13 @@ func Run(ctx context.Context, plan Plan) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	if w.Upload != nil {
-		helpers.Go(func() { w.keepUploading(ctx) })
+		helpers.Go(func() { keepTrying(ctx, w.toUpload, w.sendAll) })
+	}
+	if w.Webhook != nil {
+		helpers.Go(func() { keepTrying(ctx, w.toNotify, w.notifyAll) })
+	}
+	if w.Metrics != nil {
+		helpers.Go(func() { w.serveMetrics(ctx) })
 	}
 	return w.poll(ctx, &helpers)
 }
@@ -108,6 +123,7 @@ func (w *watcher) poll(ctx context.Context, helpers *sync.WaitGroup) error {
 			return err
 		}
 		running := tracker.Add(time.Since(began), w.follow(readings))
+		w.notePoll(running, current != nil)
 		if current == nil && time.Now().After(nextRetry) {
 			// A try reads the whole trace, so tries take at most a twentieth of the time.
 			tried := time.Now()

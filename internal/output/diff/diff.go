@@ -15,6 +15,8 @@ type Status string
 const (
 	// New is a finding that the first trace did not have, or had with a milder verdict.
 	New Status = "new"
+	// Worse is a finding with the same verdict that now leaves clearly more.
+	Worse Status = "worse"
 	// Unchanged is a finding that both traces have.
 	Unchanged Status = "unchanged"
 	// Unverified is a finding that the second trace neither shows nor disproves.
@@ -23,13 +25,13 @@ const (
 	Fixed Status = "fixed"
 )
 
-var statuses = []Status{New, Unchanged, Unverified, Fixed}
+var statuses = []Status{New, Worse, Unchanged, Unverified, Fixed}
 
 // Result is the comparison. Its JSON form is the output of `diff --format json`.
 type Result struct {
 	Before finding.Trace `json:"before"`
 	After  finding.Trace `json:"after"`
-	// Changes are in the order new, unchanged, unverified, fixed.
+	// Changes are in the order new, worse, unchanged, unverified, fixed.
 	Changes []Change `json:"changes"`
 	// Coverage is that of the second trace: nothing is known to be new outside it.
 	Coverage   []finding.Coverage `json:"coverage"`
@@ -50,7 +52,8 @@ type Change struct {
 	Reason   string          `json:"reason"`
 	Caveats  []string        `json:"caveats,omitempty"`
 
-	subject *finding.Finding
+	// Subject is the worst finding of the second trace, or of the first if the change is unverified or fixed.
+	Subject *finding.Finding `json:"-"`
 }
 
 // Side sums the findings that stand for a change in one trace: those with the worst verdict.
@@ -66,6 +69,20 @@ type Side struct {
 const noSymbols = "Its frames have no symbols, so its id does not survive a rebuild and one bug can read as both unverified and new. " +
 	"Pass the PDBs of both builds with --symbols."
 
+const sameBuild = "Both traces ran the very same build, so no code has changed. The path that leaks may just not have been taken."
+
+// isSameBuild is true if the traces share some of the program's own modules, and none of those differs.
+func isSameBuild(before, after map[string]string) (same bool) {
+	for module, build := range before {
+		if now, ran := after[module]; ran && now != build {
+			return false
+		} else if ran {
+			same = true
+		}
+	}
+	return same
+}
+
 // Compare matches the findings that need attention in either report. It takes the reports whole and
 // asks hidden afterwards, since a finding that was only taken out of the second must not look fixed.
 func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) Result {
@@ -76,16 +93,19 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 			return
 		}
 		f := subject[0]
-		change.subject = f
+		change.Subject = f
 		change.ID, change.Resource, change.Type, change.Site, change.Stack = f.ID, f.Resource, f.Type, f.Site, f.Stack
 		if slices.ContainsFunc(f.Stack, func(frame finding.Frame) bool { return frame.Own && frame.Function == "" }) {
 			change.Caveats = []string{noSymbols}
+		}
+		if change.Status == Fixed && f.Runtime == "" && isSameBuild(before.Trace.Builds, after.Trace.Builds) {
+			change.Caveats = append(change.Caveats, sameBuild)
 		}
 		result.Changes = append(result.Changes, change)
 	}
 	first, second := newIndex(before), newIndex(after)
 	for _, now := range second.suspects {
-		add(now, judgePresent(first, now))
+		add(now, judgePresent(first, second, now))
 	}
 	for _, was := range first.suspects {
 		if change, absent := judgeAbsent(was, second); absent {
@@ -98,12 +118,12 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 	return result
 }
 
-// New returns a finding of the second trace for each new change.
-func (r Result) New() []finding.Finding {
+// Regressions returns a finding of the second trace for each change that is new or worse.
+func (r Result) Regressions() []finding.Finding {
 	var found []finding.Finding
 	for _, change := range r.Changes {
-		if change.Status == New {
-			found = append(found, *change.subject)
+		if change.Status == New || change.Status == Worse {
+			found = append(found, *change.Subject)
 		}
 	}
 	return found
@@ -113,6 +133,9 @@ func notes(before, after *finding.Report) []string {
 	var all []string
 	if !before.Trace.Judgeable {
 		all = append(all, "The first trace could not have shown a leak, so a finding called new may be old.")
+	}
+	if before.Suppressed > 0 {
+		all = append(all, "The baseline was written with suppressions, so what they hid counts as new. Give the same ones here.")
 	}
 	if !after.Trace.Judgeable {
 		all = append(all, "The second trace could not have shown a leak, so this comparison proves nothing.")

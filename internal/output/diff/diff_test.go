@@ -80,7 +80,7 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		if got := result.Changes; len(got) != 1 || got[0].Status != c.status || !strings.Contains(got[0].Reason, c.reason) {
 			t.Errorf("%s: got %+v, want %s: %s", name, got, c.status, c.reason)
 		}
-		if got := result.New(); (len(got) == 1) != (c.status == New) {
+		if got := result.Regressions(); (len(got) == 1) != (c.status == New) {
 			t.Errorf("%s: new findings %v", name, got)
 		}
 	}

@@ -16,16 +16,11 @@ type route struct {
 }
 
 func routeOf(f *finding.Finding, path finding.Path) route {
-	if path.Route == 0 {
-		frames := make([]*finding.Frame, len(path.Frames))
-		for i := range frames {
-			frames[i] = &path.Frames[i]
-		}
-		if path.Route = finding.RouteOf(frames); path.Route == 0 {
-			return route{kind: [2]string{f.ID}}
-		}
+	functions := path.RouteID()
+	if functions == 0 {
+		return route{kind: [2]string{f.ID}}
 	}
-	return route{[2]string{f.Resource, f.Type}, path.Route, path.Ordinal}
+	return route{[2]string{f.Resource, f.Type}, functions, path.Ordinal}
 }
 
 // usage is what went through a route. What only the finalizer released counts as left.

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -21,8 +22,16 @@ const (
 	maxLeft = 0.1
 )
 
+// What the second trace must show before a finding is called worse.
+const (
+	// minRise is the factor for the share that is left, and minGrowth that for the count where the share is the same.
+	minRise, minGrowth = 1.25, 2
+	// minDeviations keeps chance from failing a gate more than once in a hundred runs.
+	minDeviations = 2.5
+)
+
 // judgePresent judges a finding of the second trace.
-func judgePresent(first *index, now group) Change {
+func judgePresent(first, second *index, now group) Change {
 	change := Change{Status: New, Before: first.counterparts(now).side(), After: now.side()}
 	switch before, after := change.Before, change.After; {
 	case before == nil:
@@ -34,10 +43,36 @@ func judgePresent(first *index, now group) Change {
 	case after.Verdict != before.Verdict:
 		change.Status, change.Reason = Unchanged, "It no longer piles up for good, but it is still left to the finalizer."
 	default:
-		change.Status, change.Reason = Unchanged, "Both traces give it the same verdict."
+		change.Status, change.Reason = compareAmounts(before, after, first.trace, second.trace)
 	}
 	return change
 }
+
+// compareAmounts looks first at the share that is left. Where that is the same, more must be left both in all and in each second,
+// since a longer run or a faster machine raises only one of the two.
+func compareAmounts(before, after *Side, first, second finding.Trace) (Status, string) {
+	was, now := float64(before.left()), float64(after.left())
+	atOldShare := was * float64(max(after.Opened, after.left())) / float64(max(before.Opened, before.left(), 1))
+	atOldRate := was * float64(second.DurationNanos) / float64(max(first.DurationNanos, 1))
+	switch {
+	case was == 0:
+	case clearlyAbove(now, atOldShare, was):
+		return Worse, fmt.Sprintf("It left %s of %s, against about %s at the old share.",
+			humanize.Comma(after.left()), humanize.Comma(after.Opened), humanize.Comma(int64(atOldShare+0.5)))
+	case now >= minGrowth*max(was, atOldRate) && clearlyAbove(now, max(was, atOldRate), was):
+		return Worse, fmt.Sprintf("It left %s in %s, against %s in %s before.",
+			humanize.Comma(after.left()), finding.Span(second.DurationNanos), humanize.Comma(before.left()), finding.Span(first.DurationNanos))
+	}
+	return Unchanged, "Both traces give it the same verdict."
+}
+
+// clearlyAbove allows for chance in both counts. The expected one was scaled from a count of basis.
+func clearlyAbove(count, expected, basis float64) bool {
+	deviation := math.Sqrt(count + expected*expected/basis)
+	return count >= minRise*expected && count-expected >= minDeviations*deviation
+}
+
+func (s *Side) left() int64 { return s.Outstanding + s.Finalized }
 
 // judgeAbsent judges a finding of the first trace, unless the second has it too.
 func judgeAbsent(was group, second *index) (change Change, absent bool) {

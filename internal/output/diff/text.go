@@ -16,10 +16,10 @@ import (
 // WriteText writes the comparison for a terminal.
 func (r Result) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprintln(out, r.summary())
+	fmt.Fprintln(out, r.Summary())
 	for _, change := range r.Changes {
-		fmt.Fprintf(out, "\n%-10s  %s  [%s]\n", strings.ToUpper(string(change.Status)), plain.Text(change.title()), change.ID)
-		for _, line := range append([]string{"before  " + change.Before.text(), "after   " + change.After.text(), change.Reason}, change.Caveats...) {
+		fmt.Fprintf(out, "\n%-10s  %s  [%s]\n", strings.ToUpper(string(change.Status)), plain.Text(change.Title()), change.ID)
+		for _, line := range append([]string{"before  " + change.Before.String(), "after   " + change.After.String(), change.Reason}, change.Caveats...) {
 			fmt.Fprintf(out, "%12s%s\n", "", plain.Text(line))
 		}
 	}
@@ -33,14 +33,17 @@ func (r Result) WriteText(w io.Writer) error {
 	return out.Flush()
 }
 
-func (r Result) summary() string {
+// Summary counts the changes of each status. It leaves out "worse" if none is.
+func (r Result) Summary() string {
 	counts := map[Status]int{}
 	for _, change := range r.Changes {
 		counts[change.Status]++
 	}
 	var parts []string
 	for _, status := range statuses {
-		parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
+		if status != Worse || counts[status] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
+		}
 	}
 	if r.Suppressed > 0 {
 		parts = append(parts, fmt.Sprintf("%d suppressed", r.Suppressed))
@@ -48,18 +51,19 @@ func (r Result) summary() string {
 	return strings.Join(parts, ", ")
 }
 
-func (c Change) title() string {
-	title := c.subject.Kind() + " at " + cmp.Or(c.Site, "an unknown site")
+// Title names the finding and its site.
+func (c Change) Title() string {
+	title := c.Subject.Kind() + " at " + cmp.Or(c.Site, "an unknown site")
 	if len(c.Stack) > 0 && c.Stack[0].Position() != "" {
 		title += " (" + c.Stack[0].Position() + ")"
 	}
-	if c.subject.Caller != "" {
-		title += ", called by " + c.subject.Caller
+	if c.Subject.Caller != "" {
+		title += ", called by " + c.Subject.Caller
 	}
 	return title
 }
 
-func (s *Side) text() string {
+func (s *Side) String() string {
 	if s == nil {
 		return "not seen"
 	}

@@ -76,7 +76,8 @@ func parseCondition(text string) (condition, error) {
 	if match := keyed.FindStringSubmatch(text); match != nil {
 		key, pattern = strings.ToLower(match[1]), strings.TrimSpace(match[2])
 	}
-	pattern = strings.Trim(pattern, `"`)
+	// A report pads the columns of a stack.
+	pattern = strings.Join(strings.Fields(strings.Trim(pattern, `"`)), " ")
 	switch {
 	case matchers[key] == nil:
 		return condition{}, fmt.Errorf("unknown key %.40q; use one of %s", key, strings.Join(slices.Sorted(maps.Keys(matchers)), ", "))

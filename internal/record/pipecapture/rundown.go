@@ -27,7 +27,7 @@ func (s *liveSource) takeRundowns() {
 			if !e.Jitted {
 				precompiled[e.Start] = true
 			}
-		case *clr.ILMap, *clr.Module, *clr.Runtime:
+		case *clr.ILMap, *clr.Module, *clr.Assembly, *clr.Runtime:
 			wanted = listAll
 		}
 		if wanted {

@@ -10,18 +10,27 @@ import (
 
 	"leaktrace/internal/analyze"
 	"leaktrace/internal/safe/scratch"
+	"leaktrace/internal/share/fleet"
+	"leaktrace/internal/share/views"
 	"leaktrace/trace"
 )
 
 // Fleet is the distinct traces that some paths hold. Close it when done.
 type Fleet struct {
 	// Open opens one TRACE, and Warn receives whatever limits an answer.
-	Open func(path string) (Opened, error)
-	Warn func(message string)
+	Open   func(path string) (Opened, error)
+	Warn   func(message string)
+	Filter fleet.Filter
 
-	named   []os.FileInfo
-	traces  []member
-	scratch []string
+	named  []os.FileInfo
+	traces []member
+	// places holds the position in traces of each id.
+	places map[string]int
+	stores []store
+	// storesOpened counts the stores whose traces are in traces.
+	storesOpened int
+	warned       bool
+	scratch      []string
 }
 
 // Opened is a trace that may have been imported or unpacked for the occasion.
@@ -54,35 +63,50 @@ func (f *Fleet) Add(paths []string) error {
 }
 
 func (f *Fleet) add(path string) error {
-	paths := []string{path}
+	paths, stores := []string{path}, len(f.stores)
 	// Open says what is wrong with a path that cannot be read.
 	if info, err := os.Stat(path); err == nil {
 		if slices.ContainsFunc(f.named, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
 			return nil
 		}
 		if f.named = append(f.named, info); info.IsDir() {
-			if paths, err = find(path, f.Warn); err != nil {
+			if paths, err = f.find(path); err != nil {
 				return err
 			}
 		}
 	}
-	if len(paths) == 0 {
+	if len(paths) == 0 && len(f.stores) == stores {
 		return fmt.Errorf("%s holds no trace: name a folder that record, import or download made", path)
 	}
 	for _, path := range paths {
-		opened, err := f.Open(path)
-		if err != nil {
+		if err := f.open(path); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (f *Fleet) open(path string) error {
+	opened, err := f.Open(path)
+	switch {
+	case err != nil:
+		return err
+	case f.Filter.Chooses(opened.Manifest().Start, opened.Manifest().Labels):
 		f.admit(member{opened, path})
+	default:
+		opened.Close()
 	}
 	return nil
 }
 
 // admit keeps one copy of each trace: the first, unless another was taken later in the recording.
 func (f *Fleet) admit(m member) {
-	i := slices.IndexFunc(f.traces, func(other member) bool { return other.Manifest().ID == m.Manifest().ID })
-	if i < 0 {
+	i, known := f.places[m.Manifest().ID]
+	if !known {
+		if f.places == nil {
+			f.places = map[string]int{}
+		}
+		f.places[m.Manifest().ID] = len(f.traces)
 		f.traces = append(f.traces, m)
 		return
 	}
@@ -93,8 +117,23 @@ func (f *Fleet) admit(m member) {
 	m.Close()
 }
 
-// Folders returns a folder for each trace, in which every row is in a part. Some may last only until Close.
-func (f *Fleet) Folders(ctx context.Context) ([]string, error) {
+// filesFor finds what some views read, and no more.
+func (f *Fleet) filesFor(ctx context.Context, wanted views.Set) (files views.Local, err error) {
+	files.Filter = f.Filter
+	if wanted.ReadsTraces() {
+		if files.Traces, err = f.wholeFolders(ctx); err != nil {
+			return files, err
+		}
+	}
+	if wanted.ReadsSummaries() {
+		files.Partitions, err = f.partitions(ctx)
+	}
+	f.warnOfDoubts()
+	return files, err
+}
+
+// wholeFolders returns a folder for each trace, in which every row is in a part. Some may last only until Close.
+func (f *Fleet) wholeFolders(ctx context.Context) ([]string, error) {
 	return f.folders(func(m member) (string, error) {
 		if m.stored() {
 			return m.Dir(), nil
@@ -108,8 +147,9 @@ func (f *Fleet) Folders(ctx context.Context) ([]string, error) {
 	})
 }
 
-// LastingFolders is Folders for SQL that runs after Close. It refuses a trace that would need a copy.
+// LastingFolders returns a folder for each trace, for SQL that runs after Close. It refuses a trace that would need a copy.
 func (f *Fleet) LastingFolders() ([]string, error) {
+	defer f.warnOfDoubts()
 	return f.folders(func(m member) (string, error) {
 		switch {
 		case m.Temporary:
@@ -124,7 +164,12 @@ func (f *Fleet) LastingFolders() ([]string, error) {
 }
 
 func (f *Fleet) folders(folderOf func(member) (string, error)) ([]string, error) {
-	var folders, doubtful []string
+	if err := f.openChosen(); err != nil {
+		return nil, err
+	} else if len(f.traces) == 0 {
+		return nil, f.errNoTrace()
+	}
+	var folders []string
 	for _, m := range f.traces {
 		folder, err := folderOf(m)
 		if err == nil {
@@ -134,6 +179,13 @@ func (f *Fleet) folders(folderOf func(member) (string, error)) ([]string, error)
 			return nil, err
 		}
 		folders = append(folders, folder)
+	}
+	return folders, nil
+}
+
+func (f *Fleet) warnOfDoubts() {
+	var doubtful []string
+	for _, m := range f.traces {
 		if manifest := m.Manifest(); !manifest.Complete || manifest.LostEvents+manifest.LostBuffers > 0 {
 			doubtful = append(doubtful, m.path)
 		}
@@ -141,10 +193,10 @@ func (f *Fleet) folders(folderOf func(member) (string, error)) ([]string, error)
 	if len(doubtful) > 1 {
 		doubtful[0] = fmt.Sprintf("each of %d traces", len(doubtful))
 	}
-	if len(doubtful) > 0 {
+	if len(doubtful) > 0 && !f.warned {
+		f.warned = true
 		f.Warn("Counts may be off: " + doubtful[0] + " is incomplete or lost events. See the view `traces`.")
 	}
-	return folders, nil
 }
 
 // copyTrace stores in dir what r holds, journal included, as a finished trace.

@@ -13,7 +13,7 @@ import (
 	"leaktrace/trace"
 )
 
-func openFleet(t *testing.T, paths ...string) (fleet *Fleet, warnings *strings.Builder) {
+func openFleet(t testing.TB, paths ...string) (fleet *Fleet, warnings *strings.Builder) {
 	t.Helper()
 	warnings = new(strings.Builder)
 	fleet = &Fleet{
@@ -31,10 +31,16 @@ func openFleet(t *testing.T, paths ...string) (fleet *Fleet, warnings *strings.B
 	return fleet, warnings
 }
 
+func fleetOf(t testing.TB, paths []string) *Fleet {
+	t.Helper()
+	fleet, _ := openFleet(t, paths...)
+	return fleet
+}
+
 func foldersOf(t *testing.T, paths ...string) []string {
 	t.Helper()
 	fleet, _ := openFleet(t, paths...)
-	folders, err := fleet.Folders(t.Context())
+	folders, err := fleet.wholeFolders(t.Context())
 	check(t, err)
 	return folders
 }
@@ -82,7 +88,7 @@ func expectJournalRows(t *testing.T, folders []string) {
 func TestARunningRecordingIsReadThroughACopy(t *testing.T) {
 	dir := recordingTrace(t)
 	fleet, warnings := openFleet(t, dir)
-	folders, err := fleet.Folders(t.Context())
+	folders, err := fleet.wholeFolders(t.Context())
 	check(t, err)
 	expectJournalRows(t, folders)
 	if !strings.Contains(warnings.String(), "incomplete") {
@@ -116,7 +122,7 @@ func TestAFolderOfTracesCountsEachOnce(t *testing.T) {
 	t.Chdir(dir)
 
 	fleet, warnings := openFleet(t, ".", dir, first)
-	folders, err := fleet.Folders(t.Context())
+	folders, err := fleet.wholeFolders(t.Context())
 	check(t, err)
 	expect(t, defaultEngine(t), folders, "SELECT host, sum(outstanding) FROM sites WHERE type = 'Event' GROUP BY 1 ORDER BY 1", "web-1,100", "web-2,20")
 	for _, want := range []string{"z-copy is the same trace", "uploading is left out", "raw.ETL is left out"} {

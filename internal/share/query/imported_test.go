@@ -14,6 +14,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"leaktrace/agent"
+	"leaktrace/internal/share/views"
 	"leaktrace/internal/testkit/etlscript"
 	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
@@ -79,7 +80,7 @@ func TestKnownCountsOfTheSharedTraces(t *testing.T) {
 			"SELECT count(*) FROM process_instances WHERE pid = 7000": {"15"},
 		},
 		"sawtooth": {
-			"SELECT count(*), sum(finalized), max(site) FROM (\n" + NamedQueries["sawtooth"].SQL + ") WHERE resource = 'handle'": {
+			"SELECT count(*), sum(finalized), max(site) FROM (\n" + views.NamedQueries["sawtooth"].SQL + ") WHERE resource = 'handle'": {
 				"6,2400,OpsConsole.exe!Ops.StatusPoller.Poll"},
 			"SELECT arg_max(outstanding, interval_no) FROM outstanding WHERE site LIKE '%.Poll'": {"200"},
 		},
@@ -118,7 +119,7 @@ func TestKnownCountsOfAScriptedTrace(t *testing.T) {
 		expect(t, e, []string{dir}, "SELECT type, site, caller, opened, outstanding FROM sites ORDER BY 1",
 			"Event,app.exe+0x2020,,90,0", "File,app.exe+0x1010,app.exe+0x3030,90,90", "Thread,app.exe+0x4040,,9,9")
 		expect(t, e, []string{dir}, "SELECT count(*) FROM handles WHERE socket AND outstanding", "90")
-		expect(t, e, []string{dir}, NamedQueries["thread-creators"].SQL, "app.exe,app.exe+0x4040,,9,9")
+		expect(t, e, []string{dir}, views.NamedQueries["thread-creators"].SQL, "app.exe,app.exe+0x4040,,9,9")
 	}
 	const closedEvents = "SELECT count(*) FROM handles WHERE closer_site = 'app.exe+0x2040'"
 	expect(t, e, []string{all}, closedEvents, "90")

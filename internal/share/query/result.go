@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"leaktrace/internal/share/views"
+
 	"github.com/parquet-go/parquet-go"
 )
 
@@ -34,9 +36,9 @@ func export(query, scratch string) []string {
 	return []string{
 		// The query has lines of its own, so that DuckDB quotes only the user's words in an error.
 		"CREATE TEMPORARY TABLE leaktrace_result AS SELECT * FROM (\n" + query + "\n)",
-		"COPY (SELECT column_name, column_type FROM (DESCRIBE leaktrace_result)) TO " + duckDBText(filepath.Join(scratch, columnsFile)),
+		"COPY (SELECT column_name, column_type FROM (DESCRIBE leaktrace_result)) TO " + views.DuckDBText(filepath.Join(scratch, columnsFile)),
 		"COPY (SELECT CASE WHEN regexp_matches(typeof(COLUMNS(*)), '" + nestedTypes + "') " +
-			"THEN to_json(COLUMNS(*))::VARCHAR ELSE COLUMNS(*)::VARCHAR END FROM leaktrace_result) TO " + duckDBText(filepath.Join(scratch, rowsFile)),
+			"THEN to_json(COLUMNS(*))::VARCHAR ELSE COLUMNS(*)::VARCHAR END FROM leaktrace_result) TO " + views.DuckDBText(filepath.Join(scratch, rowsFile)),
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"leaktrace/internal/share/views"
+
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -81,7 +83,7 @@ func TestStatements(t *testing.T) {
 			t.Errorf("SHOW TABLES gives %q", got)
 		}
 		copied := filepath.Join(t.TempDir(), "out.csv")
-		printed := output(t, e, folders, "csv", "COPY (SELECT count(*) AS n FROM handles) TO "+duckDBText(copied))
+		printed := output(t, e, folders, "csv", "COPY (SELECT count(*) AS n FROM handles) TO "+views.DuckDBText(copied))
 		if data, _ := os.ReadFile(copied); printed != "" || string(data) != "n\n4\n" {
 			t.Errorf("COPY printed %q and wrote %q", printed, data)
 		}
@@ -114,7 +116,7 @@ func TestErrors(t *testing.T) {
 			" ; -- nothing":            "empty",
 			"explain SELECT 1":         "--print-views",
 		} {
-			err := Query{sql, folders, e, writeCSV}.Run(t.Context(), io.Discard)
+			err := Query{sql, fleetOf(t, folders), e, writeCSV}.Run(t.Context(), io.Discard)
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s gives %v, want %q", sql, err, want)
 			}
@@ -150,8 +152,8 @@ func TestCancellingStopsAQueryAndLeavesNoFiles(t *testing.T) {
 				time.Sleep(10 * time.Millisecond)
 			}
 		}()
-		sql := "COPY (SELECT 1) TO " + duckDBText(started) + "; SELECT max(hash(i)) FROM range(1000000000000000) r(i)"
-		if err := (Query{sql, folders, e, writeCSV}).Run(ctx, io.Discard); !errors.Is(err, context.Canceled) {
+		sql := "COPY (SELECT 1) TO " + views.DuckDBText(started) + "; SELECT max(hash(i)) FROM range(1000000000000000) r(i)"
+		if err := (Query{sql, fleetOf(t, folders), e, writeCSV}).Run(ctx, io.Discard); !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
 		}
 		if left, _ := os.ReadDir(temp); len(left) > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"leaktrace/internal/share/views"
 	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
@@ -42,7 +43,7 @@ func askSpark(t *testing.T, folders, queries []string) []jsonRows {
 	asked, err := json.Marshal(queries)
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(dir, "queries.json"), asked, 0o600))
-	check(t, os.WriteFile(filepath.Join(dir, "views.sql"), []byte(Spark.Views(folders).String()), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "views.sql"), []byte(views.Spark.Views(folders).String()), 0o600))
 	cmd := exec.CommandContext(t.Context(), submit, "--master", "local[2]", "--conf", "spark.ui.enabled=false",
 		// The data is tiny, so compiling would cost more than it saves.
 		"--conf", "spark.sql.shuffle.partitions=1", "--conf", "spark.sql.codegen.wholeStage=false",
@@ -67,28 +68,28 @@ func TestSparkGivesTheSameRowsAsDuckDB(t *testing.T) {
 	}
 	engine, recording := defaultEngine(t), filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
 	folders := foldersOf(t, append(scriptedFleet(t), crashedTrace(t), scriptedETL(t), recording, version1(t))...)
-	var views []struct{ Name string }
-	decode(t, []byte(output(t, engine, folders, "json", "SELECT view_name AS name FROM duckdb_views() WHERE NOT internal")), &views)
-	if len(views) <= len(trace.Tables()) {
-		t.Fatalf("there are only the views %v", views)
+	var defined []struct{ Name string }
+	decode(t, []byte(output(t, engine, folders, "json", "SELECT view_name AS name FROM duckdb_views() WHERE NOT internal")), &defined)
+	if len(defined) <= len(trace.Tables()) {
+		t.Fatalf("there are only the views %v", defined)
 	}
 	var queries []string
-	for _, view := range views {
+	for _, view := range defined {
 		queries = append(queries, "SELECT * FROM "+view.Name)
 	}
-	for _, q := range NamedQueries {
+	for _, q := range views.NamedQueries {
 		queries = append(queries, q.SQL)
 	}
 
 	answers := askSpark(t, folders, queries)
-	for i, sql := range append(queries, NamedQueries["leaking-sites"].SQL) {
+	for i, sql := range append(queries, views.NamedQueries["leaking-sites"].SQL) {
 		var rows jsonRows
 		decode(t, []byte(output(t, engine, folders, "json", sql)), &rows)
 		want, got := rows.lines(), answers[i].lines()
-		if len(want) == 0 && i >= len(views) {
+		if len(want) == 0 && i >= len(defined) {
 			t.Errorf("%s has no rows to compare", sql)
 		}
-		if unordered := i < len(views); unordered {
+		if unordered := i < len(defined); unordered {
 			slices.Sort(want)
 			slices.Sort(got)
 		}

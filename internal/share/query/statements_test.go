@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"leaktrace/internal/share/views"
 )
 
 var splits = map[string][]string{
@@ -36,7 +38,7 @@ func FuzzSplit(f *testing.F) {
 				t.Errorf("%q is not a piece of %q", statement, sql)
 			}
 		}
-		quoted := "a " + duckDBText(sql)
+		quoted := "a " + views.DuckDBText(sql)
 		if got, _ := split(quoted + ";b"); !slices.Equal(got, []string{quoted, "b"}) {
 			t.Errorf("%q was cut", quoted)
 		}

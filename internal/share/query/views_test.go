@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"leaktrace/internal/share/views"
 	"leaktrace/internal/testkit/testenv"
 	"leaktrace/trace"
 )
@@ -37,7 +38,7 @@ func defaultEngine(t testing.TB) Engine {
 func output(t testing.TB, engine Engine, folders []string, format, sql string) string {
 	t.Helper()
 	var out strings.Builder
-	if err := (Query{sql, folders, engine, Formats[format]}).Run(t.Context(), &out); err != nil {
+	if err := (Query{sql, fleetOf(t, folders), engine, Formats[format]}).Run(t.Context(), &out); err != nil {
 		t.Fatalf("%s: %v", sql, err)
 	}
 	return out.String()
@@ -79,17 +80,17 @@ func TestViews(t *testing.T) {
 func TestNamedQueries(t *testing.T) {
 	fleet := scriptedFleet(t)
 	eachEngine(t, func(t *testing.T, e Engine) {
-		expect(t, e, fleet, NamedQueries["top-sites"].SQL,
+		expect(t, e, fleet, views.NamedQueries["top-sites"].SQL,
 			"orders.exe,handle,Event,orders.exe!new_event,orders.exe!begin_session,123,0,123",
 			"orders.exe,thread,Thread,orders.exe+0x1a2b,,15,0,9",
 			"orders.exe,handle,Event,orders.exe!new_event,orders.exe!await_reply,39,21,0")
-		expect(t, e, fleet, NamedQueries["leaking-sites"].SQL,
+		expect(t, e, fleet, views.NamedQueries["leaking-sites"].SQL,
 			"orders.exe,orders.exe!new_event,handle,Event,2,3,123,",
 			"orders.exe,"+hostileCSV+",handle,Event,1,1,5000,")
-		expect(t, e, fleet, NamedQueries["thread-creators"].SQL, "orders.exe,orders.exe+0x1a2b,,15,9")
-		expect(t, e, fleet, NamedQueries["heap-growth"].SQL,
+		expect(t, e, fleet, views.NamedQueries["thread-creators"].SQL, "orders.exe,orders.exe+0x1a2b,,15,9")
+		expect(t, e, fleet, views.NamedQueries["heap-growth"].SQL,
 			"a,40,orders.exe,Page,0,2,48", "b,40,orders.exe,Page,0,2,48", "c,40,orders.exe,Page,0,2,48")
-		expect(t, e, fleet, "SELECT gc_number, generation, type, site, finalized FROM (\n"+NamedQueries["sawtooth"].SQL+") WHERE trace_id = 'b'",
+		expect(t, e, fleet, "SELECT gc_number, generation, type, site, finalized FROM (\n"+views.NamedQueries["sawtooth"].SQL+") WHERE trace_id = 'b'",
 			"1,0,Event,orders.exe!new_event,6", "2,0,SafeFileHandle,orders.exe+0x1a2b,9", "3,2,Event,orders.exe!new_event,1")
 	})
 }

@@ -33,6 +33,9 @@ func (r *Redactor) Part(to io.Writer, table string, from io.ReaderAt, size int64
 		return err
 	}
 	writer := parquet.NewGenericWriter[any](to, file.Schema(), parquet.Compression(compression), parquet.MaxRowsPerRowGroup(rowGroupRows))
+	for _, entry := range file.Metadata().KeyValueMetadata {
+		writer.SetKeyValueMetadata(entry.Key, entry.Value)
+	}
 	for _, group := range file.RowGroups() {
 		if err := r.copyRows(writer, group, columns); err != nil {
 			return err

@@ -1,6 +1,9 @@
 package redact
 
-import "leaktrace/trace"
+import (
+	"leaktrace/internal/finding"
+	"leaktrace/trace"
+)
 
 var (
 	keep       rule
@@ -24,7 +27,7 @@ var rules = map[string]map[string]rule{
 	"marks":            {"name": hash},
 	"losses":           {"cause": keep, "detail": message},
 	"process_sights":   {"resource": keep, "method": keep, "stacks": keep, "types": keep, "reason": message},
-	"modules":          {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep, "build_id": keep},
+	"modules":          {"op": keep, "name": keep, "path": codePath, "pdb_name": codePath, "pdb_guid": keep, "build_id": keep, "version": keep},
 	"methods":          {"op": keep, "type_name": keep, "name": keep},
 	"gcs":              {"reason": keep},
 	"managed_types":    {"name": keep},
@@ -38,7 +41,9 @@ var rules = map[string]map[string]rule{
 	"symbols":          {"module_key": keep, "callee": function, "function": function, "file": codePath, "file_checksum": keep},
 	"findings": {
 		"id": keep, "verdict": keep, "reason": keep, "resource": keep, "type": keep, "process": keep, "host": hash,
-		"site": function, "file": codePath, "evidence": function, "root_path": keep,
+		"site": function, "file": codePath, "evidence": function, "root_path": keep, "event_type": keep, "module_version": keep,
+		// Only a store's summary has these.
+		"labels": keep, "part": keep,
 	},
 }
 
@@ -53,7 +58,7 @@ func (r *Redactor) Manifest(m trace.Manifest) trace.Manifest {
 	out := trace.Manifest{
 		FormatVersion: m.FormatVersion, ID: m.ID, Source: m.Source, OS: m.OS, Start: m.Start, DurationNanos: m.DurationNanos,
 		HandleTracing: m.HandleTracing, Records: m.Records, LostEvents: m.LostEvents, LostBuffers: m.LostBuffers,
-		Complete: m.Complete, Checkpoint: m.Checkpoint, Parts: m.Parts,
+		Complete: m.Complete, Checkpoint: m.Checkpoint, Parts: m.Parts, Labels: m.Labels,
 		Redacted: true, Host: r.hash(m.Host), Settings: map[string]string{},
 	}
 	for _, input := range m.Inputs {
@@ -67,6 +72,23 @@ func (r *Redactor) Manifest(m trace.Manifest) trace.Manifest {
 			value = r.hash(value)
 		}
 		out.Settings[name] = value
+	}
+	return out
+}
+
+// Host is the hash that a redacted trace has for a machine's name.
+func (r *Redactor) Host(name string) string { return r.hash(name) }
+
+// Finding returns the redacted form of f. It names each field that it keeps, so a new one is left out.
+func (r *Redactor) Finding(f finding.Finding) finding.Finding {
+	out := finding.Finding{
+		ID: f.ID, Verdict: f.Verdict, Resource: f.Resource, Type: f.Type, Thing: f.Thing, TargetType: f.TargetType, Field: f.Field,
+		PID: f.PID, Process: f.Process, Site: r.function(f.Site), Caller: r.function(f.Caller), Evidence: r.function(f.Evidence),
+		Opened: f.Opened, Outstanding: f.Outstanding, Finalized: f.Finalized, Peak: f.Peak, PerHour: f.PerHour, Limit: f.Limit, SecondsToLimit: f.SecondsToLimit,
+	}
+	for _, frame := range f.Stack {
+		frame.Function, frame.File = r.function(frame.Function), r.codePath(frame.File)
+		out.Stack = append(out.Stack, frame)
 	}
 	return out
 }

@@ -16,10 +16,15 @@ type Redactor struct{ salt []byte }
 // rule gives the text that stands for a value. A nil rule keeps the value.
 type rule func(*Redactor, string) string
 
+// hashed keeps a copy that is redacted again from getting new hashes.
+var hashed = regexp.MustCompile(`^(` + redactedMessage + `)?~[0-9a-f]{16}\.?$`)
+
+const redactedMessage = "The original trace has a warning, redacted here as "
+
 // hash ignores case, as Windows does in the names of hosts, users and files.
 func (r *Redactor) hash(text string) string {
-	if text == "" {
-		return ""
+	if text == "" || hashed.MatchString(text) {
+		return text
 	}
 	mac := hmac.New(sha256.New, r.salt)
 	mac.Write([]byte(strings.ToLower(text)))
@@ -28,7 +33,10 @@ func (r *Redactor) hash(text string) string {
 
 // message stands for a sentence that a report prints, and that may quote any path or any error of the system's.
 func (r *Redactor) message(text string) string {
-	return "The original trace has a warning, redacted here as " + r.hash(text) + "."
+	if hashed.MatchString(text) {
+		return text
+	}
+	return redactedMessage + r.hash(text) + "."
 }
 
 var (

@@ -154,17 +154,26 @@ func (b azureBucket) put(ctx context.Context, key string, o object) error {
 	return err
 }
 
-func (b azureBucket) folders(ctx context.Context, prefix, page string) (prefixes []string, next string, err error) {
+func (b azureBucket) list(ctx context.Context, prefix, page string) (l listing, err error) {
 	options := container.ListBlobsHierarchyOptions{Prefix: new(blobName(prefix))}
 	if page != "" {
 		options.Marker = &page
 	}
 	list, err := b.client.NewListBlobsHierarchyPager("/", &options).NextPage(ctx)
 	if err != nil || list.Segment == nil {
-		return nil, "", err
+		return l, err
 	}
 	for _, folder := range list.Segment.BlobPrefixes {
-		prefixes = append(prefixes, *cmp.Or(folder.Name, new(string)))
+		l.folders = append(l.folders, *cmp.Or(folder.Name, new(string)))
 	}
-	return prefixes, *cmp.Or(list.NextMarker, new(string)), nil
+	for _, file := range list.Segment.BlobItems {
+		l.files = append(l.files, *cmp.Or(file.Name, new(string)))
+	}
+	l.next = *cmp.Or(list.NextMarker, new(string))
+	return l, nil
+}
+
+func (b azureBucket) remove(ctx context.Context, key string) error {
+	_, err := b.client.NewBlobClient(blobName(key)).Delete(ctx, nil)
+	return err
 }

@@ -16,8 +16,15 @@ type bucket interface {
 	get(ctx context.Context, key string) (io.ReadCloser, error)
 	// put stores an object whole, or not at all.
 	put(ctx context.Context, key string, o object) error
-	// folders lists one page of the prefixes that go one level below prefix. After the last page, next is empty.
-	folders(ctx context.Context, prefix, page string) (prefixes []string, next string, err error)
+	// list returns one page of what lies directly below a prefix.
+	list(ctx context.Context, prefix, page string) (listing, error)
+	remove(ctx context.Context, key string) error
+}
+
+// listing has whole keys. After the last page, next is empty.
+type listing struct {
+	folders, files []string
+	next           string
 }
 
 // object is a file on its way to a bucket.
@@ -28,6 +35,8 @@ type object struct {
 	md5         []byte
 	// onlyIfAbsent makes the store refuse, where it would replace.
 	onlyIfAbsent bool
+	// shared is true if other users must be able to write beside it.
+	shared bool
 }
 
 // checksumKey names the metadata that holds an object's SHA-256.

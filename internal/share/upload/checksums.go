@@ -1,15 +1,15 @@
 package upload
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
-	"path/filepath"
 	"strings"
-	"unicode"
+
+	"leaktrace/internal/share/pack"
 )
 
 const (
@@ -39,22 +39,21 @@ func (c checksums) check() error {
 		return fmt.Errorf("it does not list %s", manifestName)
 	}
 	for name, sum := range c {
-		if !safePath(name) || strings.EqualFold(name, checksumsName) || sum.Size < 0 {
+		if !pack.SafePath(name) || strings.EqualFold(name, checksumsName) || sum.Size < 0 {
 			return fmt.Errorf("it lists %q, which cannot be a file of a trace", name)
 		}
 	}
 	return nil
 }
 
-// safePath is true for a name that stays inside the folder that it is joined to.
-func safePath(name string) bool {
-	return fs.ValidPath(name) && name != "." && filepath.IsLocal(name) &&
-		!strings.ContainsAny(name, `\:`) && !strings.ContainsFunc(name, unicode.IsControl)
-}
-
-func safeFolderName(name string) bool { return safePath(name) && !strings.Contains(name, "/") }
+func safeFolderName(name string) bool { return pack.SafePath(name) && !strings.Contains(name, "/") }
 
 func (c checksums) encode() []byte {
 	data, _ := json.MarshalIndent(c, "", "  ") // Strings and integers always encode.
 	return data
+}
+
+func sumOf(data []byte) checksum {
+	sum, _ := copyAndSum(io.Discard, bytes.NewReader(data)) // memory always reads
+	return sum
 }

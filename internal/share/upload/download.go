@@ -19,6 +19,7 @@ import (
 	"leaktrace/internal/safe/atomicfile"
 	"leaktrace/internal/safe/plain"
 	"leaktrace/internal/safe/private"
+	"leaktrace/internal/share/fleet"
 	"leaktrace/trace"
 )
 
@@ -36,6 +37,9 @@ func Download(ctx context.Context, from Location, dir string, options Options, e
 	} else if err != nil {
 		return err
 	}
+	if !options.Filter.Chooses(m.Start, m.Labels) {
+		return fmt.Errorf("%s does not match %s", from, options.Filter)
+	}
 	if dir == "" && !safeFolderName(m.ID) {
 		return fmt.Errorf("%s is damaged: its id %q cannot name a folder", from.child(manifestName), m.ID)
 	}
@@ -43,7 +47,7 @@ func Download(ctx context.Context, from Location, dir string, options Options, e
 }
 
 func downloadAll(ctx context.Context, s *store, dir string, each func(Result)) error {
-	names, err := s.folders(ctx)
+	names, _, err := s.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,6 +57,9 @@ func downloadAll(ctx context.Context, s *store, dir string, each func(Result)) e
 	if err := checkCollection(dir); err != nil {
 		return err
 	}
+	if names, err = mayBeChosen(ctx, s, names); err != nil {
+		return err
+	}
 	var failures []error
 	whole := 0
 	for _, name := range names {
@@ -60,7 +67,7 @@ func downloadAll(ctx context.Context, s *store, dir string, each func(Result)) e
 			s.warn("skipped %q, which cannot name a folder", name)
 			continue
 		}
-		err := s.sub(name).read(ctx, manifestName, func(io.Reader) error { return nil })
+		manifest, err := s.sub(name).readAll(ctx, manifestName)
 		if isAbsent(err) {
 			each(Result{Path: s.at.child(name).String()})
 			continue
@@ -69,13 +76,44 @@ func downloadAll(ctx context.Context, s *store, dir string, each func(Result)) e
 			// The store has stopped answering, and would for every other trace.
 			return errors.Join(append(failures, err)...)
 		}
+		// The checksums tell of a manifest that is damaged.
+		var m trace.Manifest
+		if json.Unmarshal(plain.Decode(manifest), &m) == nil && !s.Filter.Chooses(m.Start, m.Labels) {
+			continue
+		}
 		whole++
 		failures = append(failures, downloadTrace(ctx, s.sub(name), filepath.Join(dir, name), each))
 	}
-	if whole == 0 {
+	if whole == 0 && !s.Filter.ChoosesAll() {
+		return fmt.Errorf("no trace in %s matches %s", s.at, s.Filter)
+	} else if whole == 0 {
 		return fmt.Errorf("%s holds no whole trace: give the URL that upload was given, or wait for the upload to end", s.at)
 	}
 	return errors.Join(failures...)
+}
+
+// mayBeChosen leaves out the folders that are no traces, and the traces whose summaries show that the filter does not choose them.
+func mayBeChosen(ctx context.Context, s *store, names []string) (kept []string, err error) {
+	names = slices.DeleteFunc(names, func(name string) bool { return name == fleet.Folder })
+	if s.Filter.ChoosesAll() {
+		return names, nil
+	}
+	catalog, err := fleet.OpenCatalog(summaryReader{ctx, s})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		chosen := true
+		if catalog.Has(name) {
+			if chosen, err = catalog.Chooses(s.Filter, name); err != nil {
+				return nil, err
+			}
+		}
+		if chosen {
+			kept = append(kept, name)
+		}
+	}
+	return kept, nil
 }
 
 // checkCollection accepts a folder that is absent, is empty or holds an earlier download.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 
 	"leaktrace/internal/safe/atomicfile"
@@ -32,6 +33,11 @@ func (b folderBucket) put(_ context.Context, key string, o object) error {
 	if _, err := os.Lstat(b.path(key)); err == nil && o.onlyIfAbsent {
 		return fs.ErrExist
 	}
+	if o.shared {
+		if err := b.makeShared(path.Dir(key)); err != nil {
+			return err
+		}
+	}
 	if err := os.MkdirAll(filepath.Dir(b.path(key)), 0o777); err != nil {
 		return err
 	}
@@ -41,12 +47,31 @@ func (b folderBucket) put(_ context.Context, key string, o object) error {
 	})
 }
 
-func (b folderBucket) folders(_ context.Context, prefix, _ string) (prefixes []string, _ string, err error) {
+// makeShared makes a folder, and those above it, with the store's own permissions.
+func (b folderBucket) makeShared(folder string) error {
+	store, err := os.Stat(string(b))
+	if err != nil || folder == "." {
+		return err
+	}
+	if err := b.makeShared(path.Dir(folder)); err != nil {
+		return err
+	}
+	if os.Mkdir(b.path(folder), 0o777) == nil {
+		_ = os.Chmod(b.path(folder), store.Mode()) // a share may have no such permissions
+	}
+	return nil
+}
+
+func (b folderBucket) list(_ context.Context, prefix, _ string) (l listing, err error) {
 	entries, err := os.ReadDir(b.path(prefix))
 	for _, entry := range entries {
 		if entry.IsDir() {
-			prefixes = append(prefixes, prefix+entry.Name())
+			l.folders = append(l.folders, prefix+entry.Name())
+		} else {
+			l.files = append(l.files, prefix+entry.Name())
 		}
 	}
-	return prefixes, "", err
+	return l, err
 }
+
+func (b folderBucket) remove(_ context.Context, key string) error { return os.Remove(b.path(key)) }

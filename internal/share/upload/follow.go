@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"leaktrace/internal/share/pack"
 	"leaktrace/trace"
 )
 
@@ -65,7 +66,7 @@ func (f *Follower) look(ctx context.Context) error {
 			return err
 		}
 	}
-	files, err := listFiles(u.dir, false)
+	files, err := pack.Files(u.dir, false)
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (f *Follower) Finish(ctx context.Context) (Result, error) {
 		return u.result, err
 	}
 	if u.options = f.options; u.store != nil {
-		u.store.Options = f.options
+		u.root.Options, u.store.Options = f.options, f.options
 	}
 	return u.finish(ctx, r)
 }

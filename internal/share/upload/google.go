@@ -67,7 +67,7 @@ func (b *googleBucket) do(request *http.Request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNoContent {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
@@ -131,11 +131,28 @@ func (b *googleBucket) put(ctx context.Context, key string, o object) error {
 	return body.Close()
 }
 
-func (b *googleBucket) folders(ctx context.Context, prefix, page string) ([]string, string, error) {
+func (b *googleBucket) list(ctx context.Context, prefix, page string) (listing, error) {
 	var list struct {
 		Prefixes      []string
+		Items         []struct{ Name string }
 		NextPageToken string
 	}
 	err := b.describe(ctx, "/o?"+url.Values{"prefix": {prefix}, "delimiter": {"/"}, "pageToken": {page}}.Encode(), &list)
-	return list.Prefixes, list.NextPageToken, err
+	l := listing{folders: list.Prefixes, next: list.NextPageToken}
+	for _, item := range list.Items {
+		l.files = append(l.files, item.Name)
+	}
+	return l, err
+}
+
+func (b *googleBucket) remove(ctx context.Context, key string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodDelete, b.server+"/storage/v1/b/"+b.name+"/o/"+url.PathEscape(key), nil)
+	if err != nil {
+		return err
+	}
+	body, err := b.do(request)
+	if err != nil {
+		return err
+	}
+	return body.Close()
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"leaktrace/internal/safe/private"
+	"leaktrace/internal/share/pack"
 	"leaktrace/trace"
 )
 
@@ -42,35 +43,35 @@ func (u *uploader) checkKind(ctx context.Context, s *store, m trace.Manifest) er
 
 // checkNoOriginals looks for what an interrupted upload without redaction has left.
 func (u *uploader) checkNoOriginals(ctx context.Context, s *store) error {
-	files, err := listFiles(u.dir, true)
+	files, err := pack.Files(u.dir, true)
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		original, err := sumFile(filepath.Join(u.dir, file.name))
+		original, err := sumFile(filepath.Join(u.dir, file.Name))
 		if err != nil {
 			return err
 		}
-		held, err := s.holds(ctx, file.name, original)
+		held, err := s.holds(ctx, file.Name, original)
 		if err != nil {
 			return err
 		}
 		if held && !u.survivesRedaction(file, original) {
-			return fmt.Errorf("%s holds part of an unredacted copy of this trace, such as %s: delete that folder, or choose another URL", s.at, file.name)
+			return fmt.Errorf("%s holds part of an unredacted copy of this trace, such as %s: delete that folder, or choose another URL", s.at, file.Name)
 		}
 	}
 	return nil
 }
 
 // survivesRedaction is true for a part that has no text to hide.
-func (u *uploader) survivesRedaction(f localFile, original checksum) bool {
-	file, err := os.Open(filepath.Join(u.dir, f.name))
+func (u *uploader) survivesRedaction(f pack.File, original checksum) bool {
+	file, err := os.Open(filepath.Join(u.dir, f.Name))
 	if err != nil {
 		return false
 	}
 	defer file.Close()
 	hash := sha256.New()
-	return u.options.Redactor.Part(hash, path.Dir(f.name), file, original.Size) == nil && hex.EncodeToString(hash.Sum(nil)) == original.SHA256
+	return u.options.Redactor.Part(hash, path.Dir(f.Name), file, original.Size) == nil && hex.EncodeToString(hash.Sum(nil)) == original.SHA256
 }
 
 // receipts is a local folder that notes what this user has sent, of one kind, to one place that may not be read.

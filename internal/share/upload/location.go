@@ -121,3 +121,6 @@ func (l Location) child(name string) Location {
 	u.Path += "/" + name
 	return Location{url: &u}
 }
+
+// PlaceOf is where a trace will be once it is uploaded, without credentials.
+func (l Location) PlaceOf(traceID string) string { return l.child(traceID).String() }

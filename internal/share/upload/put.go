@@ -1,6 +1,7 @@
 package upload
 
 import (
+	"bytes"
 	"context"
 	"crypto/md5"
 	"errors"
@@ -32,6 +33,10 @@ func prepare(ctx context.Context, name string, content *io.SectionReader) (outgo
 	return o, err
 }
 
+func inMemory(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
 func (s *store) write(ctx context.Context, o outgoing) error {
 	patience := silence + time.Duration(min(o.Size, bufferedBytes)/slowestBytesPerSecond)*time.Second
 	mayHaveArrived := false
@@ -52,13 +57,17 @@ func (s *store) write(ctx context.Context, o outgoing) error {
 	return err
 }
 
-// holds is false where it cannot tell, as with credentials that may only write.
-func (s *store) holds(ctx context.Context, name string, want checksum) (bool, error) {
-	var have checksum
-	err := s.retry(ctx, name, silence, func(ctx context.Context, _ func()) (err error) {
-		have, err = s.bucket.stat(ctx, s.key(name))
+func (s *store) stat(ctx context.Context, name string) (sum checksum, err error) {
+	err = s.retry(ctx, name, silence, func(ctx context.Context, _ func()) (err error) {
+		sum, err = s.bucket.stat(ctx, s.key(name))
 		return err
 	})
+	return sum, err
+}
+
+// holds is false where it cannot tell, as with credentials that may only write.
+func (s *store) holds(ctx context.Context, name string, want checksum) (bool, error) {
+	have, err := s.stat(ctx, name)
 	if err == nil && have.Size == want.Size && have.SHA256 == "" {
 		// A folder keeps no metadata.
 		err = s.read(ctx, name, func(r io.Reader) (err error) {

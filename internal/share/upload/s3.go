@@ -21,7 +21,7 @@ import (
 	"github.com/aws/smithy-go/encoding/httpbinding"
 )
 
-// s3Bucket makes S3's four requests with the SDK's credentials and signer.
+// s3Bucket makes S3's five requests with the SDK's credentials and signer.
 // The SDK's client would link its hundred other operations too.
 type s3Bucket struct {
 	client  aws.HTTPClient
@@ -53,7 +53,7 @@ func (b *s3Bucket) do(ctx context.Context, method, key string, query url.Values,
 		return nil, err
 	}
 	response, err := cmp.Or[aws.HTTPClient](b.client, defaultS3Client).Do(request)
-	if err != nil || response.StatusCode == http.StatusOK {
+	if err != nil || response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNoContent {
 		return response, err
 	}
 	defer response.Body.Close()
@@ -138,20 +138,29 @@ func (b *s3Bucket) put(ctx context.Context, key string, o object) error {
 	return response.Body.Close()
 }
 
-func (b *s3Bucket) folders(ctx context.Context, prefix, page string) ([]string, string, error) {
+func (b *s3Bucket) list(ctx context.Context, prefix, page string) (listing, error) {
 	query := url.Values{"list-type": {"2"}, "prefix": {prefix}, "delimiter": {"/"}}
 	if page != "" {
 		query.Set("continuation-token", page)
 	}
 	response, err := b.do(ctx, http.MethodGet, "", query, http.Header{}, object{})
 	if err != nil {
-		return nil, "", err
+		return listing{}, err
 	}
 	defer response.Body.Close()
 	var list struct {
 		Prefixes              []string `xml:"CommonPrefixes>Prefix"`
+		Keys                  []string `xml:"Contents>Key"`
 		NextContinuationToken string
 	}
 	err = xml.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&list)
-	return list.Prefixes, list.NextContinuationToken, err
+	return listing{list.Prefixes, list.Keys, list.NextContinuationToken}, err
+}
+
+func (b *s3Bucket) remove(ctx context.Context, key string) error {
+	response, err := b.do(ctx, http.MethodDelete, key, nil, http.Header{}, object{})
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }

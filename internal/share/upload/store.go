@@ -13,6 +13,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"leaktrace/internal/safe/plain"
+	"leaktrace/internal/share/fleet"
 	"leaktrace/internal/share/redact"
 )
 
@@ -20,6 +21,10 @@ import (
 type Options struct {
 	// Redactor, if set, makes an upload send a redacted copy.
 	Redactor *redact.Redactor
+	// Reports are files that an upload stores beside the trace's own, by name. They are sent as they are.
+	Reports map[string][]byte
+	// Filter chooses the traces that a download fetches.
+	Filter fleet.Filter
 	// Retries is how often a failed request is repeated, after waits that double from a second.
 	Retries uint
 	// Progress is told the bytes dealt with, of all in the trace.
@@ -150,20 +155,24 @@ func (s *store) read(ctx context.Context, name string, use func(io.Reader) error
 	})
 }
 
-// maxJSONBytes is far above the checksums of a year's recording.
-const maxJSONBytes = 256 << 20
+// maxReadBytes is far above the checksums of a year's recording, and the summaries of a day.
+const maxReadBytes = 256 << 20
 
-func (s *store) readJSON(ctx context.Context, name string, into any) error {
-	var data []byte
-	err := s.read(ctx, name, func(r io.Reader) (err error) {
-		data, err = io.ReadAll(io.LimitReader(r, maxJSONBytes+1))
+func (s *store) readAll(ctx context.Context, name string) (data []byte, err error) {
+	err = s.read(ctx, name, func(r io.Reader) (err error) {
+		data, err = io.ReadAll(io.LimitReader(r, maxReadBytes+1))
 		return err
 	})
+	if err == nil && len(data) > maxReadBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", s.at.child(name), maxReadBytes)
+	}
+	return data, err
+}
+
+func (s *store) readJSON(ctx context.Context, name string, into any) error {
+	data, err := s.readAll(ctx, name)
 	if err != nil {
 		return err
-	}
-	if len(data) > maxJSONBytes {
-		return fmt.Errorf("%s is larger than the limit of %d bytes", s.at.child(name), maxJSONBytes)
 	}
 	if err := json.Unmarshal(plain.Decode(data), into); err != nil {
 		return fmt.Errorf("%s is damaged: %w", s.at.child(name), err)
@@ -171,20 +180,32 @@ func (s *store) readJSON(ctx context.Context, name string, into any) error {
 	return nil
 }
 
-// folders lists the folders directly in s.
-func (s *store) folders(ctx context.Context) (names []string, err error) {
+// list returns the names of the folders and the files directly in s.
+func (s *store) list(ctx context.Context) (folders, files []string, err error) {
 	for page, more := "", true; more && err == nil; more = page != "" {
 		err = s.retry(ctx, "", silence, func(ctx context.Context, _ func()) error {
-			prefixes, next, err := s.bucket.folders(ctx, strings.TrimPrefix(s.prefix+"/", "/"), page)
+			l, err := s.bucket.list(ctx, strings.TrimPrefix(s.prefix+"/", "/"), page)
 			if err != nil {
 				return err
 			}
-			for _, prefix := range prefixes {
-				names = append(names, path.Base(prefix))
+			for _, key := range l.folders {
+				folders = append(folders, path.Base(key))
 			}
-			page = next
+			for _, key := range l.files {
+				files = append(files, path.Base(key))
+			}
+			page = l.next
 			return nil
 		})
 	}
-	return names, err
+	return folders, files, err
+}
+
+// remove does not mind if the file has already gone.
+func (s *store) remove(ctx context.Context, name string) error {
+	err := s.retry(ctx, name, silence, func(ctx context.Context, _ func()) error { return s.bucket.remove(ctx, s.key(name)) })
+	if isAbsent(err) {
+		return nil
+	}
+	return err
 }

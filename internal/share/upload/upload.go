@@ -1,7 +1,6 @@
 package upload
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leaktrace/internal/safe/scratch"
+	"leaktrace/internal/share/fleet"
+	"leaktrace/internal/share/pack"
 	"leaktrace/trace"
 )
 
@@ -49,17 +50,18 @@ type uploader struct {
 	dir     string
 	to      Location
 	options Options
-	store   *store
+	// root is the whole store, and store the trace's folder in it.
+	root, store *store
 	// receipts is set if the store may not be read.
 	receipts *receipts
 
 	mu     sync.Mutex
-	stored map[localFile]checksum
+	stored map[pack.File]checksum
 	result Result
 }
 
 func newUploader(dir string, to Location, options Options) *uploader {
-	return &uploader{dir: dir, to: to, options: options, stored: map[localFile]checksum{}}
+	return &uploader{dir: dir, to: to, options: options, stored: map[pack.File]checksum{}}
 }
 
 // connect opens the trace's folder in the store, once.
@@ -67,7 +69,7 @@ func (u *uploader) connect(ctx context.Context, m trace.Manifest) error {
 	if u.store != nil {
 		return nil
 	}
-	if !safeFolderName(m.ID) {
+	if !safeFolderName(m.ID) || m.ID == fleet.Folder {
 		return fmt.Errorf("%s is damaged: its id %q cannot name a folder", filepath.Join(u.dir, manifestName), m.ID)
 	}
 	// Made now, so that a recording hears of a folder that cannot be written before its first part closes.
@@ -76,14 +78,15 @@ func (u *uploader) connect(ctx context.Context, m trace.Manifest) error {
 			return fmt.Errorf("%s: %s", u.to, u.to.describe(err))
 		}
 	}
-	s, err := open(ctx, u.to.child(m.ID), u.options)
+	root, err := open(ctx, u.to, u.options)
 	if err != nil {
 		return err
 	}
+	s := root.sub(m.ID)
 	if err := u.checkKind(ctx, s, m); err != nil {
 		return err
 	}
-	u.store, u.result.Path = s, s.at.String()
+	u.root, u.store, u.result.Path = root, s, s.at.String()
 	return nil
 }
 
@@ -92,7 +95,7 @@ func (u *uploader) finish(ctx context.Context, r *trace.Reader) (Result, error) 
 	if m.Parts == nil && !r.Recording() {
 		return u.result, fmt.Errorf("the recording of %s was cut short, and it cannot be repaired there: copy it to a disk with room to write", u.dir)
 	}
-	files, err := listFiles(u.dir, u.options.Redactor == nil)
+	files, err := pack.Files(u.dir, u.options.Redactor == nil)
 	if err != nil {
 		return u.result, err
 	}
@@ -100,7 +103,7 @@ func (u *uploader) finish(ctx context.Context, r *trace.Reader) (Result, error) 
 		return u.result, err
 	}
 	// Where the store may not be read, a refused first file is what shows another copy, and must be the only one tried.
-	parts := slices.DeleteFunc(slices.Clone(files), func(f localFile) bool { return !partName.MatchString(f.name) })
+	parts := slices.DeleteFunc(slices.Clone(files), func(f pack.File) bool { return !f.IsPart() })
 	if u.receipts != nil {
 		if err := u.sendAll(ctx, parts, 1); err != nil {
 			return u.result, err
@@ -109,22 +112,22 @@ func (u *uploader) finish(ctx context.Context, r *trace.Reader) (Result, error) 
 	if err := u.sendAll(ctx, files, parallelFiles); err != nil || r.Recording() {
 		return u.result, err
 	}
-	err = u.seal(ctx, m, files)
+	err = u.seal(ctx, r, files)
 	u.result.Whole = err == nil
 	return u.result, err
 }
 
-func (u *uploader) sendAll(ctx context.Context, files []localFile, parallel int) error {
+func (u *uploader) sendAll(ctx context.Context, files []pack.File, parallel int) error {
 	meter := meter{report: u.store.Progress}
-	files = slices.DeleteFunc(slices.Clone(files), func(f localFile) bool { return u.stored[f] != checksum{} })
+	files = slices.DeleteFunc(slices.Clone(files), func(f pack.File) bool { return u.stored[f] != checksum{} })
 	for _, file := range files {
-		meter.total += file.size
+		meter.total += file.Size
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for _, file := range files {
 		group.Go(func() error {
-			sum, sent, err := u.send(ctx, file.name)
+			sum, sent, err := u.send(ctx, file.Name)
 			if err != nil {
 				return err
 			}
@@ -132,7 +135,7 @@ func (u *uploader) sendAll(ctx context.Context, files []localFile, parallel int)
 			defer u.mu.Unlock()
 			u.stored[file] = sum
 			u.result.count(sum, sent)
-			meter.add(file.size)
+			meter.add(file.Size)
 			return nil
 		})
 	}
@@ -180,36 +183,49 @@ func (u *uploader) put(ctx context.Context, name string, content *io.SectionRead
 	if err != nil {
 		return sum, false, err
 	}
-	if held, err := u.store.holds(ctx, name, o.checksum); held || err != nil {
-		return o.checksum, false, err
-	}
-	if u.receipts != nil {
-		sent, err = u.receipts.write(ctx, u.store, o)
-		return o.checksum, sent, err
-	}
-	err = u.store.write(ctx, o)
-	return o.checksum, err == nil, err
+	sent, err = u.putInto(ctx, u.store, o)
+	return o.checksum, sent, err
 }
 
-// seal sends the checksums and then the manifest, whose arrival declares the trace whole.
-func (u *uploader) seal(ctx context.Context, m trace.Manifest, files []localFile) error {
+func (u *uploader) putInto(ctx context.Context, s *store, o outgoing) (sent bool, err error) {
+	if held, err := s.holds(ctx, o.name, o.checksum); held || err != nil {
+		return false, err
+	}
+	if u.receipts != nil {
+		return u.receipts.write(ctx, s, o)
+	}
+	err = s.write(ctx, o)
+	return err == nil, err
+}
+
+// seal sends the reports, the summaries, the checksums and then the manifest, whose arrival declares the trace whole.
+func (u *uploader) seal(ctx context.Context, r *trace.Reader, files []pack.File) error {
 	manifest, err := os.ReadFile(filepath.Join(u.dir, manifestName))
 	if u.options.Redactor != nil {
-		manifest, err = json.MarshalIndent(u.options.Redactor.Manifest(m), "", "  ")
+		manifest, err = json.MarshalIndent(u.options.Redactor.Manifest(r.Manifest()), "", "  ")
 	}
 	if err != nil {
 		return err
 	}
 	sums := checksums{}
-	sums[manifestName], _ = copyAndSum(io.Discard, bytes.NewReader(manifest))
+	sums[manifestName] = sumOf(manifest)
 	for _, file := range files {
-		sums[file.name] = u.stored[file]
+		sums[file.Name] = u.stored[file]
 	}
 	put := func(name string, data []byte) error {
-		sum, sent, err := u.put(ctx, name, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+		sum, sent, err := u.put(ctx, name, inMemory(data))
 		if err == nil {
 			u.result.count(sum, sent)
 		}
+		return err
+	}
+	for name, report := range u.options.Reports {
+		sums[name] = sumOf(report)
+		if err := put(name, report); err != nil {
+			return err
+		}
+	}
+	if err := u.summarize(ctx, r, sums); err != nil {
 		return err
 	}
 	if err := put(checksumsName, sums.encode()); err != nil {

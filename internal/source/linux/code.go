@@ -3,11 +3,13 @@
 package linux
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"strings"
 
 	"leaktrace/event"
+	"leaktrace/internal/elfid"
 	"leaktrace/internal/source/linux/perf"
 	"leaktrace/internal/source/linux/unwind"
 )
@@ -130,6 +132,7 @@ func (w walker) RuleFor(address uint64) (unwind.Rule, bool) {
 				Header: w.header(p, 0), Phase: event.Start, Owner: event.PID(p.pid), Path: strings.TrimSuffix(m.path, " (deleted)"),
 				Base: event.Address(m.bias + m.image.First), Size: m.image.End - m.image.First, BuildID: m.image.BuildID,
 			}
+			m.module.Version = cmp.Or(m.image.Version, elfid.VersionInName(m.module.Path))
 			w.send(p, new(*m.module))
 		}
 	}

@@ -15,10 +15,10 @@ type Encoder[T any] interface {
 	Write(rows []T) error
 }
 
-// NewEncoder feeds the library column by column, which takes a third less time. Rows with lists go to it whole.
+// NewEncoder feeds the library column by column, which takes a third less time. Rows with lists or floats go to it whole.
 func NewEncoder[T any](w io.Writer) Encoder[T] {
 	rowFields := fieldsOf(reflect.TypeFor[T]())
-	if slices.ContainsFunc(rowFields, func(f field) bool { return f.Type.Kind() == reflect.Slice }) {
+	if slices.ContainsFunc(rowFields, func(f field) bool { return f.Type.Kind() == reflect.Slice || f.Type.Kind() == reflect.Float64 }) {
 		return rowEncoder[T]{NewWriter[T](w)}
 	}
 	schema, e := parquet.SchemaOf(new(T)), new(columnEncoder[T])
@@ -33,7 +33,7 @@ func NewEncoder[T any](w io.Writer) Encoder[T] {
 		}
 		e.columns = append(e.columns, c)
 	}
-	e.writer = parquet.NewGenericWriter[any](w, append(commonOptions(), parquet.NewSchema(schema.Name(), root))...)
+	e.writer = parquet.NewGenericWriter[any](w, append(commonOptions[T](), parquet.NewSchema(schema.Name(), root))...)
 	return e
 }
 

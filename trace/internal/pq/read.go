@@ -117,6 +117,8 @@ func setter(t reflect.Type) (setFunc, parquet.Kind) {
 		return store(list, (*parquet.Value).Int64), parquet.Int64
 	case kind == reflect.Int32:
 		return store(list, (*parquet.Value).Int32), parquet.Int32
+	case kind == reflect.Float64:
+		return store(list, (*parquet.Value).Double), parquet.Double
 	case kind == reflect.Bool:
 		return store(list, (*parquet.Value).Boolean), parquet.Boolean
 	case kind == reflect.String:

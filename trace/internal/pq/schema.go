@@ -86,7 +86,7 @@ func CheckWritable(row reflect.Type, columns []Column) (err error) {
 	if err := checkStruct(row); err != nil {
 		return err
 	}
-	storable := []string{"bool", "string", "timestamp", "int32", "int64", "int", "uint32", "uint64", "uint"}
+	storable := []string{"bool", "string", "timestamp", "float64", "int32", "int64", "int", "uint32", "uint64", "uint"}
 	seen := map[string]bool{}
 	for _, f := range fieldsOf(row) {
 		c := columnOf(f)
@@ -95,7 +95,7 @@ func CheckWritable(row reflect.Type, columns []Column) (err error) {
 		case !f.IsExported():
 			return fmt.Errorf(`field %s is unexported: export it, or tag it parquet:"-" to leave it out`, f.Name)
 		case !slices.Contains(storable, c.Type):
-			return fmt.Errorf("field %s is a %s: a column holds int32, int64, bool, string or a slice of those", f.Name, f.Type)
+			return fmt.Errorf("field %s is a %s: a column holds int32, int64, float64, bool, string or a slice of those", f.Name, f.Type)
 		case seen[c.Name]:
 			return fmt.Errorf("two fields name the column %q", c.Name)
 		case i >= 0 && !columns[i].holds(c):
@@ -122,7 +122,7 @@ func FileColumns(from io.ReaderAt, size int64) ([]Column, error) {
 	if err != nil {
 		return nil, err
 	}
-	types := map[parquet.Kind]string{parquet.Int32: "int32", parquet.Int64: "int64", parquet.Boolean: "bool", parquet.ByteArray: "string"}
+	types := map[parquet.Kind]string{parquet.Int32: "int32", parquet.Int64: "int64", parquet.Double: "float64", parquet.Boolean: "bool", parquet.ByteArray: "string"}
 	var columns []Column
 	for _, path := range file.Schema().Columns() {
 		leaf, _ := file.Schema().Lookup(path...)

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"leaktrace/internal/table"
+
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	parquetzstd "github.com/parquet-go/parquet-go/compress/zstd"
@@ -42,13 +44,23 @@ var compression = &pageCodec{encoder: sync.OnceValues(func() (*zstd.Encoder, err
 })}
 
 // commonOptions must not skip page bounds to save time: the library then writes a page index with which Spark's filters drop rows.
-func commonOptions() []parquet.WriterOption {
-	return []parquet.WriterOption{parquet.Compression(compression), parquet.PageBufferSize(pageBytes), parquet.DataPageStatistics(false)}
+func commonOptions[T any]() []parquet.WriterOption {
+	options := []parquet.WriterOption{parquet.Compression(compression), parquet.PageBufferSize(pageBytes), parquet.DataPageStatistics(false)}
+	row, named := any(new(T)).(table.Row)
+	if !named {
+		return options
+	}
+	for _, f := range fieldsOf(reflect.TypeFor[T]()) {
+		if key, text := table.Describe(row.Table(), f.path[0]); text != "" {
+			options = append(options, parquet.KeyValueMetadata(key, text))
+		}
+	}
+	return options
 }
 
 // NewWriter starts a file of T rows.
 func NewWriter[T any](w io.Writer) *parquet.GenericWriter[T] {
-	return parquet.NewGenericWriter[T](w, append(commonOptions(), parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes))...)
+	return parquet.NewGenericWriter[T](w, append(commonOptions[T](), parquet.MaxRowsPerRowGroup(rowGroupRows), parquet.DictionaryMaxBytes(dictionaryBytes))...)
 }
 
 // Copy appends a file's rows to w.

@@ -131,6 +131,8 @@ func (d *Decoder) runtimeEvent() {
 		d.module(event.Start)
 	case 153: // ModuleUnload
 		d.module(event.End)
+	case 154: // AssemblyLoad
+		d.assembly()
 	case 187: // RuntimeInformationStart
 		d.runtimeInformation()
 	case 190: // MethodILToNativeMap
@@ -151,6 +153,8 @@ func (d *Decoder) rundownEvent() {
 		d.ilMap()
 	case 153, 154: // ModuleDCStart
 		d.module(event.Seen)
+	case 155, 156: // AssemblyDCStart
+		d.assembly()
 	case 159: // ThreadDC
 		d.thread(ThreadSeen)
 	case 187: // RuntimeInformationDCStart

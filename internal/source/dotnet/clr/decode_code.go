@@ -2,6 +2,7 @@ package clr
 
 import (
 	"fmt"
+	"strings"
 
 	"leaktrace/event"
 )
@@ -39,8 +40,8 @@ func (d *Decoder) ilMap() {
 }
 
 func (d *Decoder) module(phase event.Phase) {
-	m := &Module{Header: d.record.Header, Phase: phase, ID: d.u64()}
-	d.skip(8 + 4 + 4) // assembly, flags, reserved
+	m := &Module{Header: d.record.Header, Phase: phase, ID: d.u64(), Assembly: d.u64()}
+	d.skip(4 + 4) // flags, reserved
 	m.Path = d.text().String()
 	if d.record.Version >= 2 {
 		d.text() // the native image's path
@@ -48,6 +49,18 @@ func (d *Decoder) module(phase event.Phase) {
 		m.PDBGUID, m.PDBAge, m.PDBPath = d.guid(), d.u32(), d.text().String()
 	}
 	d.emit(m)
+}
+
+func (d *Decoder) assembly() {
+	a := &Assembly{Header: d.record.Header, ID: d.u64()}
+	d.skip(8 + 4) // domain, flags
+	if d.record.Version >= 1 {
+		d.skip(8) // binding
+	}
+	// The name reads "orders, Version=1.4.0.0, Culture=neutral, PublicKeyToken=null".
+	_, rest, _ := strings.Cut(d.text().String(), ", Version=")
+	a.Version, _, _ = strings.Cut(rest, ",")
+	d.emit(a)
 }
 
 func (d *Decoder) runtimeInformation() {

@@ -166,10 +166,17 @@ type ILMap struct {
 type Module struct {
 	event.Header
 	Phase            event.Phase
-	ID               uint64
+	ID, Assembly     uint64
 	Path             string
 	PDBPath, PDBGUID string
 	PDBAge           uint32
+}
+
+// Assembly gives the version of the Module that is loaded next, or that a rundown has just listed.
+type Assembly struct {
+	event.Header
+	ID      uint64
+	Version string
 }
 
 // RundownDone ends a start or end rundown of the header's process.

@@ -17,8 +17,8 @@ const mostTableBytes = 256 << 20
 
 // Image is an ELF file, as far as unwinding needs it. Addresses are the file's own, before relocation.
 type Image struct {
-	BuildID    string
-	First, End uint64
+	BuildID, Version string
+	First, End       uint64
 
 	machine  elf.Machine
 	segments []elf.ProgHeader
@@ -41,7 +41,7 @@ func ReadImage(file io.ReaderAt) (_ *Image, err error) {
 	if err != nil {
 		return nil, err
 	}
-	image := &Image{BuildID: elfid.Of(f), machine: f.Machine}
+	image := &Image{BuildID: elfid.Of(f), Version: elfid.GoVersion(f, file), machine: f.Machine}
 	image.First, image.End = elfid.Extent(f)
 	for _, p := range f.Progs {
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {

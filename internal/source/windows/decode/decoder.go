@@ -54,6 +54,7 @@ type Decoder struct {
 	types      []string
 	paths      paths
 	identities map[imageKey]identity
+	versions   map[fileKey]string
 	listing    listing
 	losses     losses
 	clr        clr.Decoder

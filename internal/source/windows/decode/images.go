@@ -10,9 +10,10 @@ import (
 
 // Bounds on what merged records can make a Decoder remember.
 const (
-	maxIdentities = 2 * maxHeldEvents
-	maxVolumes    = 1 << 10
-	maxPathBytes  = 1 << 10
+	maxIdentities   = 2 * maxHeldEvents
+	maxVolumes      = 1 << 10
+	maxPathBytes    = 1 << 10
+	maxVersionBytes = len("65535.65535.65535.65535")
 )
 
 // imageKey joins an image record to the identity records that merging adds beside it.
@@ -28,7 +29,29 @@ type identity struct {
 	pdb            string
 }
 
+// fileKey joins an image record to the record of its file's version, which has no address.
+type fileKey struct{ size, timeStamp uint32 }
+
+func (d *Decoder) takeVersion(r *wire.Record) {
+	f := fields{data: r.Payload}
+	key := fileKey{size: f.uint32(), timeStamp: f.uint32()}
+	f.utf16() // the file's name
+	f.utf16() // its description
+	f.utf16() // its version as free text
+	version := f.utf16().String()
+	if f.short || len(version) > maxVersionBytes {
+		return
+	}
+	if d.versions == nil || len(d.versions) >= maxIdentities {
+		d.versions = map[fileKey]string{}
+	}
+	d.versions[key] = version
+}
+
 func (d *Decoder) takeIdentity(r *wire.Record) {
+	if r.ID == wire.OpFileVersion {
+		d.takeVersion(r)
+	}
 	if r.ID != wire.OpImageID && r.ID != wire.OpImagePDB {
 		return
 	}
@@ -83,6 +106,7 @@ func (d *Decoder) emitModule(e *entry, header *event.Header, f *fields) bool {
 	if m.TimeStamp == 0 {
 		m.TimeStamp = id.timeStamp
 	}
+	m.Version = d.versions[fileKey{uint32(m.Size), m.TimeStamp}]
 	if id.pdb != "" {
 		m.PDBPath, m.PDBGUID, m.PDBAge = id.pdb, id.guid.String(), id.age
 	} else if d.options.Identify != nil {

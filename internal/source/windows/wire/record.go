@@ -85,6 +85,7 @@ const (
 	OpMachine     = 10
 	OpImageID     = 0
 	OpImagePDB    = 36
+	OpFileVersion = 64
 	OpDirectories = 33
 	OpVolume      = 35
 	OpEventsLost  = 32
