@@ -48,7 +48,7 @@ func TestReplaceRefusesWhatItCannotStore(t *testing.T) {
 	type (
 		fraction struct {
 			inFindings
-			Share float64 `parquet:"share"`
+			Share float32 `parquet:"share"`
 		}
 		moment struct {
 			inFindings
@@ -76,7 +76,7 @@ func TestReplaceRefusesWhatItCannotStore(t *testing.T) {
 	r := emptyTrace(t)
 	must(t, replaceWith(r, &table.Finding{ID: "kept"}))
 	wantErrors(t, map[string]error{
-		"Share is a float64":  replaceWith(r, &fraction{}),
+		"Share is a float32":  replaceWith(r, &fraction{}),
 		"When is a time.Time": replaceWith(r, &moment{}),
 		"count is unexported": replaceWith(r, &hidden{count: 1}),
 		"column id is string": replaceWith(r, &retyped{}),

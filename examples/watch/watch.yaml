@@ -7,5 +7,9 @@ threshold:
 duration: 15m
 cooldown: 6h
 budget: 2GB
+label:
+  environment: production
 # upload: s3://leaks/traces?region=eu-west-1
 # redact: true
+# notify: https://hooks.slack.com/services/...
+# metrics: 9464

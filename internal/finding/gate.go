@@ -40,12 +40,13 @@ func (g Gate) Mark(r *Report) {
 		f := &r.Findings[i]
 		f.FailsGate = g.Fails(f.Verdict) || g.Unclosed && f.Unclosed > 0
 		if f.Label() == UnclosedLabel {
-			f.Evidence, f.Advice = f.unclosedEvidence(), "Close what is opened here, or suppress this finding if it is meant to stay open."
+			f.Evidence, f.Curve = f.unclosedEvidence(), nil
+			f.Advice = "Close what is opened here, or suppress this finding if it is meant to stay open."
 		}
 	}
 }
 
 // unclosedEvidence takes the place of words that explain why the finding is no leak.
 func (f *Finding) unclosedEvidence() string {
-	return fmt.Sprintf("the program did not close %d of the %d that it opened here, though they do not pile up", f.Unclosed, max(f.Opened, f.Unclosed))
+	return fmt.Sprintf("%d of %d never closed; the count does not keep growing", f.Unclosed, max(f.Opened, f.Unclosed))
 }

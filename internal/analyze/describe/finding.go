@@ -117,7 +117,7 @@ func (w *writer) eventType() string {
 
 // unclosed counts what only a finalizer closed too.
 func (w *writer) unclosed() (n int64) {
-	if w.Cluster == nil || !w.Kind.Finalizable {
+	if w.Cluster == nil || !w.Kind.Finalizable || w.decision.Reason() == judge.LeftByLibrary {
 		return 0
 	}
 	for _, g := range w.Cluster.Groups {

@@ -32,7 +32,7 @@ func inProcess(pid int32, f finding.Finding) finding.Finding {
 }
 
 func report(findings ...finding.Finding) *finding.Report {
-	return &finding.Report{Trace: finding.Trace{Judgeable: true, Complete: true}, Findings: findings}
+	return &finding.Report{Trace: finding.Trace{Judgeable: true, Complete: true, DurationNanos: 60e9}, Findings: findings}
 }
 
 func with(r *finding.Report, edit func(*finding.Trace)) *finding.Report {
@@ -54,34 +54,51 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		status        Status
 		reason        string
 	}{
-		"ran again and closes":      {report(leak), report(good), Fixed, "left 1 of 900, against about 45"},
-		"the fix joined two ids":    {report(leak), report(site("b", finding.Balanced, via("open<fine", 50, 0), via("open<bad", 200, 0))), Fixed, "left 0 of 200"},
-		"never ran":                 {report(leak), report(), Unverified, "nothing from this site"},
-		"only a good caller ran":    {report(leak), report(site("a", finding.Balanced, via("open<fine", 900, 0))), Unverified, "not through the callers"},
-		"one of two callers ran":    {report(twoCallers), report(good), Unverified, "only 80%"},
-		"ran too little":            {report(leak), report(site("a", finding.Balanced, via("open<bad", 60, 0))), Unverified, "opened only 60"},
-		"too few to be a leak yet":  {report(leak), report(site("a", finding.Balanced, via("open<bad", 120, 6))), Unverified, "still left 6 of 120"},
-		"lost events":               {report(leak), with(report(good), func(t *finding.Trace) { t.LostEvents = 1200 }), Unverified, "lost 1,200"},
-		"cut short":                 {report(leak), with(report(good), func(t *finding.Trace) { t.Complete = false }), Unverified, "incomplete"},
-		"no handle events":          {report(leak), with(report(), func(t *finding.Trace) { t.Judgeable = false }), Unverified, "lacks the events"},
-		"now unclear":               {report(leak), as(finding.Unclear), Unverified, "cannot judge"},
-		"now a plateau":             {report(leak), as(finding.Plateau), Unverified, "ran only once"},
-		"one stays open for good":   {report(leak), report(site("a", finding.Plateau, via("open<bad", 900, 1))), Fixed, "left 1 of 900"},
-		"was only unclear":          {as(finding.Unclear), report(good), Unverified, "no fix to prove"},
-		"still leaks":               {report(leak), report(leak), Unchanged, "same verdict"},
-		"still leaks in one of two": {report(leak), report(inProcess(1, good), inProcess(2, leak)), Unchanged, "same verdict"},
-		"still leaks under new id":  {report(twoCallers), report(site("b", finding.Leak, via("open<worse", 20, 20)), site("c", finding.Balanced, via("open<bad", 80, 0))), Unchanged, "same verdict"},
-		"now finalized":             {report(leak), as(finding.Undisposed), Unchanged, "finalizer"},
-		"appeared":                  {report(), report(leak), New, "does not have"},
-		"was balanced":              {report(good), report(leak), New, "from balanced to leak"},
-		"got worse":                 {as(finding.Undisposed), report(leak), New, "from undisposed to leak"},
+		"ran again and closes":         {report(leak), report(good), Fixed, "left 1 of 900, against about 45"},
+		"the fix joined two ids":       {report(leak), report(site("b", finding.Balanced, via("open<fine", 50, 0), via("open<bad", 200, 0))), Fixed, "left 0 of 200"},
+		"never ran":                    {report(leak), report(), Unverified, "nothing from this site"},
+		"only a good caller ran":       {report(leak), report(site("a", finding.Balanced, via("open<fine", 900, 0))), Unverified, "not through the callers"},
+		"one of two callers ran":       {report(twoCallers), report(good), Unverified, "only 80%"},
+		"ran too little":               {report(leak), report(site("a", finding.Balanced, via("open<bad", 60, 0))), Unverified, "opened only 60"},
+		"too few to be a leak yet":     {report(leak), report(site("a", finding.Balanced, via("open<bad", 120, 6))), Unverified, "still left 6 of 120"},
+		"lost events":                  {report(leak), with(report(good), func(t *finding.Trace) { t.LostEvents = 1200 }), Unverified, "lost 1,200"},
+		"cut short":                    {report(leak), with(report(good), func(t *finding.Trace) { t.Complete = false }), Unverified, "incomplete"},
+		"no handle events":             {report(leak), with(report(), func(t *finding.Trace) { t.Judgeable = false }), Unverified, "lacks the events"},
+		"now unclear":                  {report(leak), as(finding.Unclear), Unverified, "cannot judge"},
+		"now a plateau":                {report(leak), as(finding.Plateau), Unverified, "ran only once"},
+		"one stays open for good":      {report(leak), report(site("a", finding.Plateau, via("open<bad", 900, 1))), Fixed, "left 1 of 900"},
+		"was only unclear":             {as(finding.Unclear), report(good), Unverified, "no fix to prove"},
+		"still leaks":                  {report(leak), report(leak), Unchanged, "same verdict"},
+		"still leaks in one of two":    {report(leak), report(inProcess(1, good), inProcess(2, leak)), Unchanged, "same verdict"},
+		"still leaks under new id":     {report(twoCallers), report(site("b", finding.Leak, via("open<worse", 20, 20)), site("c", finding.Balanced, via("open<bad", 80, 0))), Unchanged, "same verdict"},
+		"now finalized":                {report(leak), as(finding.Undisposed), Unchanged, "finalizer"},
+		"appeared":                     {report(), report(leak), New, "does not have"},
+		"was balanced":                 {report(good), report(leak), New, "from balanced to leak"},
+		"leaks ten times as often":     {report(site("a", finding.Leak, via("open", 400, 20))), report(site("a", finding.Leak, via("open", 400, 200))), Worse, "200 of 400, against about 20"},
+		"ran ten times as long":        {report(leak), with(report(site("a", finding.Leak, via("open<bad", 9000, 450))), func(t *finding.Trace) { t.DurationNanos *= 10 }), Unchanged, "same verdict"},
+		"ran ten times as fast":        {report(leak), with(report(leak), func(t *finding.Trace) { t.DurationNanos /= 10 }), Unchanged, "same verdict"},
+		"is called ten times as often": {report(leak), report(site("a", finding.Leak, via("open<bad", 9000, 450))), Worse, "450 in 60 s, against 45"},
+		"differs by chance":            {report(site("a", finding.Leak, via("open", 400, 20))), report(site("a", finding.Leak, via("open", 400, 30))), Unchanged, "same verdict"},
+		"got worse":                    {as(finding.Undisposed), report(leak), New, "from undisposed to leak"},
 	} {
 		result := Compare(c.before, c.after, nothing)
 		if got := result.Changes; len(got) != 1 || got[0].Status != c.status || !strings.Contains(got[0].Reason, c.reason) {
 			t.Errorf("%s: got %+v, want %s: %s", name, got, c.status, c.reason)
 		}
-		if got := result.Regressions(); (len(got) == 1) != (c.status == New) {
+		if got := result.Regressions(); (len(got) == 1) != (c.status == New || c.status == Worse) {
 			t.Errorf("%s: new findings %v", name, got)
+		}
+	}
+}
+
+func TestAFixOfTheSameBuildSaysSo(t *testing.T) {
+	built := func(build string, f finding.Finding) *finding.Report {
+		return with(report(f), func(t *finding.Trace) { t.Builds = map[string]string{"app.exe": "1", "lib.dll": build} })
+	}
+	leak, good := site("a", finding.Leak, via("open", 100, 50)), site("a", finding.Balanced, via("open", 100, 0))
+	for build, want := range map[string]int{"1": 1, "2": 0} {
+		if got := Compare(built("1", leak), built(build, good), nothing).Changes[0]; got.Status != Fixed || len(got.Caveats) != want {
+			t.Errorf("build %s: got %+v", build, got)
 		}
 	}
 }

@@ -48,18 +48,19 @@ func judgePresent(first, second *index, now group) Change {
 	return change
 }
 
-// compareAmounts looks first at the share that is left. Where that is the same, more must be left both in all and in each second,
+// compareAmounts looks first at the share that is left. Where that is the same, each process must leave more both in all and in each second,
 // since a longer run or a faster machine raises only one of the two.
 func compareAmounts(before, after *Side, first, second finding.Trace) (Status, string) {
 	was, now := float64(before.left()), float64(after.left())
 	atOldShare := was * float64(max(after.Opened, after.left())) / float64(max(before.Opened, before.left(), 1))
-	atOldRate := was * float64(second.DurationNanos) / float64(max(first.DurationNanos, 1))
+	atOldCount := was * float64(after.Instances) / float64(before.Instances)
+	atOldPace := atOldCount * max(1, float64(second.DurationNanos)/float64(max(first.DurationNanos, 1)))
 	switch {
 	case was == 0:
 	case clearlyAbove(now, atOldShare, was):
 		return Worse, fmt.Sprintf("It left %s of %s, against about %s at the old share.",
 			humanize.Comma(after.left()), humanize.Comma(after.Opened), humanize.Comma(int64(atOldShare+0.5)))
-	case now >= minGrowth*max(was, atOldRate) && clearlyAbove(now, max(was, atOldRate), was):
+	case now >= minGrowth*atOldPace && clearlyAbove(now, atOldPace, was):
 		return Worse, fmt.Sprintf("It left %s in %s, against %s in %s before.",
 			humanize.Comma(after.left()), finding.Span(second.DurationNanos), humanize.Comma(before.left()), finding.Span(first.DurationNanos))
 	}

@@ -9,9 +9,13 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/zstd"
 
 	"leaktrace/internal/table"
 )
+
+// compression is that of a trace's tables. Spark cannot load its Snappy on a system that has musl beside glibc.
+var compression = &zstd.Codec{Level: zstd.SpeedFastest, Concurrency: 1}
 
 type row[T any] interface {
 	*T
@@ -25,8 +29,7 @@ func encode[T any, P row[T]](rows []T, part string) ([]byte, error) {
 		P(&rows[i]).setPart(part)
 	}
 	var file bytes.Buffer
-	// Snappy needs no memory of its own, and these files are small.
-	w := parquet.NewGenericWriter[T](&file, parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(16<<10), parquet.DataPageStatistics(false))
+	w := parquet.NewGenericWriter[T](&file, parquet.Compression(compression), parquet.PageBufferSize(16<<10), parquet.DataPageStatistics(false))
 	for _, field := range w.Schema().Fields() {
 		w.SetKeyValueMetadata(table.Describe(P(new(T)).Table(), field.Name()))
 	}

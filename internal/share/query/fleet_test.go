@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"leaktrace/agent"
+	"leaktrace/internal/share/views"
 	"leaktrace/internal/table"
 	"leaktrace/trace"
 )
@@ -88,8 +89,9 @@ func expectJournalRows(t *testing.T, folders []string) {
 func TestARunningRecordingIsReadThroughACopy(t *testing.T) {
 	dir := recordingTrace(t)
 	fleet, warnings := openFleet(t, dir)
-	folders, err := fleet.wholeFolders(t.Context())
+	files, err := fleet.filesFor(t.Context(), views.All())
 	check(t, err)
+	folders := files.Traces
 	expectJournalRows(t, folders)
 	if !strings.Contains(warnings.String(), "incomplete") {
 		t.Errorf("the warnings are %q", warnings)

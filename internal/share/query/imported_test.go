@@ -95,6 +95,12 @@ func TestKnownCountsOfTheSharedTraces(t *testing.T) {
 	}
 }
 
+func TestARealETLGivesEachModulesVersion(t *testing.T) {
+	dir := imported(t, testenv.Shared(t, "traces/windows/net.4.5.2.x64.etl.zip"), agent.Options{})
+	expect(t, defaultEngine(t), []string{dir}, "SELECT name, max(version) FROM modules WHERE name IN ('clr.dll', 'ntdll.dll') GROUP BY 1 ORDER BY 1",
+		"clr.dll,4.0.30319.34209", "ntdll.dll,6.2.9200.16384")
+}
+
 // scriptedETL leaks 90 sockets and 9 threads, beside events that it closes and a handle older than the trace.
 func scriptedETL(t *testing.T) string {
 	return etlscript.File(t, etlscript.Options{}, func(s *etlscript.Script) {

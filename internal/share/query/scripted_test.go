@@ -94,8 +94,8 @@ func writeScripted(t *testing.T, dir, id, host string, leaked int64) string {
 	r, err := trace.Open(dir)
 	check(t, err)
 	finding := func(verdict, site string, outstanding int64) *table.Finding {
-		return &table.Finding{ID: site, Verdict: verdict, Resource: "handle", Type: "Event", ProcessName: "orders.exe", Site: site,
-			Outstanding: outstanding, Stacks: []int64{1, 2}}
+		return &table.Finding{ID: site, Verdict: verdict, Resource: "handle", Type: "Event", ProcessName: "orders.exe", Host: host, Site: site,
+			Outstanding: outstanding, Stacks: []int64{1, 2}, Outlook: table.Outlook{Micros: m.Start.UnixMicro()}}
 	}
 	findings := []*table.Finding{finding("leak", "orders.exe!new_event", leaked), finding("plateau", "orders.exe!grow_pool", 64)}
 	if host == "web-2" {

@@ -81,7 +81,8 @@ func TestEveryTextColumnHasADecision(t *testing.T) {
 			t.Errorf("decide on it in rules.go: %v", err)
 		}
 		for column := range rules[row.Table()] {
-			if !slices.ContainsFunc(schema.Fields(), func(f parquet.Field) bool { return f.Name() == column }) {
+			onlyInSummaries := column == "part" || column == "labels"
+			if !onlyInSummaries && !slices.ContainsFunc(schema.Fields(), func(f parquet.Field) bool { return f.Name() == column }) {
 				t.Errorf("there is a rule for %s.%s, which does not exist", row.Table(), column)
 			}
 		}
@@ -150,7 +151,7 @@ func TestAColumnFromANewerReleaseIsRefused(t *testing.T) {
 func TestManifest(t *testing.T) {
 	m := trace.Manifest{
 		FormatVersion: 1, ID: "id", Source: "etl", OS: "Windows 10", DurationNanos: 1, HandleTracing: true, Records: 2, LostEvents: 3,
-		LostBuffers: 4, Complete: true, Checkpoint: 5, Parts: map[string]int{"marks": 1}, Start: time.Unix(6, 0),
+		LostBuffers: 4, Complete: true, Checkpoint: 5, Parts: map[string]int{"marks": 1}, Start: time.Unix(6, 0), Labels: map[string]string{"service": "orders"},
 		Host: "secret-host", Inputs: []string{"secret-host.etl"}, Warnings: []string{"open /home/secret: denied"},
 		Settings: map[string]string{"keep": "survivors", "symbols": `\\secret\symbols`, "a-new-flag": "secret"},
 	}

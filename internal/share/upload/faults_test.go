@@ -68,15 +68,20 @@ func (g *fakeGoogle) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case r.URL.Path == "/storage/v1/b/traces/o":
 		prefix, folders := r.URL.Query().Get("prefix"), map[string]bool{}
-		for name := range g.objects {
+		var files []*fakeObject
+		for name, object := range g.objects {
 			rest, within := strings.CutPrefix(name, prefix)
 			if folder, _, deeper := strings.Cut(rest, "/"); within && deeper {
 				folders[prefix+folder+"/"] = true
+			} else if within {
+				files = append(files, object)
 			}
 		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"prefixes": slices.Sorted(maps.Keys(folders))})
+		_ = json.NewEncoder(w).Encode(map[string]any{"prefixes": slices.Sorted(maps.Keys(folders)), "items": files})
 	case object == nil:
 		w.WriteHeader(http.StatusNotFound)
+	case r.Method == http.MethodDelete:
+		delete(g.objects, name)
 	case described:
 		_ = json.NewEncoder(w).Encode(object)
 	default:
@@ -123,7 +128,9 @@ func TestFailedWritesAreRepeatedAndTheManifestIsLast(t *testing.T) {
 		return fail
 	})
 	got := must(Upload(t.Context(), newTrace(t), at, Options{Retries: 20, Warn: func(string) { warnings.Add(1) }}))
-	if writes := g.writes(); len(writes) != got.Files || path.Base(writes[len(writes)-1]) != manifestName || warnings.Load() == 0 {
+	// A file of views gets one try, since the next upload makes up for it.
+	writes := slices.DeleteFunc(g.writes(), func(name string) bool { return path.Ext(name) == ".sql" })
+	if summaries := 2; len(writes) != got.Files+summaries || path.Base(writes[len(writes)-1]) != manifestName || warnings.Load() == 0 {
 		t.Errorf("got %+v and %d warnings, with the writes %v", got, warnings.Load(), writes)
 	}
 }

@@ -71,7 +71,7 @@ func oddFolder(t *testing.T) string { return filepath.Join(t.TempDir(), "l'été
 // newTrace scripts a finished trace with one symbol file.
 func newTrace(t *testing.T) *trace.Reader {
 	dir := oddFolder(t)
-	m := trace.Manifest{Source: "etl", Host: "secret-host", Complete: true}
+	m := trace.Manifest{Source: "etl", Host: "secret-host", Complete: true, Start: time.Unix(1e9, 0), Labels: map[string]string{"service": "orders"}}
 	w := must(trace.Create(dir, m))
 	w.Append(&table.Process{Name: "orders.exe", CommandLine: "orders.exe --password secret"})
 	w.Append(&table.ObjectName{HandleID: 1, Name: `C:\Users\secret\a.txt`})
@@ -164,4 +164,12 @@ func roundTrip(t *testing.T, url string, large bool) {
 	for _, r := range []*trace.Reader{first, second} {
 		wantSameFiles(t, r.Dir(), filepath.Join(all, r.Manifest().ID))
 	}
+	for _, want := range []Indexed{{Traces: 2, Merged: 4}, {Traces: 2}} {
+		if got := must(Index(t.Context(), at, Options{Retries: 8})); got != want {
+			t.Errorf("index did %+v, want %+v", got, want)
+		}
+	}
 }
+
+// sharedFiles counts what a first upload adds to a store beside its trace: two summaries and three files of views.
+const sharedFiles = 5

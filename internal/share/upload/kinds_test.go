@@ -63,7 +63,7 @@ func TestCredentialsThatMayOnlyCreateCanResume(t *testing.T) {
 	r := newTrace(t)
 	_, err := Upload(t.Context(), r, at, Options{})
 	wantError(t, err, "503")
-	if got := must(Upload(t.Context(), r, at, Options{})); !got.Whole || got.Present != 4 || len(g.writes()) != len(contents(r.Dir()))+1 {
+	if got := must(Upload(t.Context(), r, at, Options{})); !got.Whole || got.Present != 4 || len(g.writes()) != len(contents(r.Dir()))+1+sharedFiles {
 		t.Errorf("got %+v, with the writes %v", got, g.writes())
 	}
 }
@@ -79,7 +79,7 @@ func TestALostAnswerDoesNotBlockAStoreThatMayOnlyBeWritten(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	r := newTrace(t)
-	if got, err := Upload(t.Context(), r, at, Options{Retries: 2}); err != nil || !got.Whole || len(g.writes()) != len(contents(r.Dir()))+1 {
+	if got, err := Upload(t.Context(), r, at, Options{Retries: 2}); err != nil || !got.Whole || len(g.writes()) != len(contents(r.Dir()))+1+sharedFiles {
 		t.Errorf("got %+v and %v, with the writes %v", got, err, g.writes())
 	}
 }

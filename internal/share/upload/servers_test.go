@@ -147,7 +147,7 @@ func TestAzure(t *testing.T) {
 	sasURL := func(permissions sas.ContainerPermissions, folder string) string {
 		return strings.Replace(must(client.GetSASURL(permissions, time.Now().Add(time.Hour), nil)), "?", folder+"?", 1)
 	}
-	full := sas.ContainerPermissions{Read: true, Write: true, List: true}
+	full := sas.ContainerPermissions{Read: true, Write: true, List: true, Delete: true}
 
 	t.Run("connection string", func(t *testing.T) {
 		t.Setenv("AZURE_STORAGE_CONNECTION_STRING", connection)

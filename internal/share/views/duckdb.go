@@ -109,6 +109,7 @@ func DuckDBStore(location string) Script {
 	anyTrace := fmt.Sprintf(summaryFiles, fleet.Traces)
 	script := Script{
 		duckDBHeader + fmt.Sprintf("SET VARIABLE store = coalesce(getvariable('store'), (SELECT '.' FROM glob('%s') LIMIT 1), %s)", anyTrace, DuckDBText(location)),
+		"-- Some builds of DuckDB do not load an installed extension, such as the one for S3, by themselves.\nSET autoload_known_extensions = true",
 		"CREATE OR REPLACE TEMPORARY MACRO in_store(pattern) AS regexp_replace(getvariable('store'), '([[*?])', '[\\1]', 'g') || '/' || pattern",
 	}
 	for _, table := range []string{fleet.Traces, fleet.Findings} {

@@ -3,10 +3,12 @@ package image
 import (
 	"bytes"
 	"debug/pe"
+	"regexp"
 	"testing"
 
 	"leaktrace/internal/symbolize/pdb"
 	"leaktrace/internal/testkit/symtest"
+	"leaktrace/internal/testkit/testenv"
 )
 
 func open(t *testing.T, built symtest.Built) (*File, *pdb.File) {
@@ -65,6 +67,17 @@ func TestExportsNameOnlyTheirOwnCode(t *testing.T) {
 	}
 }
 
+func TestVersion(t *testing.T) {
+	data := symtest.Read(t, testenv.Tool(t, "pwsh.exe"))
+	f, err := Open(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := f.Version(); !regexp.MustCompile(`^7\.5\.\d+\.\d+$`).MatchString(got) {
+		t.Errorf("PowerShell 7.5 has the version %q", got)
+	}
+}
+
 func FuzzImage(f *testing.F) {
 	for _, arch := range []string{"x86_64", "aarch64"} {
 		f.Add(symtest.Read(f, symtest.Program{Source: symtest.Inventory, Arch: arch, Flags: []string{"-O2"}}.Build(f).Image))
@@ -74,6 +87,7 @@ func FuzzImage(f *testing.F) {
 		if file, err := Open(bytes.NewReader(data), int64(len(data))); err == nil {
 			_, _ = file.Exports([]uint32{0x1000, 0x1050, 0x1100, 0x1200})
 			_, _ = file.EmbeddedPDB()
+			_ = file.Version()
 		}
 	})
 }

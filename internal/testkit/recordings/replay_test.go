@@ -119,6 +119,33 @@ func TestReplay(t *testing.T) {
 	}
 }
 
+// These healthy programs leave open only what their libraries or their shell keep, except for a listener that is never stopped.
+func TestWhatTheUnclosedGateLists(t *testing.T) {
+	want := map[string]string{
+		"dotnet/file-kept.fixed.linux.launch": "", "dotnet/process-pipes.fixed.wine.launch": "", "windows/web.fixed.wine.launch": "",
+		"windows/forms.fixed.wine.launch": "", "real/serve.git.linux.launch": "", "dotnet/socket.fixed.linux.launch": "socket.cs:9",
+	}
+	for _, c := range storedCases(t) {
+		if lines, chosen := want[c.Name()]; chosen {
+			report, _ := replay(t, c, c.Archive())
+			finding.Gate{Unclosed: true}.Mark(report)
+			var got []string
+			for _, f := range report.Findings {
+				if f.FailsGate {
+					got = append(got, f.Stack[0].Position())
+				}
+			}
+			if strings.Join(got, " ") != lines || lines == "" && got != nil {
+				t.Errorf("%s lists %q, want %q", c.Name(), got, lines)
+			}
+			delete(want, c.Name())
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("these are not stored: %v", want)
+	}
+}
+
 func TestEveryFileBelongsToAStoredCaseAndAllFit(t *testing.T) {
 	const mostBytes = 25_000_000
 	expected, known := map[string]bool{}, knownWrong(t)

@@ -1,5 +1,9 @@
-"""Usage: answer.py VIEWS QUERIES ANSWERS. Answers a JSON list of queries, then gives the job's ranking, in one Spark session."""
+"""Usage: answer.py STEPS ANSWERS. Takes a JSON list of steps in one Spark session, and writes the rows of each.
 
+A step is a query, a file of views to load, or "rank" for the ranking of rank_sites.py.
+"""
+
+import datetime
 import json
 import sys
 
@@ -9,13 +13,22 @@ import rank_sites
 
 
 def as_duckdb_prints(time):
+    if not isinstance(time, datetime.datetime):
+        return time.isoformat()
     return time.strftime("%Y-%m-%d %H:%M:%S.%f").rstrip("0").rstrip(".") + "+00"
 
 
-views, queries, answers = sys.argv[1:]
+def take(step):
+    if step.endswith(".sql"):
+        rank_sites.define_views(spark, step)
+        return []
+    result = rank_sites.rank(spark) if step == "rank" else spark.sql(step)
+    return [row.asDict() for row in result.collect()]
+
+
+steps, answers = sys.argv[1:]
 spark = SparkSession.builder.getOrCreate()
-rank_sites.define_views(spark, views)
-with open(queries, encoding="utf-8") as file:
-    results = [spark.sql(query) for query in json.load(file)] + [rank_sites.rank(spark)]
+with open(steps, encoding="utf-8") as file:
+    rows = [take(step) for step in json.load(file)]
 with open(answers, "w", encoding="utf-8") as file:
-    json.dump([[row.asDict() for row in result.collect()] for result in results], file, default=as_duckdb_prints)
+    json.dump(rows, file, default=as_duckdb_prints)

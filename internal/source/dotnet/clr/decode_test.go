@@ -70,7 +70,7 @@ var layouts = []struct {
 	{RundownProvider, 144, 1, []any{[]u64{1, 2, 3}, 4, 5, 0, "N.T", "M"}, &Method{Phase: event.Seen, ID: 1, Module: 2, Start: 3, Size: 4, Token: 5, TypeName: "N.T", Name: "M"}},
 	{RundownProvider, 150, 0, []any{u64(1), u64(2), byte(0), uint16(2), -2, 7, 0, 30}, &ILMap{Method: 1, ReJIT: 2, IL: []int32{-2, 7}, Native: []int32{0, 30}}},
 	{RundownProvider, 154, 2, []any{u64(1), u64(9), 9, 9, "a.dll", "", instance, []byte("\x04\x03\x02\x01\x06\x05\x08\x07\x09\x0a\x0b\x0c\x0d\x0e\x0f\x10"), 1, "a.pdb"},
-		&Module{Phase: event.Seen, ID: 1, Path: "a.dll", PDBGUID: "01020304-0506-0708-090a-0b0c0d0e0f10", PDBAge: 1, PDBPath: "a.pdb"}},
+		&Module{Phase: event.Seen, ID: 1, Assembly: 9, Path: "a.dll", PDBGUID: "01020304-0506-0708-090a-0b0c0d0e0f10", PDBAge: 1, PDBPath: "a.pdb"}},
 	{RundownProvider, 187, 0, []any{instance, []uint16{1, 9, 9, 9, 9, 4, 0, 30319, 9}, 9, byte(9), "a.exe"}, &Runtime{Framework: true, Version: "4.0.30319", CommandLine: "a.exe"}},
 	// A small object is picked once in 100 KiB on average, so that is about its weight.
 	{RuntimeProvider, 303, 0, []any{0, instance, ptr(3), "T", ptr(4), u64(24)}, &Allocation{Type: 3, TypeName: event.UTF16("T\x00"), Object: 4, Count: 1, Bytes: 102412, Sample: true, Size: 24}},

@@ -98,3 +98,14 @@ func TestAProcessAtItsLimitIsDescribed(t *testing.T) {
 	full := exec.Command(testenv.Tool(t, "bash"), "-c", `ulimit -n 40; for i in $(seq 3 38); do eval "exec $i</dev/zero"; done; echo; exec sleep 60`)
 	expectGate(t, gate(t, "--pid", start(t, full), "--duration", "1500ms"), statusNoVerdict, "No verdict", "is at its limit", "36 /dev/zero")
 }
+
+func TestTheUnclosedGateNamesAHandleThatIsLeftOnce(t *testing.T) {
+	t.Parallel()
+	worst := compileC(t, "worst", worstSource)
+	unclosed := func(args ...string) *exec.Cmd {
+		cmd, _ := recordCommand(t, append([]string{"--fail-on", "unclosed", "--", worst}, args...)...)
+		return cmd
+	}
+	expectGate(t, unclosed("steady", "1", "0"), statusLeak, "UNCLOSED  1 File handle", "worst.c:")
+	expectGate(t, unclosed("healthy", "50", "1"), 0, "no leak found")
+}

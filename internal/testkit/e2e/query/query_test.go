@@ -23,7 +23,7 @@ var leaktrace string
 
 func TestMain(m *testing.M) { testenv.SlowMain(m, &leaktrace) }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func check(t *testing.T, err error) {
 }
 
 // succeed runs a program in the current folder and returns its output.
-func succeed(t *testing.T, program string, args ...string) string {
+func succeed(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	result := testenv.Run(t, exec.Command(program, args...))
 	if result.Status != 0 {
@@ -153,7 +153,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{[]string{etl, "--print-views", "spark"}, 1, "import or unzip"},
 		{[]string{"missing", "--name", "top-sites"}, 1, "missing does not exist"},
 		{[]string{"empty", "--name", "top-sites"}, 1, "holds no trace"},
-		{[]string{"damaged", "--name", "top-sites"}, 1, "part-000001.parquet"},
+		{[]string{"damaged", "--name", "sawtooth"}, 1, "part-000001.parquet"},
 		{[]string{etl, "--sql", "SELECT name::INTEGER FROM handles WHERE type = 'Event'"}, 1, `A1\x1b[2J`},
 	} {
 		got := testenv.Run(t, exec.Command(leaktrace, append([]string{"query"}, c.args...)...))
