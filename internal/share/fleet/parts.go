@@ -14,8 +14,7 @@ import (
 	"leaktrace/internal/table"
 )
 
-// compression is that of a trace's tables. Spark cannot load its Snappy on a system that has musl beside glibc.
-var compression = &zstd.Codec{Level: zstd.SpeedFastest, Concurrency: 1}
+var mergedCompression = &zstd.Codec{Level: zstd.SpeedFastest, Concurrency: 1}
 
 type row[T any] interface {
 	*T
@@ -28,8 +27,13 @@ func encode[T any, P row[T]](rows []T, part string) ([]byte, error) {
 	for i := range rows {
 		P(&rows[i]).setPart(part)
 	}
+	options := []parquet.WriterOption{parquet.PageBufferSize(16 << 10), parquet.DataPageStatistics(false)}
+	// Compression would make a few rows no smaller, and slower to read.
+	if IsMerged(part) {
+		options = append(options, parquet.Compression(mergedCompression))
+	}
 	var file bytes.Buffer
-	w := parquet.NewGenericWriter[T](&file, parquet.Compression(compression), parquet.PageBufferSize(16<<10), parquet.DataPageStatistics(false))
+	w := parquet.NewGenericWriter[T](&file, options...)
 	for _, field := range w.Schema().Fields() {
 		w.SetKeyValueMetadata(table.Describe(P(new(T)).Table(), field.Name()))
 	}

@@ -94,6 +94,7 @@ func settings(scratch string) []string {
 		"SET autoinstall_known_extensions = false",
 		"SET autoload_known_extensions = false",
 		"SET TimeZone = 'UTC'",
+		views.NoFileCache,
 		"SET temp_directory = " + views.DuckDBText(filepath.Join(scratch, "spill")),
 	}
 }

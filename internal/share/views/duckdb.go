@@ -98,6 +98,9 @@ func (l Local) summary(table string) string {
 	return fmt.Sprintf(query, DuckDB.day, duckDBList(files), strings.Join(conditions, " AND "))
 }
 
+// NoFileCache is a setting of DuckDB's.
+const NoFileCache = "-- The cache would take gigabytes for thousands of small files.\nSET enable_external_file_cache = false"
+
 const duckDBHeader = `-- The views of this leaktrace store, for DuckDB. Load them with: duckdb -init views.sql
 -- They read the current folder if that is a store, and otherwise the place that is named below.
 -- To read another, first run: SET VARIABLE store = 'PATH'
@@ -110,6 +113,7 @@ func DuckDBStore(location string) Script {
 	script := Script{
 		duckDBHeader + fmt.Sprintf("SET VARIABLE store = coalesce(getvariable('store'), (SELECT '.' FROM glob('%s') LIMIT 1), %s)", anyTrace, DuckDBText(location)),
 		"-- Some builds of DuckDB do not load an installed extension, such as the one for S3, by themselves.\nSET autoload_known_extensions = true",
+		NoFileCache,
 		"CREATE OR REPLACE TEMPORARY MACRO in_store(pattern) AS regexp_replace(getvariable('store'), '([[*?])', '[\\1]', 'g') || '/' || pattern",
 	}
 	for _, table := range []string{fleet.Traces, fleet.Findings} {
