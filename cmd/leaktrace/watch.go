@@ -66,7 +66,7 @@ Watch runs as it is as a Windows service, and under systemd.`,
 	flags.Var(period{&to.Recording.SnapshotEvery, 0}, "snapshot-every", "take a .NET heap snapshot this often while recording, which pauses the target")
 	flags.Func("budget", "delete the oldest of watch's own traces to stay within `SIZE` (default 2GB)", w.setBudget)
 	flags.StringVar(&w.url, "upload", "", "send each trace and its reports to `URL`, trying again until they arrive (see upload --help)")
-	flags.StringVar(&w.webhook, "notify", "", "post each leak and undisposed finding as JSON to the webhook at `URL`, such as Slack's or Teams'")
+	flags.StringVar(&w.webhook, "notify", "", "post the findings as JSON to the webhook at `URL`, such as Slack's or Teams'")
 	flags.StringVar(&w.metrics, "metrics", "", "serve Prometheus metrics at `ADDRESS`: a port, for this machine only, or HOST:PORT")
 	choiceFlag(cmd, &w.logFormat, "log-format", "how to write the log", "text", "json")
 	to.Recording.Labels = labelsFlag(cmd, storeLabelUsage)

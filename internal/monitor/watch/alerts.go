@@ -18,7 +18,8 @@ const (
 	uploadPatience = 20 * time.Second
 )
 
-// announce logs a recording's findings, and notes them for the webhook and the metrics. Nobody is woken for an unclear one.
+// announce logs a recording's findings, and notes them for the webhook and the metrics.
+// An unclear one is posted only if it is the worst, since it is then all that explains the growth.
 func (w *watcher) announce(c capture, t finding.Trace, listed []finding.Finding) {
 	place, host := notify.Place{TraceID: t.ID, Folder: c.Folder}, t.Host
 	if w.Redactor != nil {
@@ -40,7 +41,7 @@ func (w *watcher) announce(c capture, t finding.Trace, listed []finding.Finding)
 			f = w.Redactor.Finding(f)
 		}
 		alerts = append(alerts, notify.NewAlert(f, host, t.Labels, place))
-		if w.Webhook != nil && f.Verdict != finding.Unclear {
+		if w.Webhook != nil && (f.Verdict != finding.Unclear || i == 0) {
 			untold++
 		}
 	}
