@@ -38,7 +38,7 @@ func TestEveryCommandTakesTheZipThatRecordWrites(t *testing.T) {
 	for want, args := range map[string][]string{
 		"Program.cs:8": {"report", "case.zip"},
 		"1 unchanged":  {"diff", "case.zip", "case.zip"},
-		"FileStream":   {"heap", "types", "case.zip"},
+		"StatusPoller": {"heap", "types", "case.zip"},
 		"a line":       {"symbolize", "case.zip"},
 		"4711":         {"query", "case.zip", "--sql", "SELECT labels FROM fleet_traces"},
 		"1.0.0.0":      {"query", "case.zip", "--sql", "SELECT module_version FROM fleet_findings"},
