@@ -78,11 +78,11 @@ func (g *Group) interpreterIn(p *load.Process) *resource.Interpreter {
 }
 
 var (
-	// keptForGood matches the code with which a language's library opens something for itself, and never hands it out.
+	// keptForGood matches the code with which a runtime or a framework usually opens something for its own use.
 	keptForGood = regexp.MustCompile(`^runtime\.netpoll\w*[iI]nit$|\.\.cctor$|^Microsoft\.(AspNetCore|Extensions)\.|` +
 		`^System\.(Console(Pal)?|Guid|Security\.Cryptography\.RandomNumberGenerator|Threading\.\w*ThreadPool|Net\.Http|Windows)\.`)
-	// testRunner matches the programs that only start the one under test.
-	testRunner = regexp.MustCompile(`^((ba|da|k|z)?sh|g?make)$`)
+	// shellOrMake matches the programs that only start the one under test.
+	shellOrMake = regexp.MustCompile(`^((ba|da|k|z)?sh|g?make)$`)
 )
 
 // ProgramMustClose is true of handles that the program's own code asked for.
@@ -90,7 +90,7 @@ func (g *Group) ProgramMustClose() bool {
 	if g.Origin != Program || g.Attribution != table.FromEvent || g.Objects || g.RuntimeOwned || g.Interpreter != nil {
 		return false
 	}
-	if testRunner.MatchString(g.Path[0].Module) {
+	if shellOrMake.MatchString(g.Path[0].Module) {
 		return false
 	}
 	return !slices.ContainsFunc(g.inside, func(f *finding.Frame) bool { return keptForGood.MatchString(f.Function) })

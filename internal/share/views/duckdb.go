@@ -98,7 +98,7 @@ func (l Local) summary(table string) string {
 	return fmt.Sprintf(query, DuckDB.day, duckDBList(files), strings.Join(conditions, " AND "))
 }
 
-// NoFileCache is a setting of DuckDB's.
+// NoFileCache is the statement that stops DuckDB from keeping the files that it has read in memory.
 const NoFileCache = "-- The cache would take gigabytes for thousands of small files.\nSET enable_external_file_cache = false"
 
 const duckDBHeader = `-- The views of this leaktrace store, for DuckDB. Load them with: duckdb -init views.sql
