@@ -151,7 +151,7 @@ func meaningOf(item *yaml.Node, flag *pflag.Flag) (string, error) {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, text[2:]), err
 	case shellWord.MatchString(text):
-		return "", errors.New("variables and other users' homes are not expanded here, so write the whole value")
+		return "", errors.New("variables and ~USER are not expanded here, so write the whole value")
 	}
 	return item.Value, nil
 }

@@ -32,7 +32,7 @@ type diagnosisFlags struct {
 
 func (d *diagnosisFlags) addTo(cmd *cobra.Command) {
 	d.addWithoutGate(cmd)
-	cmd.Flags().StringSliceVar(&d.failOn, "fail-on", nil, "exit with status 3 on a finding with this `VERDICT` or a worse one: leak, undisposed, unclear, plateau; or unclosed, for anything that your code did not close")
+	cmd.Flags().StringSliceVar(&d.failOn, "fail-on", nil, "exit with status 3 if a finding has this `VERDICT` or a worse one (leak, undisposed, unclear, plateau); unclosed fails on any handle that your code left open")
 }
 
 func (d *diagnosisFlags) addWithoutGate(cmd *cobra.Command) {
@@ -40,7 +40,7 @@ func (d *diagnosisFlags) addWithoutGate(cmd *cobra.Command) {
 	d.suppress.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&d.own, "own", nil, "treat modules, namespaces or functions that match `PATTERN` as your code (* is any text)")
-	flags.StringSliceVar(&d.library, "library", nil, "skip frames that match `PATTERN` when choosing the call site")
+	flags.StringSliceVar(&d.library, "library", nil, "treat code that matches `PATTERN` as a library, and blame its caller")
 }
 
 // check finds faults in the flags before any work is done.
@@ -102,7 +102,7 @@ func (d *diagnosisFlags) enforce(report *finding.Report, printed bool) error {
 		}
 		return exitError{statusMatched, errors.New(strings.Join(lines, "\n"))}
 	case len(d.failOn) > 0 && !report.Trace.Judgeable:
-		return errors.New("--fail-on cannot pass a trace that could not have shown a leak")
+		return errors.New("the gate fails, because this trace could not have shown a leak")
 	case d.gate.Unclosed && !seesOpens:
 		return errors.New("--fail-on unclosed cannot pass a trace that does not show who opened each handle. " +
 			"That takes root on Linux or an elevated terminal on Windows, and a program that is not Python, Node.js or Java. Use --fail-on undisposed otherwise")

@@ -37,7 +37,7 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff BEFORE AFTER",
 		Short: "Compare two traces, and say which findings are new, worse or fixed",
 		Long: `Compare two traces of the same repro. A finding is fixed only if its code ran again and
-released what it opened. One that AFTER neither shows nor disproves is unverified.
+released what it opened. If AFTER cannot show that, the finding is unverified.
 BEFORE can also be a JSON report, which is small enough to commit.`,
 		Example: `  leaktrace diff leaktrace-before leaktrace-after
   leaktrace diff baseline.json candidate --fail-on leak --format markdown -o leaks.md`,
@@ -47,7 +47,7 @@ BEFORE can also be a JSON report, which is small enough to commit.`,
 	choiceFlag(cmd, &d.format, "format", "the comparison's format", "text", "json", "markdown", "sarif")
 	cmd.Flags().StringVarP(&d.output, "output", "o", "", "write to `FILE` instead of stdout")
 	d.addTo(cmd)
-	cmd.Flag("fail-on").Usage = "exit with status 3 on a new or worse finding with this `VERDICT` or a worse one: leak, undisposed, unclear"
+	cmd.Flag("fail-on").Usage = "exit with status 3 if a new or worse finding has at least this `VERDICT` (leak, undisposed, unclear)"
 	return cmd
 }
 
@@ -59,7 +59,7 @@ func (d *diffCommand) run(cmd *cobra.Command, args []string) error {
 	case d.gate.Fails(finding.Plateau) || d.gate.Unclosed:
 		return usageErrorf("--fail-on %s: diff compares only leak, undisposed and unclear findings", strings.Join(d.failOn, ","))
 	case isJSONReport(args[1]):
-		return usageErrorf("%s is a JSON report, which does not show what ran without leaking: AFTER must be a trace", args[1])
+		return usageErrorf("AFTER must be a trace, and %s is a JSON report, which cannot prove a fix", args[1])
 	}
 	if err := checkNotInput(d.output, args); err != nil {
 		return err

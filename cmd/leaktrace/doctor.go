@@ -19,8 +19,8 @@ func newDoctorCommand() *cobra.Command {
 		Long: `On Windows and Linux, doctor checks your rights. Then it records a child that leaks a known
 number of handles, and checks that the report blames the child for exactly those.
 
-On Windows it goes on to every other way of recording, and to each .NET runtime that it finds.
-Elsewhere it checks the channel to .NET programs.`,
+On Windows it also tests every other way of recording, and each .NET runtime that it finds.
+On other systems it checks that leaktrace can connect to .NET programs.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return doctor.Run(cmd.Context(), cmd.OutOrStdout(), bundle)

@@ -14,7 +14,7 @@ func init() { register(newDownloadCommand) }
 func newDownloadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "download URL",
-		Short: "Fetch one uploaded trace, or a folder of them",
+		Short: "Fetch traces from a store",
 		Long: `Download fetches the trace at URL into DIR, or each trace under URL into DIR/TRACE_ID, and prints
 their folders. It verifies checksums, and skips traces whose upload has not ended.
 Run it again to resume, or to fetch what is new.
@@ -23,7 +23,7 @@ Run it again to resume, or to fetch what is new.
 		Example: `  leaktrace download "s3://leaks/traces?region=eu-west-1" -o traces --since 7d --label service=orders`,
 		Args:    cobra.ExactArgs(1),
 	}
-	dir := cmd.Flags().StringP("output", "o", "", "fetch into `DIR`: absent, empty or an earlier download (default: the trace's id, or traces)")
+	dir := cmd.Flags().StringP("output", "o", "", "fetch into `DIR`, which must be new, empty or an earlier download (default: the trace's id, or traces)")
 	retries := cmd.Flags().Uint("retries", defaultRetries, retriesUsage)
 	filter := filterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -46,9 +46,9 @@ func newHeapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "heap",
 		Short: "Explain a trace's .NET heap snapshots",
-		Long: `Heap says what is in a trace's snapshots, what keeps it alive and what it holds.
+		Long: `Heap shows which .NET objects are alive, what holds them, and what they hold.
 Take snapshots with record --snapshot-every, record --snapshot, or leaktrace snapshot.
-A .gcdump file is one too.`,
+You can also give .gcdump files in place of a trace.`,
 		Example: `  leaktrace heap types leaktrace-app
   leaktrace heap roots leaktrace-app Page
   leaktrace heap refs leaktrace-app 0x7f3a5c041810`,
@@ -110,7 +110,7 @@ func (q *heapQuestion) complete(cmd *cobra.Command, all string, answer func(*hea
 	flags.BoolVar(&q.all, "all", false, all+", as JSON always does")
 	flags.Int32Var(&q.pid, "pid", 0, "the process with id `N`, if several have snapshots")
 	flags.StringSliceVar(&q.own, "own", nil, "treat modules, namespaces or types that match `PATTERN` as your code (* is any text)")
-	flags.StringSliceVar(&q.library, "library", nil, "treat those that match `PATTERN` as the framework's")
+	flags.StringSliceVar(&q.library, "library", nil, "treat modules, namespaces or types that match `PATTERN` as a library's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// A temporary import needs no derived tables.
 		opened, err := openTraceWith(cmd, args[:len(args)-q.subjects], agent.Options{Derive: func(*trace.Reader) error { return nil }})

@@ -23,10 +23,10 @@ func newImportCommand() *cobra.Command {
 		Use:   "import FILE...",
 		Short: "Turn .etl, .nettrace or .gcdump files, or archives of them, into a trace",
 		Long: `Import reads recordings made by WPR, xperf, PerfView or dotnet-trace, and heap dumps, on any system.
-Files are told apart by content. Several ETL files are merged as parts of one recording,
-and several .gcdump files of one process, oldest first, make a series.
+It merges several ETL files as parts of one recording. It compares several .gcdump files of one
+process, which you must give oldest first.
 
-Given a trace, it makes a copy. Use that to zip, unzip, redact or label one.`,
+If FILE is already a trace, import copies it. That lets you zip, unzip, redact or label a trace.`,
 		Example: `  leaktrace import handles.etl.zip -o orders
   leaktrace import orders -o case.zip --redact`,
 		Args: cobra.MinimumNArgs(1),

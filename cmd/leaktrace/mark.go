@@ -17,8 +17,8 @@ func init() {
 func newMarkCommand() *cobra.Command {
 	return sender(&cobra.Command{
 		Use:   "mark NAME",
-		Short: "Label this moment in a running recording",
-		Long:  "Mark labels a moment, so that `report --from A --to B` can show what was opened between two marks and never closed.",
+		Short: "Name this moment in a running recording",
+		Long:  "Mark gives this moment a name, so that `report --from A --to B` can show what was opened between two marks and never closed.",
 		Args:  cobra.ExactArgs(1),
 	}, "Marked.", func(args []string) control.Request { return control.Request{Mark: args[0], Time: time.Now()} })
 }
@@ -27,14 +27,14 @@ func newSnapshotCommand() *cobra.Command {
 	return sender(&cobra.Command{
 		Use:   "snapshot",
 		Short: "Take a .NET heap snapshot in a running recording",
-		Long:  "Snapshot pauses the recording's .NET targets for a full collection, which also runs their finalizers.",
+		Long:  "Snapshot pauses the recorded .NET programs for a full garbage collection, which also runs their finalizers.",
 		Args:  cobra.NoArgs,
 	}, "Snapshot taken.", func([]string) control.Request { return control.Request{Snapshot: true} })
 }
 
 // sender completes a command that sends one request to a running recording.
 func sender(cmd *cobra.Command, done string, request func(args []string) control.Request) *cobra.Command {
-	dir := cmd.Flags().String("trace", "", "the recording's `DIR`, if several are running")
+	dir := cmd.Flags().String("trace", "", "choose the recording that writes to `DIR`, if several are running")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := control.Send(cmd.Context(), *dir, request(args)); err != nil {
 			return err

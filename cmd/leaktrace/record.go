@@ -23,23 +23,25 @@ func newRecordCommand() *cobra.Command {
 	var r recordCommand
 	cmd := &cobra.Command{
 		Use:   "record (--pid N | --name EXE | --all | -- COMMAND ARGS...)",
-		Short: "Record around a repro, then name the call sites that leak",
-		Long: `Record traces a target until it exits, --duration passes or you press Ctrl-C. Repeat the
-repro several times while it runs: a leak is what keeps growing.
+		Short: "Record a program while you reproduce a leak, and name the lines that leak",
+		Long: `Record launches COMMAND, or attaches to a running process. It stops when that exits, when
+--duration has passed, or when you press Ctrl-C, and then prints a report. Reproduce the leak
+several times while it runs, because a leak is what keeps growing.
 
-On Windows, from an elevated terminal, it records kernel handles and .NET events over ETW.
-On Linux, as root, it records any program's descriptors and threads, and .NET's events too.
-On macOS, with --all on Linux, or with --via eventpipe, it records .NET programs only.
+Run it from an elevated terminal on Windows, or as root on Linux. Without those rights, and on
+macOS, it can name lines only in .NET programs. On Linux, --all also records only those.
 
-A launched .NET program gets heap snapshots while they are cheap, unless you say --no-snapshots. An
-attached one gets none unless you ask. Each pauses it for a full collection, and runs its finalizers.
+A heap snapshot finds .NET memory leaks, but it pauses the program and runs its finalizers.
+A launched .NET program gets snapshots as long as they are cheap, unless you give --no-snapshots.
+An attached one gets them only if you give --snapshot or --snapshot-every.
 
---allocations adaptive logs up to about 100 .NET objects of each type a second, with their stacks,
-which name the line that keeps an object. exact logs them all, and makes allocation some 50 times
-slower. Both work only for a launch. sampled logs one per 100 KB and costs next to nothing.
+--allocations chooses how many .NET allocations are logged with their stacks:
+  adaptive  Up to about 100 objects of each type a second. This needs a launch.
+  exact     Every object. This needs a launch, and makes allocation about 50 times slower.
+  sampled   One object in every 100 KB. This costs next to nothing.
 
 COMMAND keeps the terminal and standard output, so the report goes to standard error. If COMMAND
-fails, leaktrace still reports, then exits with status 1.`,
+fails, leaktrace still prints the report, and then exits with status 1.`,
 		Example: `  leaktrace record -- app.exe --serve
   leaktrace record --name w3wp --duration 10m --types Event,File
   leaktrace record --pid 4312 --keep survivors --max-size 2GB
@@ -50,8 +52,8 @@ fails, leaktrace still reports, then exits with status 1.`,
 	flags, to := cmd.Flags(), &r.recording
 	// What follows the command's name is the command's, even without "--".
 	flags.SetInterspersed(false)
-	flags.IntVar(&to.PID, "pid", 0, "record the running process `N`")
-	flags.StringVar(&to.Name, "name", "", "record every process named `EXE`, later ones too")
+	flags.IntVar(&to.PID, "pid", 0, "attach to the running process whose id is `N`")
+	flags.StringVar(&to.Name, "name", "", "record every process named `EXE`, including those that start later")
 	flags.BoolVar(&to.All, "all", false, "record every process")
 	flags.StringVar(&to.User, "user", "", "run the command as the user `NAME`; this needs root")
 	flags.DurationVar(&to.Duration, "duration", 0, "stop after this long, such as 90s or 12h")
@@ -61,8 +63,8 @@ fails, leaktrace still reports, then exits with status 1.`,
 	flags.DurationVar(&to.SnapshotEvery, "snapshot-every", 0, "take a .NET heap snapshot this often")
 	flags.BoolVar(&to.SnapshotAtStop, "snapshot", false, "take a .NET heap snapshot when the recording is stopped")
 	flags.BoolVar(&to.NoSnapshots, "no-snapshots", false, "take no heap snapshots of a launched .NET program")
-	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: adaptive for a launch, else sampled)", "exact", "adaptive", "sampled", "off")
-	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, perf on Linux, else eventpipe)", "etw", "perf", "eventpipe")
+	choiceFlag(cmd, &to.Allocations, "allocations", "how many .NET allocations to log (default: adaptive for a launch, sampled for an attach)", "exact", "adaptive", "sampled", "off")
+	choiceFlag(cmd, &to.Via, "via", "where events come from (default: etw on Windows, perf on Linux, eventpipe on macOS)", "etw", "perf", "eventpipe")
 	r.addTo(cmd)
 	r.upload.addTo(cmd)
 	return cmd
@@ -96,7 +98,7 @@ func (r *recordCommand) run(cmd *cobra.Command, command []string) error {
 		to.Progress = line.recording
 	}
 	to.Created = func() {
-		line.say(fmt.Sprintf("Recording to %s. Run the repro several times, then press Ctrl-C or let the target exit.", r.output))
+		line.say(fmt.Sprintf("Recording to %s. Reproduce the leak several times, then press Ctrl-C or let the program exit.", r.output))
 		r.upload.start(&r.storing)
 	}
 	var concluded error

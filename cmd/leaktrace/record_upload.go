@@ -32,7 +32,7 @@ type recordUpload struct {
 }
 
 func (u *recordUpload) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&u.url, "upload", "", "also send the trace to `URL`, each part as it closes (see upload --help)")
+	cmd.Flags().StringVar(&u.url, "upload", "", "also send the trace to `URL` while it is being recorded (see upload --help)")
 }
 
 // prepare checks the flags before the recording starts.

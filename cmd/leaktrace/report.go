@@ -25,7 +25,7 @@ func newReportCommand() *cobra.Command {
 	r := &reportCommand{format: formats[0].name}
 	cmd := &cobra.Command{
 		Use:   "report TRACE...",
-		Short: "Rank a trace's call sites, with a verdict on each",
+		Short: "Print the findings of a trace, worst first",
 		Example: `  leaktrace report leaktrace-orders --symbols C:\build
   leaktrace report handles.etl.zip --format html -o report.html
   leaktrace report leaktrace-orders --why 1f0c9a7d42be
@@ -40,11 +40,11 @@ func newReportCommand() *cobra.Command {
 	choiceFlag(cmd, &r.format, "format", "the report's format", names...)
 	flags := cmd.Flags()
 	flags.StringVarP(&r.output, "output", "o", "", "write to `FILE` instead of stdout")
-	flags.BoolVar(&r.text.All, "all", false, "list every site, plateaus and balanced ones too")
+	flags.BoolVar(&r.text.All, "all", false, "list every site in every process, whatever its verdict")
 	flags.StringVar(&r.why, "why", "", "show the numbers and the rules behind the finding with this `ID`")
 	flags.BoolVar(&r.text.Allocations, "allocations", false, "add the .NET sites that allocate most to the text")
-	flags.StringVar(&r.window.From, "from", "", "keep only what was opened after this `MARK`, or time such as 90s")
-	flags.StringVar(&r.window.To, "to", "", "keep only what was opened before this `MARK` or time")
+	flags.StringVar(&r.window.From, "from", "", "count only what was opened after this `MARK`, or after a time such as 90s")
+	flags.StringVar(&r.window.To, "to", "", "count only what was opened before this `MARK`, or before a time such as 90s")
 	r.addTo(cmd)
 	cmd.MarkFlagsMutuallyExclusive("why", "format")
 	return cmd

@@ -23,12 +23,14 @@ func newRootCommand() (*cobra.Command, *bool) {
 	root := &cobra.Command{
 		Use:   "leaktrace",
 		Short: "Tell which call site leaks handles",
-		Long: `leaktrace records around a repro, writes Parquet, and names the call sites that leak
-kernel handles, GC handles, timers, threads or objects.
+		Long: `leaktrace finds the line of code that leaks handles, file descriptors, threads or .NET memory.
+Start with "leaktrace record", and reproduce the leak while it runs.
 
-A TRACE is a trace folder, a zip of one, or any file that import takes. report and heap
-also take several files, such as the .gcdump files of one process, oldest first.
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-on matched.`,
+A recording is stored as a trace, which is a folder of Parquet files. Where a command takes a
+TRACE, you can also give a zipped trace, or an .etl, .nettrace or .gcdump file.
+
+The exit status is 0 on success, 1 on failure, 2 for a wrong command line, and 3 if a finding
+matched --fail-on.`,
 		Example: `  leaktrace record -- app.exe
   leaktrace record --pid 4312 --duration 5m
   leaktrace report handles.etl.zip --symbols C:\build`,

@@ -51,7 +51,7 @@ func (s *storing) addTo(cmd *cobra.Command) {
 		return err
 	})
 	s.labels = labelsFlag(cmd, storeLabelUsage)
-	choiceFlag(cmd, &s.keep, "keep", "survivors stores events only for handles open a minute or more; findings are the same", "all", "survivors")
+	choiceFlag(cmd, &s.keep, "keep", "which events to store: all, or only those of handles that stay open for a minute, which gives the same findings", "all", "survivors")
 	s.redactFlags.addTo(cmd)
 	s.diagnosisFlags.addTo(cmd)
 }
@@ -61,7 +61,7 @@ func (s *storing) zipped() bool { return pack.IsZipName(s.output) }
 // check finds faults in the flags before any work is done.
 func (s *storing) check(uploads bool) (err error) {
 	if s.redactFlags != (redactFlags{}) && !s.zipped() && !uploads {
-		return usageErrorf("only a zip file or an uploaded copy is redacted, never a trace folder: add -o FILE.zip, or for record --upload URL")
+		return usageErrorf("--redact applies only to a zip file or an upload, never to a trace folder: add -o FILE.zip, or give record --upload URL")
 	}
 	if _, err := os.Lstat(s.output); err == nil && s.zipped() {
 		return fmt.Errorf("%s exists, and is never overwritten: choose another file with -o", s.output)

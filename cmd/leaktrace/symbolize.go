@@ -79,6 +79,6 @@ func coverage(locations []*stacks.Location) string {
 			lines++
 		}
 	}
-	return fmt.Sprintf("Of %s places on the stacks, %s have a function and %s a line.",
+	return fmt.Sprintf("The stacks have %s addresses. Of those, %s have a function and %s have a line.",
 		humanize.Comma(int64(len(locations))), humanize.Comma(functions), humanize.Comma(lines))
 }

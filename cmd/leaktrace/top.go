@@ -28,17 +28,17 @@ func newTopCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top [NAME...]",
 		Short: "Find the process whose handles, threads or memory keep growing",
-		Long: `Top ranks processes by growth, with the time left until each one's limit. It only reads
-counters, and needs no elevation for your own processes.
+		Long: `Top ranks processes by how fast their handles, threads and memory grow, and shows how long each
+has until its limit. It only reads counters, and needs no special rights for your own processes.
 
-On a terminal it is a live table: t breaks a process down by type, and r records it.
-Elsewhere, or with --duration or --format, it prints once.`,
+On a terminal it shows a live table. Press t to list a process's handles by type, or r to record it.
+Without a terminal, or with --duration or --format, it prints the table once.`,
 		Example: `  leaktrace top
   leaktrace top w3wp --duration 5m --format json`,
 		RunE: t.run,
 	}
 	flags := cmd.Flags()
-	flags.DurationVar(&t.interval, "interval", 2*time.Second, "read the counters this often, or more often in a short --duration")
+	flags.DurationVar(&t.interval, "interval", 2*time.Second, "read the counters this often; a short --duration makes it more often")
 	flags.DurationVar(&t.duration, "duration", 30*time.Second, "print after this long")
 	flags.BoolVar(&t.all, "all", false, "print every process, not only those that rise and the ten largest")
 	choiceFlag(cmd, &t.format, "format", "print once, in this format", "text", "json")

@@ -41,7 +41,7 @@ type redactFlags struct {
 }
 
 func (f *redactFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.redact, "redact", false, "in what you hand on, replace host and user names, command lines, paths and object names with salted hashes")
+	cmd.Flags().BoolVar(&f.redact, "redact", false, "hash host and user names, command lines, paths and object names in a zip file, an upload or an alert")
 	cmd.Flags().StringVar(&f.saltFile, "salt-file", "", "keep the salt of --redact in `FILE` (default: in your configuration folder)")
 }
 

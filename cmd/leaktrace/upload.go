@@ -21,9 +21,9 @@ func newUploadCommand() *cobra.Command {
 	var u uploadCommand
 	cmd := &cobra.Command{
 		Use:   "upload TRACE URL",
-		Short: "Send a trace to a cloud store or a shared folder",
-		Long: `Upload copies a trace to URL/TRACE_ID, the manifest last, and prints that address.
-Run it again to resume: what is already there is not sent twice. The local trace stays as it is.
+		Short: "Send a trace to a store, which is a bucket or a shared folder",
+		Long: `Upload copies a trace to URL/TRACE_ID, and prints that address. If it fails, run it again:
+it skips the files that have already arrived. The local trace stays as it is.
 
 ` + urlHelp,
 		Example: `  leaktrace upload my-trace \\server\share\traces

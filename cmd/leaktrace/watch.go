@@ -41,12 +41,13 @@ func newWatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "watch (--name EXE... | --config FILE)",
 		Short: "Record a process when it starts to leak, unattended",
-		Long: `Watch polls the counters of the named processes, through their restarts. When one grows steadily or
-passes a --threshold, it records that process until the verdict is clear or --duration has passed,
-and writes the report beside the trace. It needs the rights that record does.
+		Long: `Watch reads the counters of the named processes, and follows them through restarts. When a count
+grows steadily or passes a --threshold, watch records that process. It stops when the verdict is
+clear or --duration has passed, and writes the reports beside the trace.
 
-A config file is YAML whose keys are these flags' names. Its paths start from its own folder.
-Watch runs as it is as a Windows service, and under systemd.`,
+It needs the same rights as record, and can run as a Windows service or under systemd.
+A config file is YAML, and its keys are the names of these flags. A relative path in it starts
+from the file's own folder.`,
 		Example: `  leaktrace watch --name orders -o traces
   leaktrace watch --name w3wp --threshold handles=20000 --upload "s3://leaks/traces" --redact
   leaktrace watch --config watch.yaml`,
@@ -58,11 +59,11 @@ Watch runs as it is as a Windows service, and under systemd.`,
 	flags.StringVar(&w.config, "config", "", "read every other flag from `FILE`")
 	flags.StringSliceVar(&to.Names, "name", nil, "watch every process named `EXE`")
 	flags.StringVarP(&to.Dir, "output", "o", "leaktrace-watch", "keep traces and reports in `DIR`")
-	flags.Func("threshold", "record at `COUNTER=N`, for handles, gdi, user, threads or memory, as in memory=2GB (repeatable)", w.addThreshold)
-	flags.BoolVar(&to.NoGrowth, "no-growth", false, "record only at a --threshold")
-	flags.Var(period{&to.Interval, time.Millisecond}, "interval", "read the counters this often; growth must last 48 readings")
+	flags.Func("threshold", "record when a count reaches a level, given as `COUNTER=N`; the counters are handles, gdi, user, threads and memory (repeatable)", w.addThreshold)
+	flags.BoolVar(&to.NoGrowth, "no-growth", false, "record only when a --threshold is reached, and not when a count grows")
+	flags.Var(period{&to.Interval, time.Millisecond}, "interval", "read the counters this often; a count must grow for 48 readings to start a recording")
 	flags.Var(period{&to.Recording.Duration, time.Second}, "duration", "record for at most this long")
-	flags.Var(period{&to.Cooldown, 0}, "cooldown", "after a recording, leave that name alone for this long")
+	flags.Var(period{&to.Cooldown, 0}, "cooldown", "after a recording with a finding, wait this long before recording a process of that name again")
 	flags.Var(period{&to.Recording.SnapshotEvery, 0}, "snapshot-every", "take a .NET heap snapshot this often while recording, which pauses the target")
 	flags.Func("budget", "delete the oldest of watch's own traces to stay within `SIZE` (default 2GB)", w.setBudget)
 	flags.StringVar(&w.url, "upload", "", "send each trace and its reports to `URL`, trying again until they arrive (see upload --help)")
@@ -70,7 +71,7 @@ Watch runs as it is as a Windows service, and under systemd.`,
 	flags.StringVar(&w.metrics, "metrics", "", "serve Prometheus metrics at `ADDRESS`: a port, for this machine only, or HOST:PORT")
 	choiceFlag(cmd, &w.logFormat, "log-format", "how to write the log", "text", "json")
 	to.Recording.Labels = labelsFlag(cmd, storeLabelUsage)
-	choiceFlag(cmd, &w.keep, "keep", "survivors stores events only for handles open a minute or more; findings are the same", "all", "survivors")
+	choiceFlag(cmd, &w.keep, "keep", "which events to store: all, or only those of handles that stay open for a minute, which gives the same findings", "all", "survivors")
 	choiceFlag(cmd, &to.Recording.Via, "via", "where events come from, as for record", "etw", "perf", "eventpipe")
 	w.redactFlags.addTo(cmd)
 	w.addWithoutGate(cmd)

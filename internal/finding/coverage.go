@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -40,71 +39,6 @@ func ProcessName(name string, pid int32) string {
 		return fmt.Sprint("pid ", pid)
 	}
 	return fmt.Sprintf("%s (pid %d)", name, pid)
-}
-
-// CoverageLines words the coverage of some processes in at most two lines. Each gap gets the command for the first process that has it.
-func CoverageLines(all ...Coverage) []string {
-	if len(all) == 0 {
-		return nil
-	}
-	where := ProcessName(all[0].Process, all[0].PID)
-	if len(all) > 1 {
-		where = english.Plural(len(all), "process", "")
-	}
-	const shownCommands = 2
-	var checked, gaps []string
-	for _, c := range merge(all, func(c Coverage) []Check { return c.Checked }) {
-		checked = append(checked, c.What)
-	}
-	lines := []string{fmt.Sprintf("Checked in %s: %s.", where, cmp.Or(strings.Join(checked, ", "), "nothing"))}
-	missed := merge(all, func(c Coverage) []Check { return c.NotChecked })
-	// A gap in time comes first, since it limits all the rest.
-	slices.SortStableFunc(missed, func(a, b Check) int { return min(1, len(a.Resource)) - min(1, len(b.Resource)) })
-	for len(missed) > 0 {
-		if len(all) > 1 && len(gaps) == shownCommands {
-			gaps = append(gaps, "and more (--all)")
-			break
-		}
-		first := missed[0]
-		var whats, reasons []string
-		missed = slices.DeleteFunc(missed, func(c Check) bool {
-			if c.Command == first.Command {
-				whats, reasons = append(whats, c.What), append(reasons, c.Reason)
-			}
-			return c.Command == first.Command
-		})
-		gap := fmt.Sprintf("%s (%s)", english.WordSeries(whats, "and"), strings.Join(slices.Compact(slices.Sorted(slices.Values(reasons))), "; "))
-		if first.Command != "" {
-			gap += ": `" + first.Command + "`"
-		}
-		gaps = append(gaps, gap)
-	}
-	if gaps != nil {
-		lines = append(lines, "Not checked: "+strings.Join(gaps, "; ")+".")
-	}
-	return lines
-}
-
-// merge lists each check once, and says where it holds if that is not everywhere.
-func merge(all []Coverage, checksOf func(Coverage) []Check) (merged []Check) {
-	holders := map[string][]Coverage{}
-	for _, c := range all {
-		for _, check := range checksOf(c) {
-			if holders[check.What] = append(holders[check.What], c); len(holders[check.What]) == 1 {
-				merged = append(merged, check)
-			}
-		}
-	}
-	for i, check := range merged {
-		switch in := holders[check.What]; len(in) {
-		case len(all):
-		case 1:
-			merged[i].What += " in " + ProcessName(in[0].Process, in[0].PID)
-		default:
-			merged[i].What += fmt.Sprintf(" in %d of them", len(in))
-		}
-	}
-	return merged
 }
 
 // Scope words the time that a report covers. Files that were imported together may lie far apart, and the time between is left out.

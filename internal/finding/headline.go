@@ -2,7 +2,6 @@ package finding
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -46,12 +45,20 @@ func (f *Finding) Noun(n int64) string {
 	return kind.Noun(f.Type, n)
 }
 
+// Things reads "900 Event handles".
+func (f *Finding) Things(n int64) string {
+	if f.InBytes() {
+		return f.Type
+	}
+	return humanize.Comma(n) + " " + f.Noun(n)
+}
+
 // Subject reads "900 Event handles in orders.exe (pid 4312)".
 func (f *Finding) Subject(n int64) string {
 	if f.InBytes() {
 		return "the " + f.Type + " of " + ProcessName(f.Process, f.PID)
 	}
-	return fmt.Sprintf("%s %s in %s", humanize.Comma(n), f.Noun(n), ProcessName(f.Process, f.PID))
+	return f.Things(n) + " in " + ProcessName(f.Process, f.PID)
 }
 
 // Place reads "from new_event (orders.c:9), called by begin_session". It is empty if nothing is known.

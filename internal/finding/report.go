@@ -124,15 +124,22 @@ type Mark struct {
 	Nanos int64  `json:"t_ns"`
 }
 
-// Timeline is one process's totals over time. Totals count, by resource,
-// what the trace saw opened; OSHandles is the system's own count, if it was sampled.
+// Timeline is one process's totals over time.
 type Timeline struct {
 	ProcessKey table.ProcessKey
 	PID        int32
 	Process    string
-	Totals     map[string]series.Series
-	OSHandles  series.Series
-	GCs        []GC
+	// Totals has an entry for each resource that was counted, by its name.
+	Totals map[string]Total
+	GCs    []GC
+}
+
+// Total is one resource in a whole process.
+type Total struct {
+	// Traced counts what the trace saw opened. System is the system's own count, if that was sampled.
+	Traced, System series.Series
+	// Limit is the most that the process may have, or 0.
+	Limit int64
 }
 
 // GC is one collection on a Timeline.

@@ -14,7 +14,9 @@ type Suspect struct {
 	Type    string `json:"type"`
 	// Thing is Type as C# spells it.
 	Thing string `json:"thing"`
-	Count int64  `json:"count"`
+	// Own is true if the type is the program's.
+	Own   bool  `json:"-"`
+	Count int64 `json:"count"`
 	// Bytes is what they retain, or for Unreached their own size.
 	Bytes    int64    `json:"bytes"`
 	RootPath []string `json:"root_path"`
@@ -28,9 +30,9 @@ const (
 )
 
 // SuspectsTitle heads a list of them.
-const SuspectsTitle = "Suspects in a single heap. None is known to leak: only a second heap can show growth."
+const SuspectsTitle = "These are only suspects. It takes a second heap snapshot to show whether they grow."
 
 func (s Suspect) String() string {
-	words := map[string]string{Subscribers: "subscribed to one event, retaining %s", Owner: "retaining %s", Unreached: "of %s, to which the dump has no path"}
+	words := map[string]string{Subscribers: "subscribed to one event, retaining %s", Owner: "retaining %s", Unreached: "%s in all, with no root path in the dump"}
 	return fmt.Sprintf("%s × %s, "+words[s.Kind], humanize.Comma(s.Count), s.Thing, humanize.IBytes(uint64(s.Bytes)))
 }

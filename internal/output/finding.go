@@ -39,6 +39,7 @@ func (t *text) finding(f *finding.Finding) {
 	if f.Advice != "" {
 		t.line(bold, "  next: %s", f.Advice)
 	}
+	t.line(dim, "  reason: %s", f.Reason)
 	t.line(dim, "  id: %s", f.ID)
 }
 

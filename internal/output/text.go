@@ -33,6 +33,9 @@ const (
 	shownFrames   = 4
 )
 
+// PlateauHint heads a list of plateaus.
+const PlateauHint = "A plateau looks like start-up, a pool or a cache. If you ran the repro only once, repeat it: a leak keeps growing."
+
 type text struct {
 	*bufio.Writer
 	TextOptions
@@ -90,8 +93,8 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 			rest = append(rest, f)
 		}
 	}
-	summary, style := summarize(r, slices.Concat(attention, failing))
-	t.line(style, "%s", summary)
+	outcome, style := outcomeOf(r, slices.Concat(attention, failing))
+	t.line(style, "%s %s", outcome, scopeOf(r))
 	if len(attention)+len(failing) == 0 && r.LeftOpen.Handles > 0 {
 		t.line("", "%s --all lists them.", r.LeftOpen)
 	}
@@ -112,7 +115,7 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 		t.shown = append(t.shown, *f)
 		t.finding(f)
 	}
-	t.list("Start-up, pools or caches. If you ran the repro only once, repeat it: a leak keeps growing.", plateaus, shownPlateaus)
+	t.list(PlateauHint, plateaus, shownPlateaus)
 	if t.All {
 		t.list("The rest:", rest, 0)
 	}
@@ -121,39 +124,6 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	t.allocations(r.Allocations)
 	t.notes(r)
 	return t.Flush()
-}
-
-// Summary is a report's first line. Only findings that are listed count.
-func Summary(r *finding.Report) string {
-	listed, _ := Distinct(r.Listed())
-	summary, _ := summarize(r, listed)
-	return summary
-}
-
-func summarize(r *finding.Report, listed []*finding.Finding) (summary, style string) {
-	counts := map[string]int{}
-	for _, f := range listed {
-		counts[f.Label()]++
-	}
-	var tally []string
-	for _, kind := range [][2]string{
-		{string(finding.Leak), "leak"}, {string(finding.Undisposed), "undisposed site"}, {string(finding.Unclear), "unclear site"},
-		{finding.UnclosedLabel, "unclosed site"}, {string(finding.Plateau), "plateau"},
-	} {
-		if n := counts[kind[0]]; n > 0 {
-			tally = append(tally, english.Plural(n, kind[1], ""))
-		}
-	}
-	scope := fmt.Sprintf("(%s, %s records)", r.Scope(), humanize.Comma(r.Trace.Records))
-	switch {
-	case len(tally) > 0:
-		return "Found " + english.WordSeries(tally, "and") + " " + scope, bold
-	case !r.Trace.Judgeable:
-		return "No verdict: this trace cannot show whether anything leaks " + scope, yellow
-	case r.Suppressed > 0:
-		return "Nothing found but what is suppressed " + scope, green
-	}
-	return "Result: no leak found in what was checked " + scope, green
 }
 
 func (t *text) list(title string, findings []*finding.Finding, screenful int) {
@@ -198,13 +168,13 @@ func (t *text) older(older []finding.Older) {
 		return
 	}
 	t.line("", "")
-	t.line(bold, "Open since before the trace, so with no site. A large count may be the leak so far.")
+	t.line(bold, "These handles were opened before the recording, so they have no site. A large count may be a leak.")
 	shown := t.limit(len(older), shownOlder)
 	for _, o := range older[:shown] {
 		t.line("", "  %s %s in %s%s", humanize.Comma(o.Count), o.Type, finding.ProcessName(o.Process, o.PID), prefixed(": ", finding.NamesText(o.Names, 2)))
 	}
 	if shown < len(older) {
-		t.line(dim, "  and %d smaller groups (--all)", len(older)-shown)
+		t.line(dim, "  and %d more (--all)", len(older)-shown)
 	}
 }
 
@@ -214,7 +184,7 @@ func (t *text) allocations(sites []finding.AllocationSite) {
 	}
 	t.line("", "")
 	if len(sites) == 0 {
-		t.line(bold, "No allocation by the program's own code was recorded.")
+		t.line(bold, "No allocation by your code was recorded.")
 		return
 	}
 	t.line(bold, "Top allocating sites:")
@@ -248,7 +218,7 @@ func Notes(r *finding.Report, shown []finding.Finding, all bool) []string {
 		notes = append(notes, fmt.Sprintf("No symbols for %s%s: %s", m.Module, prefixed(", which needs ", m.PDB), m.Reason))
 	}
 	if slices.ContainsFunc(missing, func(m finding.MissingSymbols) bool { return !strings.Contains(m.Reason, "--symbols") }) {
-		notes = append(notes, "Name a folder or a server that has the PDBs with --symbols to get functions and lines.")
+		notes = append(notes, "To get functions and lines, use --symbols to name a folder or a server that has the PDBs.")
 	}
 	return notes
 }

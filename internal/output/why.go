@@ -32,17 +32,14 @@ func (t *text) why(f *finding.Finding) {
 	t.line(bold, "%s  %s", strings.ToUpper(f.Label()), f.Headline())
 	t.line("", "  %s", f.Evidence)
 	t.line("", "  opened %s, outstanding %s, finalized %s, peak %s", humanize.Comma(f.Opened), humanize.Comma(f.Outstanding), humanize.Comma(f.Finalized), humanize.Comma(f.Peak))
-	for _, e := range f.Grounds {
-		if len(e.Rules()) == 0 {
-			continue
-		}
+	for _, g := range Grounds(f) {
 		t.line("", "")
-		t.line("", "From %s: %s", e.Source, judge.Decide(e).Verdict())
-		if numbers := numbersOf(e); numbers != "" {
-			t.line(dim, "  %s", numbers)
+		t.line("", "%s", g.Conclusion)
+		for _, number := range g.Numbers {
+			t.line(dim, "  %s", number)
 		}
-		for _, rule := range e.Rules() {
-			t.line("", "  %s, %s: %s", rule, rule.Effect(), rule.When())
+		for _, rule := range g.Rules {
+			t.line("", "  Rule %s (%s): %s", rule, rule.Effect(), rule.When())
 		}
 	}
 	t.line("", "")
@@ -50,17 +47,38 @@ func (t *text) why(f *finding.Finding) {
 	t.line("", "")
 }
 
-func numbersOf(e judge.Evidence) string {
+// Ground is what one kind of evidence says of a finding.
+type Ground struct {
+	Conclusion string
+	Numbers    []string
+	Rules      []judge.Rule
+}
+
+// Grounds leaves out evidence to which no rule applies.
+func Grounds(f *finding.Finding) (grounds []Ground) {
+	for _, e := range f.Grounds {
+		if rules := e.Rules(); len(rules) > 0 {
+			conclusion := fmt.Sprintf("The evidence from %s says %s.", e.Source, judge.Decide(e).Verdict())
+			grounds = append(grounds, Ground{conclusion, numbersOf(e), rules})
+		}
+	}
+	return grounds
+}
+
+func numbersOf(e judge.Evidence) []string {
 	switch {
 	case e.MinCount == 0:
-		return ""
+		return nil
 	case e.Source == judge.Finalizer:
-		return fmt.Sprintf("The finalizer closed %.0f, and the minimum count is %.0f.", e.Excess, e.MinCount)
+		return []string{fmt.Sprintf("The finalizer closed %.0f. The minimum count for a verdict is %.0f.", e.Excess, e.MinCount)}
 	}
-	known := "the count never fell below that again"
+	known := "The count never fell below that again."
 	if e.Overdue {
-		known = "they outlived those that were closed"
+		known = "They stayed open much longer than those that were closed."
 	}
-	return fmt.Sprintf("The excess is %.0f by %s, since %s. The last came at %.0f%% of the work. The minimum count is %.0f.",
-		e.Excess, finding.Span(e.Horizon), known, 100*e.Until, e.MinCount)
+	return []string{
+		fmt.Sprintf("By %s into the trace, %.0f had piled up. %s", finding.Span(e.Horizon), e.Excess, known),
+		fmt.Sprintf("The last of them came when the process had done %.0f%% of its work.", 100*e.Until),
+		fmt.Sprintf("The minimum count for a leak is %.0f.", e.MinCount),
+	}
 }

@@ -59,12 +59,12 @@ func (b *budget) objection(now time.Time, room int64) string {
 	needed := leastBytes + min(2*b.heap.LiveBytes, int64(pause/pausePerObject)*bytesPerObject)
 	switch {
 	case pause > longestPause:
-		return fmt.Sprintf("snapshots were skipped, since one would pause it for about %v", pause.Round(100*time.Millisecond))
+		return fmt.Sprintf("snapshots were skipped, since one would pause the program for about %v", pause.Round(100*time.Millisecond))
 	// The other half is left for whatever the program does next.
 	case needed > room/2:
-		return fmt.Sprintf("snapshots were skipped, since one would take %s of the %s that it has left", humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(room)))
+		return fmt.Sprintf("snapshots were skipped, since one would take %s of the %s that the program has left", humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(room)))
 	case b.spent+pause > now.Sub(b.started)/pauseShare:
-		return fmt.Sprintf("snapshots were skipped, since they would pause it for over %d%% of its run", 100/pauseShare)
+		return fmt.Sprintf("snapshots were skipped, since they would pause the program for over %d%% of its run", 100/pauseShare)
 	}
 	return ""
 }

@@ -125,7 +125,7 @@ func (c *Command) Finish(ctx, limit context.Context, warn func(string)) int {
 	case !exited:
 		warn(fmt.Sprintf("%s is still running, as process %d.", c, c.PID()))
 		if !helper.Outlasts() {
-			warn("A .NET program that the command starts after this process has exited may wait for ever; agent.AllowHelper prevents that.")
+			warn("A .NET program that the command starts after this process has exited may hang; agent.AllowHelper prevents that.")
 		}
 	case errors.Is(c.signalled, ErrInterrupted), c.signalled != nil && diedOfRelay(status):
 		return 0

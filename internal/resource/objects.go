@@ -80,7 +80,7 @@ var objectBugs = []Bug{
 	},
 	{
 		Kind: Object, Sign: re(`\| .*LinkedSlot<ConcurrentBag\.`), Owner: re(`^System\.Collections\.Concurrent\.ConcurrentBag\.Add$`),
-		Fix: "Clear the ConcurrentBag when it is done with, or use a ConcurrentQueue. Each thread keeps what it added, and so the bag too if an item refers back to it.",
+		Fix: "Clear the ConcurrentBag once it is no longer needed, or use a ConcurrentQueue. Each thread keeps what it added, and so the bag too if an item refers back to it.",
 	},
 	{
 		Kind: Object, Sign: re(`\| .*Linked\w+CancellationTokenSource$`), Thing: "linked CancellationTokenSources",
@@ -100,9 +100,9 @@ var objectBugs = []Bug{
 	{Kind: Object, Sign: re(`^event `), Fix: "Unsubscribe with -= when each TYPE is done: an event keeps its subscribers alive for as long as its publisher lives."},
 	{Kind: Object, Sign: re(`^timer `), Fix: "Dispose each timer when its owner is done: an armed timer keeps its callback's target alive."},
 	{Kind: Object, Sign: re(`^gchandle `), Fix: "Call Free on the GCHandles that hold these."},
-	{Kind: Object, Sign: re(`^(collection|buffer) own `), Fix: "Remove entries from HOLDER when they are done with, or bound its size."},
-	{Kind: Object, Sign: re(`^chain own `), Fix: "Unlink each TYPE when it is done with."},
-	{Kind: Object, Sign: re(`^\w* own `), Fix: "Clear the reference when each TYPE is done with: `leaktrace heap roots` shows every path."},
+	{Kind: Object, Sign: re(`^(collection|buffer) own `), Fix: "Remove entries from HOLDER once they are no longer needed, or limit its size."},
+	{Kind: Object, Sign: re(`^chain own `), Fix: "Unlink each TYPE once it is no longer needed."},
+	{Kind: Object, Sign: re(`^\w* own `), Fix: "Clear the reference once each TYPE is no longer needed: `leaktrace heap roots` shows every path."},
 	{
 		Kind: Object, Sign: re(``),
 		Fix: "The framework keeps these for a call of yours. Undo that call when the work is done, by disposing, unregistering or removing, or make it once and reuse the result.",

@@ -32,8 +32,8 @@ type Kind struct {
 	Depth int
 	// Quota is how many a process may have by default, if Windows sets a limit of its own for the kind.
 	Quota int64
-	// Chart is the title of the chart of a process's total, if that is worth one.
-	Chart string
+	// Chart is the title of the chart of a process's total, if that is worth one. SystemChart is that of the system's own count.
+	Chart, SystemChart string
 
 	// Fix is the advice for a leak, in which WHERE stands for the place to change. FixUnplaced is for one with no site.
 	Fix, FixUnplaced string
@@ -43,19 +43,22 @@ type Kind struct {
 var (
 	Handle = &Kind{
 		Name: "handle", Depth: 1, Plural: "handles", One: "TYPE handle", Many: "TYPE handles", Kept: "never closed",
-		Finalizable: true, Logged: true, TypedAtRelease: true, Chart: "Open handles, not counting those older than the trace",
+		Finalizable: true, Logged: true, TypedAtRelease: true,
+		Chart: "Open handles, not counting those older than the trace", SystemChart: "Handles, as the system counts them",
 		Fix:         "Close the handle opened WHERE once it is no longer needed.",
 		FixUnplaced: "Record with stacks, as `leaktrace record` does, to learn the call site.",
 	}
 	GDI = &Kind{
 		Name: "gdi", Depth: 3, Plural: "GDI objects", One: "GDI TYPE", Many: "GDI TYPE objects", Kept: "never deleted",
-		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "GDI objects, not counting those older than the trace",
+		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000,
+		Chart: "GDI objects, not counting those older than the trace", SystemChart: "GDI objects, as Windows counts them",
 		Fix:         "Free the object made WHERE: ReleaseDC after GetDC, DeleteDC after CreateDC, and otherwise DeleteObject, once it is selected out of its DC.",
 		FixUnplaced: "Record while the count rises, on Windows 10 version 1903 or later, to learn the call site.",
 	}
 	User = &Kind{
 		Name: "user", Depth: 2, Plural: "USER objects", One: "USER TYPE", Many: "USER TYPE objects", Kept: "never destroyed",
-		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000, Chart: "USER objects, not counting those older than the trace",
+		OneSystem: true, Finalizable: true, Logged: true, TypedAtRelease: true, Quota: 10_000,
+		Chart: "USER objects, not counting those older than the trace", SystemChart: "USER objects, as Windows counts them",
 		Fix:         "Destroy the object made WHERE once it is no longer needed, as with DestroyIcon, DestroyWindow, DestroyMenu or KillTimer.",
 		FixUnplaced: GDI.FixUnplaced,
 	}
@@ -66,7 +69,8 @@ var (
 		FixUnplaced: "Call Free on these GCHandles. To learn where they are made, launch the program with `leaktrace record --allocations exact -- COMMAND`.",
 	}
 	Thread = &Kind{
-		Name: "thread", Depth: 5, Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true, Chart: "Threads",
+		Name: "thread", Depth: 5, Plural: "threads", One: "thread", Many: "threads", Kept: "never ended", Pooled: true, KeepsObjects: true,
+		Chart: "Threads", SystemChart: "Threads, as the system counts them",
 		Fix:         "Let the threads started WHERE end, or reuse them.",
 		FixUnplaced: "The pool adds threads when its work blocks: look for callbacks that sleep or wait.",
 	}
@@ -83,7 +87,7 @@ var (
 	}
 	Object = &Kind{
 		Name: "object", Depth: 7, Plural: "managed objects", One: "TYPE object", Many: "TYPE objects", Kept: "never collected", Managed: true,
-		Fix:         "Clear the reference when each is done with: `leaktrace heap roots` shows every path.",
+		Fix:         "Clear the reference once each is no longer needed: `leaktrace heap roots` shows every path.",
 		FixUnplaced: "Compare heap snapshots to learn which objects pile up.",
 	}
 	Assembly = &Kind{

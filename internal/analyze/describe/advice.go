@@ -49,7 +49,7 @@ func (w *writer) nextStep() string {
 	case w.f.Verdict == finding.Unclear && g.Shape != detect.Buffer:
 		return "Repeat the repro several times with a snapshot after each: a leak keeps growing, and a cache levels off."
 	case reason == judge.Backlog && g.Shape == detect.Collection && w.decider.Bug.Owner == nil:
-		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up; bound its size.", g.Through)
+		return fmt.Sprintf("Look for a path that skips the removal from the %s, or for a consumer that cannot keep up. Limit its size.", g.Through)
 	}
 	return ""
 }
@@ -70,7 +70,7 @@ func (w *writer) forceCollection() string {
 func (w *writer) totalAdvice(c *merge.Cause) string {
 	switch {
 	case c.Total.Sites != nil:
-		return "Record for longer, so that start-up ends and the sites that go on stand out. --all lists them."
+		return "Record for longer, so that the sites that keep growing stand out from start-up. --all lists every site."
 	case c.Kind == resource.Memory:
 		return c.Kind.Fix
 	case c.Kind == resource.Object && w.p.ComparedHeap():
@@ -80,11 +80,11 @@ func (w *writer) totalAdvice(c *merge.Cause) string {
 	case c.Kind != resource.Handle:
 		return c.Kind.FixUnplaced
 	case w.p.Sees(resource.Handle):
-		return "They came with no event. Record again without --types; if that changes nothing, run `leaktrace doctor`."
+		return "No event shows where they were opened. Record again without --types. If that changes nothing, run `leaktrace doctor`."
 	case w.p.ComparedHeap():
 		return "No growing SafeHandle in the heap holds them, so look at native code and raw handles. On Windows, an elevated recording names the site."
 	}
-	return "Record again with --snapshot-every: its collection finalizes what is merely undisposed, and the heap shows what keeps the rest."
+	return "Record again with --snapshot-every. Each snapshot closes the handles that are only undisposed, and shows what keeps the rest."
 }
 
 // bug is the row of advice that fits, if any does, in the finding's own terms.
@@ -119,7 +119,7 @@ func (w *writer) fix() string {
 	}
 	switch finalized := w.Cluster.Source() == judge.Finalizer; {
 	case w.Owner != "" && !finalized && w.f.RootPath != nil:
-		return fmt.Sprintf("Remove the %s made %s from what holds it, and dispose it, when it is done with.", w.Owner, where)
+		return fmt.Sprintf("Remove the %s made %s from what holds it, and dispose it, once it is no longer needed.", w.Owner, where)
 	case w.Owner != "":
 		return fmt.Sprintf("Dispose the %s made %s, with `using` or in its owner's Dispose.", w.Owner, where)
 	case finalized && !w.p.Managed:
@@ -133,7 +133,7 @@ func (w *writer) fix() string {
 	case finalized:
 		return fmt.Sprintf("Dispose the object made %s, with `using` or in its owner's Dispose.", where)
 	case w.f.Site == "" && w.p.Capabilities[w.Kind.Name].Stacks == table.WholeStacks && w.Kind.Finalizable:
-		return "Others in this process do have stacks. Fix any site that leaks this type, then record again."
+		return "Other handles in this process do have stacks. Fix any site that leaks this type, then record again."
 	case w.f.Site == "":
 		return w.Kind.FixUnplaced
 	case w.Neighbour != nil && w.Neighbour.Opener != nil:

@@ -29,7 +29,7 @@ func (w *writer) caveats() (all caveats) {
 	case w.Cluster != nil:
 		all = w.siteCaveats()
 	case w.Growth != nil && w.decision.Listed():
-		all.add(w.f.Site == "" && w.Site.Others == nil, "No line of the program's own is known to make or keep them.")
+		all.add(w.f.Site == "" && w.Site.Others == nil, "No line of your code is known to make or keep them.")
 		all.add(w.f.Site != "" && !w.Site.Retains, "This is the line that made them. The one that keeps them is not known.")
 		if !w.Site.Retains {
 			all.addAssemblies(w.p)
@@ -38,8 +38,8 @@ func (w *writer) caveats() (all caveats) {
 		all.add(w.Site.Group == nil, "The finalizer's stack was not recorded, so the line at which it waits is unknown.")
 	}
 	all.add(w.Site.Inference == detect.FromTarget, "The site is inferred: it is where the target (%s) was allocated.", w.Held.TargetType)
-	all.add(w.Site.Inference == detect.FromOwner, "The site is inferred: a library opens these for their owners, of which this line made %s.", count(w.Site.Count))
-	all.add(w.Site.Inference == detect.FromCode, "The line comes from the program's code, in which no other call fits.")
+	all.add(w.Site.Inference == detect.FromOwner, "The site is inferred: a library opens these for other objects, and this line made %s of those objects.", count(w.Site.Count))
+	all.add(w.Site.Inference == detect.FromCode, "The site is inferred: no other call in the program's code fits.")
 	const mostCandidates = 6
 	for _, other := range w.Site.Others[:min(len(w.Site.Others), mostCandidates)] {
 		place := strings.TrimSpace(other.Site() + " " + other.Path[0].Position())
@@ -75,16 +75,16 @@ func (c *caveats) addAssemblies(p *detect.Process) {
 	if len(missing) > 1 {
 		others = fmt.Sprintf(", nor were %d more", len(missing)-1)
 	}
-	c.add(true, "The program's assemblies name fields and lines, so give their folder with --symbols. %s was not read%s: %v.", first.Name, others, missing[first])
+	c.add(true, "To get field names and lines, give the folder of the program's assemblies with --symbols. %s was not read%s: %v.", first.Name, others, missing[first])
 }
 
 func (w *writer) siteCaveats() (all caveats) {
 	p, c, g := w.p, w.Cluster, w.Main
 	if g.Calls != nil {
 		all.add(g.Calls.Owner.Process != p.Owner.Process, "Put there by %s, whose stack this is.", p.Trace.Process(g.Calls.Owner))
-		all.add(g.Calls.Borrowed, "The stack's user half was logged for a later event on the same thread.")
+		all.add(g.Calls.Borrowed, "The program's frames in this stack were logged for a later event on the same thread.")
 	}
-	all.add(g.Attribution == table.FromListing, "Only /proc showed these, and no recorded system call, so they have no call site.")
+	all.add(g.Attribution == table.FromListing, "These were seen only in /proc, and not in a system call, so they have no call site.")
 	switch {
 	case w.interpreter() != nil:
 		all.add(true, "This is a %s program, so its line is not known: leaktrace sees only the runtime's own code.", w.interpreter().Name)
@@ -93,20 +93,20 @@ func (w *writer) siteCaveats() (all caveats) {
 	case len(w.Site.Path) > 0 && !w.Site.Path[0].Own && w.Bug != nil && w.Bug.Elsewhere != "":
 		all.add(true, "%s", w.Bug.Elsewhere)
 	case len(w.Site.Path) > 0 && !w.Site.Path[0].Own:
-		all.add(true, "No frame of the program's own is on the stack; --own names more modules as yours.")
+		all.add(true, "None of your code is on the stack. If one of these modules is yours, name it with --own.")
 	}
 	all.add(g.Unnamed && !p.ManagedOnly(), "Some managed frames have no name, so the true site may be further in.")
 	if p.Lost > 0 && c.Outstanding > 0 {
-		all.add(c.Confirmed < c.Outstanding, "Events were lost, and up to %s of these may be lost closes.", count(min(p.Lost, c.Outstanding-c.Confirmed)))
+		all.add(c.Confirmed < c.Outstanding, "Events were lost, so up to %s of these may in fact have been closed.", count(min(p.Lost, c.Outstanding-c.Confirmed)))
 		all.add(c.Confirmed == c.Outstanding, "Events were lost, but the system still listed every one of these as open.")
 	}
 	all.add(c.AfterCut > 0, "%s of these were opened after part of the file was cut off, and their closes may be in that part.", count(c.AfterCut))
 	all.add(c.ClosesLost > 0, "%s more were closed without a logged event, and are not counted.", count(c.ClosesLost))
 	switch {
 	case c.Verdict() == finding.Leak && g.Managed && w.Kind.Finalizable && p.Outlived(c, detect.OldestGeneration) == 0:
-		all.add(true, "They outlived young collections, but no full one ran: `%s` forces one.", w.forceCollection())
+		all.add(true, "They survived partial garbage collections, but no full one ran. `%s` forces one.", w.forceCollection())
 	case c.Verdict() == finding.Undisposed && c.Trend.Growing() && p.Outlived(c, 0) >= judge.MinForSite:
-		all.add(true, "Some have outlived a collection, and may be a leak. They are if `%s`, which forces a full one, leaves them open.", w.forceCollection())
+		all.add(true, "Some have survived a garbage collection, and may be a leak. Force a full collection with `%s`: those that stay open leak.", w.forceCollection())
 	}
 	return all
 }

@@ -38,24 +38,24 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 			c.NotChecked = append(c.NotChecked, finding.Check{Resource: kind.Name, What: what, Reason: reason, Command: t.command(p, flags)})
 		}
 	}
-	unrecorded := "no such events were recorded"
+	unrecorded := "the trace lacks the data"
 	if p.Dumped() {
-		unrecorded = "a heap dump has no events"
+		unrecorded = "a heap dump lacks the data"
 	}
 	switch {
 	case handles.Types != "":
 		check(resource.Handle, strings.ReplaceAll(handles.Types, ",", ", ")+" handles", true, "", "")
 		check(resource.Handle, "other handles", false, "--types left them out", "")
 	case handles.Method == table.SeenByListing:
-		check(resource.Handle, "descriptors as /proc lists them", !listedBriefly(p), "it ended too soon", "")
-		check(resource.Handle, "their call sites", false, "system calls were not recorded", "")
+		check(resource.Handle, "the descriptors that /proc lists", !listedBriefly(p), "the process ended too soon", "")
+		check(resource.Handle, "the call sites of descriptors", false, "system calls were not recorded", "")
 		check(resource.Handle, "short-lived children", false, "system calls were not recorded", "")
 	case handles.Method != table.SeenByFinalizers:
 		check(resource.Handle, resource.Handle.Plural, p.Sees(resource.Handle), unrecorded, "")
 	default:
 		collected := slices.ContainsFunc(p.GCs, func(gc table.GC) bool { return p.Window.Holds(gc.Nanos) })
 		check(resource.Handle, "undisposed handles", collected, "no garbage collection ran", snapshotFlag(p))
-		check(resource.Handle, "the count of open handles", p.Sampled(), "it was not sampled", "")
+		check(resource.Handle, "handles that stay open", p.Sampled(), unrecorded, "")
 	}
 	for _, kind := range resource.All {
 		switch {
@@ -66,9 +66,9 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 		case p.Capabilities[kind.Name].Reason != "":
 			check(kind, kind.Plural, false, p.Capabilities[kind.Name].Reason, "")
 		case kind == resource.Object:
-			check(kind, kind.Plural, p.ComparedHeap(), "that takes two whole heap snapshots", snapshotFlag(p))
+			check(kind, kind.Plural, p.ComparedHeap(), "that takes two complete heap snapshots", snapshotFlag(p))
 		case kind == resource.Memory:
-			check(kind, "the growth of native memory", p.SampledMemory(), "it was not sampled", "")
+			check(kind, "native memory", p.SampledMemory(), unrecorded, "")
 		case kind == resource.Assembly:
 			check(kind, kind.Plural, p.SawAssemblies && !p.Dumped(), unrecorded, "")
 		default:
@@ -83,16 +83,16 @@ func (t Trace) Coverage(p *load.Process) finding.Coverage {
 	if r := p.Interpreter; r != nil && p.Sees(resource.Handle) {
 		c.NotChecked = append(c.NotChecked, finding.Check{
 			Resource: resource.Handle.Name, What: "handles that are left to " + r.Name + "'s garbage collector",
-			Reason: "its closes cannot be told from proper ones", Command: r.WarnsOfUnclosed,
+			Reason: "its closes look like the program's own", Command: r.WarnsOfUnclosed,
 		})
 	}
 	if p.Lost*tolerableLoss > p.Events {
-		c.NotChecked = append(c.NotChecked, finding.Check{What: "the lost events", Reason: "they are enough to hide a leak", Command: t.command(p, t.flagsAgainstLoss(p))})
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the lost events", Reason: "there are enough of them to hide a leak", Command: t.command(p, t.flagsAgainstLoss(p))})
 	}
 	if w := t.Window; w != nil {
 		c.FromNanos, c.ToNanos = max(c.FromNanos, w.From), min(c.ToNanos, w.To)
 		again := "leaktrace report " + plain.Quote(cmp.Or(t.Path, t.Dir()))
-		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the trace", Reason: "the report keeps to the time " + w.Label, Command: again})
+		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the trace", Reason: "the report covers only the time " + w.Label, Command: again})
 	}
 	if t.interrupted() {
 		c.NotChecked = append(c.NotChecked, finding.Check{What: "the rest of the input", Reason: "the import did not finish", Command: t.importCommand()})

@@ -20,7 +20,7 @@ import (
 func (w *writer) evidence() string {
 	text := w.figures(w.decider)
 	if w.decider.Decision() == w.decision {
-		text += reasons[w.decision.Reason()].because
+		text += w.because()
 	}
 	text += w.forecastText() + w.neighbourText() + w.threadsText()
 	if w.Held.Armed > 0 && w.decider == w.Cause {
@@ -61,7 +61,7 @@ func (w *writer) siteFigures() string {
 	case c.Outstanding == 0:
 		return "up to " + count(w.f.Peak) + of + " were open at once"
 	case w.f.Verdict == finding.Balanced:
-		return count(c.Outstanding) + of + " in flight at the end"
+		return count(c.Outstanding) + of + " still in use at the end"
 	}
 	text := count(c.Outstanding) + of + " " + w.Kind.Kept
 	switch overdue := int64(c.Trend.Excess); {
@@ -93,7 +93,7 @@ func (w *writer) finalizerFigures() string {
 		text += fmt.Sprintf("; up to %s were open at once", count(w.f.Peak))
 	}
 	if w.Outstanding > 0 {
-		text += fmt.Sprintf(", and %s still wait for one", count(w.Outstanding))
+		text += fmt.Sprintf(", and %s still wait for a collection", count(w.Outstanding))
 	}
 	return text
 }
@@ -151,7 +151,7 @@ func (w *writer) totalFigures(c *merge.Cause) string {
 	case c != w.Cause:
 		return fmt.Sprintf("it made %s, and the system's count kept rising, by %s", count(w.Opened), count(t.Rise))
 	case t.Sites != nil:
-		return fmt.Sprintf("their total keeps growing, %s, though no one site keeps enough to be listed", pace(c.Outstanding, t.Sites.Last-t.Sites.First))
+		return fmt.Sprintf("their total keeps growing, %s, though no single site keeps enough to be listed", pace(c.Outstanding, t.Sites.Last-t.Sites.First))
 	case c.Kind == resource.Object:
 		return fmt.Sprintf("%s in %s, and no other finding accounts for that", heapGrew(t), finding.Span(t.Counts.Last().End-t.Counts[0].End))
 	case c.Kind == resource.Memory:

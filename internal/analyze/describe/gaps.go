@@ -102,7 +102,7 @@ func unexaminedHeap(p *load.Process) string {
 	if after-before < max(leastGrowth, before/10) {
 		return ""
 	}
-	return fmt.Sprintf("The heap of %s was still growing, from %s to %s, and %s. Use --snapshot-every to take them all the same.",
+	return fmt.Sprintf("The heap of %s was still growing, from %s to %s, and %s. Use --snapshot-every to take them anyway.",
 		p, humanize.IBytes(uint64(before)), humanize.IBytes(uint64(after)), capability.Reason)
 }
 
@@ -126,6 +126,6 @@ func (t Trace) tooFewListings() string {
 	if len(brief) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("There are too few listings to judge: %s was seen for only %s, and without its system calls that takes at least %v. Repeat the repro for longer, or record as root.",
+	return fmt.Sprintf("%s was seen for only %s. Without the right to trace system calls, a verdict takes at least %v. Run the repro for longer, or record as root.",
 		brief[0], finding.Span(listedTime(brief[0])), leastListed)
 }

@@ -49,14 +49,17 @@ func (t Trace) Notes() (notes []string, judgeable bool) {
 		if m.LostBuffers > 0 {
 			lost += " and " + plural(m.LostBuffers, "whole buffer")
 		}
-		notes = append(notes, fmt.Sprintf("Lost %s, against %s kept. Loss can hide a leak as well as fake one.", lost, count(m.Records)))
+		notes = append(notes, fmt.Sprintf("The recording lost %s, and kept %s. Lost events can hide a leak, or make healthy code look like one.", lost, count(m.Records)))
 	}
 	notes = slices.Concat(notes, m.Warnings, t.unaskedSnapshots())
 	for _, p := range t.Processes {
 		notes = append(notes, bystanderNotes(p)...)
 		if h := p.Heap; h != nil && len(h.Whole()) < len(h.Snapshots) {
-			fault := map[bool]string{false: "lost pieces", true: "stop at dotnet-gcdump's limit of 10 million objects"}[p.Dumped()]
-			notes = append(notes, fmt.Sprintf("Heap snapshots of %s that %s, and are not compared: %d of %d.", p, fault, len(h.Snapshots)-len(h.Whole()), len(h.Snapshots)))
+			cause := "parts were lost"
+			if p.Dumped() {
+				cause = "dotnet-gcdump stops at 10 million objects"
+			}
+			notes = append(notes, fmt.Sprintf("The comparison leaves out %d of the %d heap snapshots of %s, because %s.", len(h.Snapshots)-len(h.Whole()), len(h.Snapshots), p, cause))
 		}
 		if h := p.Heap; h != nil && slices.ContainsFunc(h.Snapshots, func(s heap.Snapshot) bool { return s.Sampled }) {
 			notes = append(notes, fmt.Sprintf("The heap of %s is sampled, so its counts and sizes are estimates. dotnet-gcdump does not sample.", p))
@@ -78,7 +81,7 @@ func (t Trace) unaskedSnapshots() []string {
 	if taken == 0 || !t.UnaskedSnapshots() {
 		return nil
 	}
-	return []string{fmt.Sprintf("The launched program was paused for %s, %s in all, which also ran its finalizers. --no-snapshots leaves it alone.",
+	return []string{fmt.Sprintf("leaktrace took %s, which paused the program for %s in all and ran its finalizers. --no-snapshots turns that off.",
 		plural(taken, "heap snapshot"), finding.Span(paused))}
 }
 
@@ -103,7 +106,7 @@ func (t Trace) blindness() string {
 	case couldShow:
 		return ""
 	case some((*load.Process).Dumped):
-		return "Growth takes two whole dumps of one run of a process. Repeat the repro, take another, and name them all, oldest first: `leaktrace report FIRST.gcdump SECOND.gcdump`."
+		return "To see growth, take at least two complete dumps of one process, and repeat the repro between them. Then name them all, oldest first: `leaktrace report FIRST.gcdump SECOND.gcdump`."
 	case t.Recording():
 		return "No handle event of the target has been stored yet."
 	case t.Manifest().Settings["name"] != "" && !some(func(p *load.Process) bool { return len(p.Capabilities) > 0 }):

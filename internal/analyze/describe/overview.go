@@ -9,7 +9,6 @@ import (
 	"leaktrace/internal/analyze/detect"
 	"leaktrace/internal/analyze/frames"
 	"leaktrace/internal/analyze/load"
-	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/table"
@@ -17,12 +16,20 @@ import (
 
 // Timeline is a process's totals over time.
 func Timeline(p *detect.Process) finding.Timeline {
-	t := finding.Timeline{ProcessKey: p.Owner.Process, PID: p.PID, Process: p.Name, Totals: map[string]series.Series{}, OSHandles: p.SystemCount(resource.Handle)}
+	t := finding.Timeline{ProcessKey: p.Owner.Process, PID: p.PID, Process: p.Name, Totals: map[string]finding.Total{}}
 	for _, kind := range resource.All {
 		if kind.Chart == "" {
 			continue
 		}
-		if total := p.TotalOf(kind); total.Peak() > 0 {
+		var total finding.Total
+		if traced := p.TotalOf(kind); traced.Peak() > 0 {
+			total.Traced = traced
+		}
+		if system := p.SystemCount(kind); system.Peak() > 0 {
+			total.System = system
+		}
+		if total.Traced != nil || total.System != nil {
+			_, total.Limit = p.Usage(kind)
 			t.Totals[kind.Name] = total
 		}
 	}

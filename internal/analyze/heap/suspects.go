@@ -24,15 +24,31 @@ func (g *Graph) Suspects() []finding.Suspect {
 	byNode := w.histogram(nil).byNode
 	retained := g.retainedBy(len(w.all), func(o object) int32 { return w.nodeOf[o] })
 	describe := func(kind string, ids []int32) (suspects []finding.Suspect) {
+		slices.SortStableFunc(ids, func(a, b int32) int {
+			return cmp.Or(ownFirst(w.TypeOf(a).Own, w.TypeOf(b).Own), cmp.Compare(retained[b], retained[a]))
+		})
 		for _, id := range ids[:min(len(ids), mostSuspects)] {
 			suspects = append(suspects, finding.Suspect{
 				Kind: kind, PID: g.heap.PID, Process: g.heap.Name, Type: w.TypeOf(id).Name, Thing: ShortName(w.TypeOf(id).Name),
-				Count: byNode[id].Count, Bytes: retained[id], RootPath: w.Summary(id, id),
+				Own: w.TypeOf(id).Own, Count: byNode[id].Count, Bytes: retained[id], RootPath: w.Summary(id, id),
 			})
 		}
 		return suspects
 	}
-	return slices.Concat(describe(finding.Subscribers, w.subscribers()), describe(finding.Owner, w.owners(byNode, retained)), w.unreached())
+	all := slices.Concat(describe(finding.Subscribers, w.subscribers()), describe(finding.Owner, w.owners(byNode, retained)), w.unreached())
+	slices.SortStableFunc(all, func(a, b finding.Suspect) int { return ownFirst(a.Own, b.Own) })
+	return all
+}
+
+// ownFirst orders what is the program's own before the framework's.
+func ownFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // subscribers finds the nodes of which several are on one delegate's list.
@@ -58,7 +74,7 @@ func (w *walk) subscribers() (ids []int32) {
 	maps.DeleteFunc(most, func(id Node, n int64) bool {
 		return n < leastSubscribers || n < leastFrameworkSubscribers && !w.TypeOf(id).Own
 	})
-	return slices.SortedFunc(maps.Keys(most), func(a, b int32) int { return cmp.Or(cmp.Compare(most[b], most[a]), cmp.Compare(a, b)) })
+	return slices.Sorted(maps.Keys(most))
 }
 
 // owners finds where much memory gathers: the first node on a path that has many objects, or the last that holds most of it.
@@ -99,10 +115,11 @@ func (w *walk) unreached() (suspects []finding.Suspect) {
 		// Free is the collector's filler.
 		if t := w.types.all[typ]; f.Count > 0 && f.Bytes*ownerShare >= g.Snapshot.Bytes && t.Name != "Free" {
 			suspects = append(suspects, finding.Suspect{
-				Kind: finding.Unreached, PID: g.heap.PID, Process: g.heap.Name, Type: t.Name, Thing: ShortName(t.Name), Count: f.Count, Bytes: f.Bytes, RootPath: []string{},
+				Kind: finding.Unreached, PID: g.heap.PID, Process: g.heap.Name, Type: t.Name, Thing: ShortName(t.Name),
+				Own: t.Own, Count: f.Count, Bytes: f.Bytes, RootPath: []string{},
 			})
 		}
 	}
-	slices.SortStableFunc(suspects, func(a, b finding.Suspect) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	slices.SortStableFunc(suspects, func(a, b finding.Suspect) int { return cmp.Or(ownFirst(a.Own, b.Own), cmp.Compare(b.Bytes, a.Bytes)) })
 	return suspects[:min(len(suspects), mostSuspects)]
 }

@@ -77,13 +77,7 @@ func (h *Heap) Types(latest *Graph) (*Types, error) {
 		}
 	}
 	slices.SortFunc(t.Types, func(a, b Tally) int {
-		if a.Own != b.Own {
-			if a.Own {
-				return -1
-			}
-			return 1
-		}
-		return cmp.Or(cmp.Compare(b.BytesChange, a.BytesChange), cmp.Compare(b.Bytes[to], a.Bytes[to]), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(ownFirst(a.Own, b.Own), cmp.Compare(b.BytesChange, a.BytesChange), cmp.Compare(b.Bytes[to], a.Bytes[to]), cmp.Compare(a.Name, b.Name))
 	})
 	return t, nil
 }

@@ -36,7 +36,7 @@ type Source string
 // The sources.
 const (
 	Events    Source = "opens and closes"
-	Finalizer Source = "finalizations"
+	Finalizer Source = "the finalizer"
 	Snapshots Source = "heap snapshots"
 	Total     Source = "the process's total"
 )

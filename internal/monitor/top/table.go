@@ -127,7 +127,7 @@ func Table(w io.Writer, rows []Row, most int) error {
 		lines = append(lines, r.lines()...)
 	}
 	if len(rows) > 0 && rows[0].Gauges[0].Trend == trend.Growing {
-		lines = append(lines, "", fmt.Sprintf("Growth is not yet a leak. To learn the line:\n  leaktrace record --pid %d", rows[0].PID))
+		lines = append(lines, "", fmt.Sprintf("Growth alone does not prove a leak. To find the line, run:\n  leaktrace record --pid %d", rows[0].PID))
 		if isDotNet(rows[0].PID) {
 			lines = append(lines, "It runs .NET. To check its objects too, add heap snapshots, each of which pauses it:",
 				"  leaktrace record "+strings.Join(Choice{rows[0].PID, true}.Arguments(), " "))

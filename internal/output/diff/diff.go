@@ -66,7 +66,7 @@ type Side struct {
 	Finalized   int64           `json:"finalized"`
 }
 
-const noSymbols = "Its frames have no symbols, so its id does not survive a rebuild and one bug can read as both unverified and new. " +
+const noSymbols = "Its frames have no symbols, so its id changes with each build. One bug may then appear twice, as unverified and as new. " +
 	"Pass the PDBs of both builds with --symbols."
 
 const sameBuild = "Both traces ran the very same build, so no code has changed. The path that leaks may just not have been taken."

@@ -41,7 +41,7 @@ func judgePresent(first, second *index, now group) Change {
 	case after.Verdict == finding.Unclear && before.Verdict != finding.Unclear:
 		change.Status, change.Reason = Unverified, "The second trace cannot judge this site. `leaktrace report` on it says what to record next."
 	case after.Verdict != before.Verdict:
-		change.Status, change.Reason = Unchanged, "It no longer piles up for good, but it is still left to the finalizer."
+		change.Status, change.Reason = Unchanged, "They no longer pile up, but they are still left to the finalizer."
 	default:
 		change.Status, change.Reason = compareAmounts(before, after, first.trace, second.trace)
 	}
@@ -58,10 +58,10 @@ func compareAmounts(before, after *Side, first, second finding.Trace) (Status, s
 	switch {
 	case was == 0:
 	case clearlyAbove(now, atOldShare, was):
-		return Worse, fmt.Sprintf("It left %s of %s, against about %s at the old share.",
+		return Worse, fmt.Sprintf("It left %s of %s open, where the old code would have left about %s.",
 			humanize.Comma(after.left()), humanize.Comma(after.Opened), humanize.Comma(int64(atOldShare+0.5)))
 	case now >= minGrowth*atOldPace && clearlyAbove(now, atOldPace, was):
-		return Worse, fmt.Sprintf("It left %s in %s, against %s in %s before.",
+		return Worse, fmt.Sprintf("It left %s open in %s. Before, it left %s in %s.",
 			humanize.Comma(after.left()), finding.Span(second.DurationNanos), humanize.Comma(before.left()), finding.Span(first.DurationNanos))
 	}
 	return Unchanged, "Both traces give it the same verdict."
@@ -131,7 +131,7 @@ func weigh(before, after map[route]usage) (Status, string) {
 	case expected < minExpected:
 		return Unverified, fmt.Sprintf("It opened only %s, too few to show a leak at the old rate. Run the repro for longer.", opened)
 	case float64(again.left) > maxLeft*expected:
-		return Unverified, fmt.Sprintf("It still left %s of %s, against about %s at the old rate. Run the repro for longer.", left, opened, would)
+		return Unverified, fmt.Sprintf("It still left %s of %s open, where the old code would have left about %s. Run the repro for longer.", left, opened, would)
 	}
-	return Fixed, fmt.Sprintf("It ran again and left %s of %s, against about %s at the old rate.", left, opened, would)
+	return Fixed, fmt.Sprintf("It ran again and left %s of %s open, where the old code would have left about %s.", left, opened, would)
 }

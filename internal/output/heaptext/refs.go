@@ -17,7 +17,7 @@ const maxBranches = 24
 // Refs writes what some objects hold: all of it, or the branches with the most bytes.
 func Refs(w io.Writer, r *heap.Refs, all bool) {
 	subject(w, r.Subject)
-	fmt.Fprintf(w, "With all that nothing else holds: %s, %s\n\n", plural(r.Tree.TotalObjects, "object"), size(r.Tree.TotalBytes))
+	fmt.Fprintf(w, "Including what only they hold: %s, %s\n\n", plural(r.Tree.TotalObjects, "object"), size(r.Tree.TotalBytes))
 	nodes := []*heap.Held{r.Tree}
 	for i := 0; i < len(nodes); i++ {
 		nodes = append(nodes, nodes[i].Children...)

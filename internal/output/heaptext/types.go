@@ -172,6 +172,6 @@ func (t *typesTable) notes(w io.Writer) {
 		fmt.Fprintln(w, "\n"+sampledNote)
 	}
 	if t.From == t.To {
-		fmt.Fprintln(w, "\nGrowth shows between two complete snapshots: record with --snapshot-every, or name several dumps.")
+		fmt.Fprintln(w, "\nIt takes two complete snapshots to show growth. Record with --snapshot-every, or name several dumps.")
 	}
 }

@@ -57,7 +57,7 @@ func (w writer) finding(f *finding.Finding, repeats output.Repeats) {
 	if f.Advice != "" {
 		fmt.Fprintf(w, "- **Next:** %s\n", prose(f.Advice))
 	}
-	fmt.Fprintf(w, "- Id: %s\n", code(f.ID))
+	fmt.Fprintf(w, "- Reason: %s\n- Id: %s\n", code(f.Reason.String()), code(f.ID))
 	if len(f.Stack) > 1 {
 		fmt.Fprint(w, "- Stack:\n")
 		for _, frame := range f.Stack[:min(len(f.Stack), shownFrames)] {

@@ -1,6 +1,9 @@
 package page
 
-import "leaktrace/internal/analyze/heap"
+import (
+	"leaktrace/internal/analyze/heap"
+	"leaktrace/internal/finding"
+)
 
 // These limits apply to the program's own types and to the others apart, so that neither crowds the other out.
 const (
@@ -24,7 +27,21 @@ type typeRow struct {
 	Roots *heap.Roots
 }
 
-func newHeapView(h *heap.Heap) (heapView, error) {
+// namedTypes are those of a process's suspects and findings. The table has them, however small they are.
+func namedTypes(report *finding.Report, h *heap.Heap) map[string]bool {
+	named := map[string]bool{}
+	for _, s := range report.Suspects {
+		named[s.Type] = named[s.Type] || s.PID == h.PID
+	}
+	for i := range report.Findings {
+		if f := &report.Findings[i]; f.ProcessKey == h.Key && f.Listed() {
+			named[f.Type] = true
+		}
+	}
+	return named
+}
+
+func newHeapView(h *heap.Heap, named map[string]bool) (heapView, error) {
 	graph, err := h.Graph(0)
 	if err != nil {
 		return heapView{}, err
@@ -36,12 +53,12 @@ func newHeapView(h *heap.Heap) (heapView, error) {
 	v := heapView{Types: types}
 	seen := map[bool]int{}
 	for _, tally := range types.Types {
-		if seen[tally.Own]++; seen[tally.Own] > maxTypes {
+		if seen[tally.Own]++; seen[tally.Own] > maxTypes && !named[tally.Name] {
 			v.Omitted++
 			continue
 		}
 		row := typeRow{Tally: tally}
-		if seen[tally.Own] <= maxExplainedTypes {
+		if seen[tally.Own] <= maxExplainedTypes || named[tally.Name] && tally.Own {
 			// A type whose objects have all gone has no roots, and its name may then fit another type.
 			if roots, err := graph.Roots(tally.Name, maxRootPaths); err == nil && roots.Type == tally.Name {
 				row.Roots = roots

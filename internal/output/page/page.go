@@ -36,13 +36,15 @@ var (
 	flameScript string
 	//go:embed assets/address.js
 	addressScript string
+	//go:embed assets/links.js
+	linksScript string
 )
 
 // Write writes the page, with a table for each of the heaps.
 func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
 	v := newView(report)
 	for _, h := range byConcern(report, heaps, func(h *heap.Heap) table.ProcessKey { return h.Key }) {
-		shown, err := newHeapView(h)
+		shown, err := newHeapView(h, namedTypes(report, h))
 		if err != nil {
 			return err
 		}
@@ -53,7 +55,7 @@ func Write(w io.Writer, report *finding.Report, heaps []*heap.Heap) error {
 		return err
 	}
 	style := uplotStyle + pageStyle
-	script := "/*\n" + uplotLicence + "*/\n" + uplotScript + pageScript + chartsScript + flameScript + addressScript
+	script := "/*\n" + uplotLicence + "*/\n" + uplotScript + pageScript + chartsScript + flameScript + linksScript + addressScript
 	out := bufio.NewWriter(w)
 	err = templates.Execute(out, struct {
 		view

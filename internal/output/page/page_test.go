@@ -54,7 +54,7 @@ func sample(name func(string) string) *finding.Report {
 				RootPath: []string{name("root"), name("holder")}, Parts: []finding.Part{{Type: name("Part"), Count: 4}}, Curve: points,
 				Paths: []finding.Path{{Frames: stack("serve"), Outstanding: 30}, {Frames: stack("retry"), Outstanding: 10}},
 			},
-			{ID: "b2", Verdict: finding.Plateau, Resource: resource.Thread.Name, Type: name("Thread"), Outstanding: 8, Curve: points},
+			{ID: "b2", Verdict: finding.Plateau, Resource: resource.GCHandle.Name, Type: name("pinned"), Outstanding: 8, Curve: points},
 			{ID: "c3", Verdict: finding.Balanced, Resource: resource.Handle.Name, Type: name("Key"), Site: name("site"), Opened: 5},
 		},
 		Notes:          []string{name("note")},
@@ -63,8 +63,10 @@ func sample(name func(string) string) *finding.Report {
 		Allocations:    []finding.AllocationSite{{Site: name("allocator"), Type: name("String"), Count: 1, Bytes: 24}},
 		Marks:          []finding.Mark{{Name: name("mark"), Nanos: 40e9}},
 		Timelines: []finding.Timeline{
-			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Totals: map[string]series.Series{"thread": points[:1]}},
-			{ProcessKey: 2, PID: 7, Process: name("app.exe"), OSHandles: points, Totals: map[string]series.Series{"handle": points, "gchandle": points, "thread": points}, GCs: gcs},
+			{ProcessKey: 1, PID: 4, Process: name("busy.exe"), Totals: map[string]finding.Total{"thread": {Traced: points[:1]}}},
+			{ProcessKey: 2, PID: 7, Process: name("app.exe"), GCs: gcs, Totals: map[string]finding.Total{
+				"handle": {Traced: points, System: points}, "gchandle": {Traced: points}, "thread": {Traced: points},
+			}},
 		},
 	}
 }
@@ -75,12 +77,12 @@ const flameLabels = `all("#flame-graph button").map(box => box.textContent).join
 
 func TestThePageDrawsAndResponds(t *testing.T) {
 	b := open(t, render(t, sample(asIs)))
-	b.expect(`all("h1")[0].textContent`, "1 leak in app.exe")
-	b.expect(`all("#process :checked")[0].text + all("#charts canvas").length`, "app.exe (7): leak4")
+	b.expect(`all("h1")[0].textContent`, "Found 1 leak")
+	b.expect(`all("#process :checked")[0].text + all("#charts canvas").length`, "app.exe (pid 7): leak4")
 	for _, color := range []string{"count", "gc", "mark"} {
 		b.expect(painted("#charts", color), "true")
 	}
-	b.expect(painted("#finding-a1", "leak"), "true")
+	b.expect(painted("[data-id=a1]", "leak"), "true")
 
 	b.press("#charts .chart", kb.Home+kb.ArrowRight+kb.ArrowRight)
 	b.expect(`all("#charts output").map(o => o.textContent)`, "2 s: 20,2 s: 20,2 s: 20,2 s: 20")
@@ -92,23 +94,23 @@ func TestThePageDrawsAndResponds(t *testing.T) {
 	b.press("#process", kb.ArrowDown)
 	b.expect(`all("#charts .caption b").map(title => title.textContent)`, "Threads")
 
-	b.expect(painted("#finding-b2", "plateau"), "false")
-	b.press("#finding-b2 summary", kb.Enter)
-	b.expect(painted("#finding-b2", "plateau"), "true")
+	b.expect(painted("[data-id=b2]", "plateau"), "false")
+	b.press("[data-id=b2] summary", kb.Enter)
+	b.expect(painted("[data-id=b2]", "plateau"), "true")
 
-	b.expect(flameLabels, "all|app.exe (7)|serve|retry|open|open|File × 30|File × 10")
+	b.expect(flameLabels, "all|app.exe (pid 7)|serve|retry|open|open|File × 30|File × 10")
 	b.press("#flame-graph button", kb.ArrowDown+kb.ArrowDown+kb.ArrowRight+kb.Enter)
-	b.expect(flameLabels, "all|app.exe (7)|retry|open|File × 10")
+	b.expect(flameLabels, "all|app.exe (pid 7)|retry|open|File × 10")
 	b.expect(`all("#flame-status")[0].textContent`, "app.exe!retry: 10 outstanding handles (25%)")
 	b.press("#flame-library", " ")
-	b.expect(flameLabels+`.includes("(7)|ntdll.dll+0x40|serve")`, "true")
+	b.expect(flameLabels+`.includes("(pid 7)|ntdll.dll+0x40|serve")`, "true")
 
 	const background = `getComputedStyle(document.body).backgroundColor`
 	b.do(chromedp.Evaluate[chromedp.Void](`setDark(false)`))
 	b.expect(background, "rgb(245, 246, 248)")
 	b.press("#theme", kb.Enter)
 	b.expect(background, "rgb(15, 18, 24)")
-	b.expect(painted("#finding-a1", "leak"), "true")
+	b.expect(painted("[data-id=a1]", "leak"), "true")
 }
 
 func TestHostileNamesStayText(t *testing.T) {
@@ -143,15 +145,15 @@ func TestThePolicyStopsInjectedMarkup(t *testing.T) {
 func TestNoLeakIsClaimedOnlyIfKnown(t *testing.T) {
 	judgeable := finding.Trace{Judgeable: true}
 	for want, report := range map[string]*finding.Report{
-		"No leak found in what was checked":       {Trace: judgeable},
-		"This trace cannot show a leak":           {},
-		"Nothing found beyond what is suppressed": {Trace: judgeable, Suppressed: 1},
-		"2 leaks and 1 unclear site": {Trace: judgeable, Findings: []finding.Finding{
-			{Verdict: finding.Leak, Process: "a"}, {Verdict: finding.Leak, Process: "b"}, {Verdict: finding.Unclear}, {Verdict: finding.Plateau},
+		"Result: no leak found in what was checked":                 {Trace: judgeable},
+		"No verdict: this trace cannot show whether anything leaks": {},
+		"Nothing found but what is suppressed":                      {Trace: judgeable, Suppressed: 1},
+		"Found 2 leaks and 1 unclear site": {Trace: judgeable, Findings: []finding.Finding{
+			{ID: "a", Verdict: finding.Leak}, {ID: "b", Verdict: finding.Leak}, {Verdict: finding.Unclear}, {Verdict: finding.Plateau},
 		}},
 	} {
 		html := string(render(t, report))
-		if !strings.Contains(html, "<h1>"+want+"</h1>") || strings.Contains(strings.ToLower(html), "no leak") != (want == "No leak found in what was checked") {
+		if !strings.Contains(html, "<h1>"+want+"</h1>") || strings.Contains(strings.ToLower(html), "no leak") != (want == "Result: no leak found in what was checked") {
 			t.Errorf("the page does not say just %q", want)
 		}
 	}
@@ -189,16 +191,16 @@ func TestHeapTypesUnfoldIntoRootPaths(t *testing.T) {
 
 func TestACurveThatNoTotalShowsHeadsTheTimeline(t *testing.T) {
 	report := sample(asIs)
-	report.Findings[0].Site, report.Timelines[1].Totals["handle"] = "app.exe!open", nil
+	report.Findings[0].Site, report.Timelines[1].Totals["handle"] = "app.exe!open", finding.Total{}
 	b := open(t, render(t, report))
-	b.expect(`all("#charts b")[0].textContent`, "File from app.exe!open")
+	b.expect(`all("#charts b")[0].textContent`, "File handles from app.exe!open")
 	b.expect(painted("#charts", "leak"), "true")
 }
 
 func TestABriefProcessFillsItsCharts(t *testing.T) {
 	report := sample(asIs)
 	report.Trace.DurationNanos = int64(time.Hour)
-	report.Timelines[1].Totals["thread"] = report.Timelines[1].Totals["thread"][:10]
+	report.Timelines[1].Totals["thread"] = finding.Total{Traced: report.Timelines[1].Totals["thread"].Traced[:10]}
 	b := open(t, render(t, report))
 	b.expect(`all("#charts .chart").map(host => plots.get(host)).map(plot => plot.scales.x.max + "/" + plot.data[0].at(-1))`, "99/99,99/99,99/99,99/99")
 }
@@ -206,7 +208,7 @@ func TestABriefProcessFillsItsCharts(t *testing.T) {
 func TestThinningKeepsSpikes(t *testing.T) {
 	points := make(series.Series, 10*maxPoints+1)
 	points[777].Peak, points[len(points)-1].Open = 99, 5
-	s := newChart(points)
+	s := newChart(points, 0)
 	if len(s.Time) > maxPoints || slices.Max(s.Peak) != 99 || s.Value[len(s.Value)-1] != 5 {
 		t.Errorf("%d points, peak %d, last %d", len(s.Time), slices.Max(s.Peak), s.Value[len(s.Value)-1])
 	}
@@ -226,7 +228,7 @@ func machineWide() *finding.Report {
 			f.Paths = append(f.Paths, finding.Path{Frames: f.Stack, Outstanding: 1})
 		}
 		report.Findings = append(report.Findings, f)
-		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Totals: map[string]series.Series{"handle": points, "thread": points}, GCs: gcs})
+		report.Timelines = append(report.Timelines, finding.Timeline{ProcessKey: f.ProcessKey, PID: pid, Totals: map[string]finding.Total{"handle": {Traced: points}, "thread": {Traced: points}}, GCs: gcs})
 	}
 	return report
 }

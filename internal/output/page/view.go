@@ -1,7 +1,6 @@
 package page
 
 import (
-	"fmt"
 	"html/template"
 	"slices"
 	"strings"
@@ -33,12 +32,15 @@ var functions = template.FuncMap{
 	"duration": finding.Span,
 	"process":  processName,
 	"coverage": finding.CoverageLines,
+	"checked":  finding.CheckedLines,
+	"gaps":     finding.GapLines,
 	"plural":   english.Plural,
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
 	// code splits text at backticks: the odd pieces are commands.
 	"code":          func(text string) []string { return strings.Split(plain.Text(text), "`") },
 	"suspectsTitle": func() string { return finding.SuspectsTitle },
+	"plateauHint":   func() string { return output.PlateauHint },
 	"odd":           func(i int) bool { return i%2 == 1 },
 }
 
@@ -48,56 +50,6 @@ type capped[T any] struct{ Shown, Rest []T }
 func capAt[T any](limit int, all []T) capped[T] {
 	limit = min(limit, len(all))
 	return capped[T]{all[:limit], all[limit:]}
-}
-
-// card is a finding that is shown in full.
-type card struct {
-	finding.Finding
-	Index int
-	// Anchor is the same in every report of the same bug.
-	Anchor string
-	Open   bool
-	Frames capped[stackFrame]
-}
-
-// stackFrame is a frame, and whether it is the line to change.
-type stackFrame struct {
-	finding.Frame
-	Blamed bool
-}
-
-func newCard(f finding.Finding, index int) card {
-	c := card{Finding: f, Index: index, Anchor: "finding-" + f.ID, Open: f.Verdict.NeedsAttention() && index < maxSummary}
-	var frames []stackFrame
-	for i, frame := range f.Stack {
-		frames = append(frames, stackFrame{frame, i == f.Blamed()})
-	}
-	c.Frames = capAt(max(maxFrames, f.Blamed()+1), frames)
-	return c
-}
-
-// Lead is the line to change, and Helper the site beneath it if that is another.
-func (c card) Lead() finding.Frame { return c.Stack[c.Blamed()] }
-
-func (c card) Helper() *finding.Frame {
-	if c.Blamed() == 0 {
-		return nil
-	}
-	return &c.Stack[0]
-}
-
-// Text is what the Copy button takes.
-func (c card) Text() string { return output.FindingText(c.Finding) }
-
-// Stacks counts the distinct chains of functions that left something.
-func (c card) Stacks() int {
-	distinct := map[string]bool{}
-	for _, path := range c.Paths {
-		if path.Outstanding+path.Finalized > 0 {
-			distinct[fmt.Sprint(path.Frames)] = true
-		}
-	}
-	return len(distinct)
 }
 
 // view is what the templates read.
@@ -114,41 +66,37 @@ type view struct {
 	Data      data
 }
 
-// CoverageLines sums up the coverage of every process.
-func (v view) CoverageLines() []string { return finding.CoverageLines(v.Coverage...) }
-
 // HasPlateau is true if a plateau is shown in full.
 func (v view) HasPlateau() bool {
 	return slices.ContainsFunc(v.Cards.Shown, func(c card) bool { return c.Verdict == finding.Plateau })
 }
 
 func newView(report *finding.Report) view {
-	var cards, suspects []card
+	var cards, listed []card
 	var quiet []finding.Finding
 	anchors := map[string]int{}
-	for _, f := range report.Findings {
-		if !f.Noteworthy() {
-			quiet = append(quiet, f)
+	for i := range report.Findings {
+		f := &report.Findings[i]
+		if !hasCard(f) {
+			quiet = append(quiet, *f)
 			continue
 		}
-		c := newCard(f, len(cards))
-		if anchors[c.Anchor]++; anchors[c.Anchor] > 1 {
-			c.Anchor += fmt.Sprint("-", anchors[c.Anchor])
-		}
+		c := newCard(f, len(cards), anchors)
 		cards = append(cards, c)
-		if f.Verdict.NeedsAttention() {
-			suspects = append(suspects, c)
+		if f.Listed() {
+			listed = append(listed, c)
 		}
 	}
 	v := view{
 		Report:    report,
-		Summary:   capAt(maxSummary, suspects),
+		Headline:  output.Outcome(report),
+		Tone:      tone(report, listed),
+		Summary:   capAt(maxSummary, listed),
 		Cards:     capAt(maxCards, cards),
 		Quiet:     capAt(maxRows, quiet),
 		Covered:   capAt(maxRows, byConcern(report, report.Coverage, func(c finding.Coverage) table.ProcessKey { return c.ProcessKey })),
 		OlderRows: capAt(maxRows, report.Older),
 	}
-	v.Headline, v.Tone = headline(report, suspects)
 	if report.Trace.Window != "" {
 		v.Headline += ", " + report.Trace.Window
 	}
@@ -156,50 +104,26 @@ func newView(report *finding.Report) view {
 	return v
 }
 
+// tone is the verdict whose colour the headline takes.
+func tone(report *finding.Report, listed []card) finding.Verdict {
+	switch {
+	case len(listed) > 0 && listed[0].Verdict.NeedsAttention():
+		return listed[0].Verdict
+	case len(listed) > 0 || !report.Trace.Judgeable:
+		return finding.Unclear
+	case report.Suppressed > 0:
+		return finding.Plateau
+	}
+	return finding.Balanced
+}
+
 // byConcern orders things by their processes' worst findings. The others keep their order, busiest first.
 func byConcern[T any](report *finding.Report, all []T, process func(T) table.ProcessKey) []T {
 	urgency := map[table.ProcessKey]int{}
 	for i, f := range slices.Backward(report.Findings) {
-		if f.Noteworthy() {
+		if hasCard(&f) {
 			urgency[f.ProcessKey] = len(report.Findings) - i
 		}
 	}
 	return slices.SortedStableFunc(slices.Values(all), func(a, b T) int { return urgency[process(b)] - urgency[process(a)] })
-}
-
-func headline(report *finding.Report, suspects []card) (string, finding.Verdict) {
-	switch {
-	case len(suspects) > 0:
-		return tally(suspects), suspects[0].Verdict
-	case !report.Trace.Judgeable && len(report.Suspects) > 0:
-		return "One heap cannot show a leak, only suspects", finding.Unclear
-	case !report.Trace.Judgeable:
-		return "This trace cannot show a leak", finding.Unclear
-	case report.Suppressed > 0:
-		return "Nothing found beyond what is suppressed", finding.Plateau
-	}
-	return "No leak found in what was checked", finding.Balanced
-}
-
-func tally(suspects []card) string {
-	counts := map[finding.Verdict]int{}
-	var processes, parts []string
-	for _, c := range suspects {
-		counts[c.Verdict]++
-		processes = append(processes, c.Process)
-	}
-	for _, verdict := range finding.Verdicts {
-		noun := string(verdict) + " site"
-		if verdict == finding.Leak {
-			noun = "leak"
-		}
-		if counts[verdict] > 0 {
-			parts = append(parts, english.Plural(counts[verdict], noun, ""))
-		}
-	}
-	text := english.WordSeries(parts, "and")
-	if processes = slices.Compact(processes); len(processes) == 1 && processes[0] != "" {
-		text += " in " + processes[0]
-	}
-	return text
 }

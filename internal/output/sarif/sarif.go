@@ -20,7 +20,7 @@ var rules = []rule{
 	{"undisposed", message{"Handles are left to the garbage collector to close."}, configuration{"warning"}},
 	{"unclear", message{"A count grows, but the trace cannot tell whether it leaks."}, configuration{"note"}},
 	{"unclosed", message{"The program opened a handle and did not close it."}, configuration{"warning"}},
-	{"plateau", message{"A count grew and then stopped, as a pool's or a cache's does."}, configuration{"note"}},
+	{"plateau", message{"A count looks bounded, like that of a pool or a cache."}, configuration{"note"}},
 }
 
 // Report writes the findings that are listed.

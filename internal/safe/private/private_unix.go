@@ -60,7 +60,7 @@ func CheckPlanted(path string) error {
 func CheckProtected(path string) error {
 	for _, name := range []string{path, filepath.Dir(path)} {
 		if info, err := os.Stat(name); err == nil && info.Mode()&writableByAll != 0 && info.Mode()&fs.ModeSticky == 0 {
-			return fmt.Errorf("any user can change %s, so root does not obey it: run `chmod o-w` on it", name)
+			return fmt.Errorf("any user can change %s, so leaktrace does not use it as root: run `chmod o-w` on it", name)
 		}
 	}
 	return CheckPlanted(path)

@@ -195,7 +195,7 @@ func (f *Fleet) warnOfDoubts() {
 	}
 	if len(doubtful) > 0 && !f.warned {
 		f.warned = true
-		f.Warn("Counts may be off: " + doubtful[0] + " is incomplete or lost events. See the view `traces`.")
+		f.Warn("Counts may be wrong: " + doubtful[0] + " is incomplete or lost events. See the view `traces`.")
 	}
 }
 

@@ -43,7 +43,7 @@ func openAzure(u *url.URL) (b azureBucket, err error) {
 	connectionLeads := connection != "" && u.RawQuery == "" || !hasKey && token == ""
 	if connection = cmp.Or(connection, os.Getenv("AZURE_STORAGEBLOB_CONNECTIONSTRING")); connection != "" && connectionLeads {
 		if b.client, err = container.NewClientFromConnectionString(connection, u.Host, azureOptions()); err != nil {
-			return b, fmt.Errorf("AZURE_STORAGE_CONNECTION_STRING is not as the portal gives it: %w", err)
+			return b, fmt.Errorf("AZURE_STORAGE_CONNECTION_STRING is malformed, so copy it again from the portal: %w", err)
 		}
 		return b, nil
 	}

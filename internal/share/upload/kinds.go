@@ -103,7 +103,7 @@ func (r *receipts) write(ctx context.Context, s *store, o outgoing) (sent bool, 
 	err = s.write(ctx, o)
 	failure, failed := errors.AsType[*storeError](err)
 	if failed && failure.status == http.StatusNotImplemented && o.onlyIfAbsent {
-		s.warn("%s: this store cannot refuse to replace a file, so keep redacted and unredacted copies at different URLs", o.name)
+		s.warn("%s cannot protect a file from being overwritten, so upload redacted and unredacted copies to different URLs", o.name)
 		o.onlyIfAbsent = false
 		failed, err = false, s.write(ctx, o)
 	}
@@ -116,8 +116,8 @@ func (r *receipts) write(ctx context.Context, s *store, o outgoing) (sent bool, 
 		err = fmt.Errorf("%s has changed since it was sent, and these credentials may not replace it: choose another URL", s.at.child(o.name))
 	case failed && failure.taken:
 		_ = os.Remove(receipt)
-		err = fmt.Errorf("%s holds a copy of this trace that these credentials cannot read, so it may be of the other kind, "+
-			"redacted or unredacted, and is never overwritten: use credentials that may read, or choose another URL", s.at)
+		err = fmt.Errorf("%s already holds a copy of this trace, and these credentials cannot read whether it is redacted, "+
+			"so it is not overwritten: use credentials that may read, or choose another URL", s.at)
 	case failed && failure.denied && !ours:
 		_ = os.Remove(receipt)
 	}

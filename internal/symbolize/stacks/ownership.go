@@ -42,7 +42,9 @@ var (
 	runtimeModule = regexp.MustCompile(`(?i)^(ntoskrnl|ntkrnlmp|ntdll|kernelbase|kernel32|wow64\w*|win32u|advapi32|sechost|ws2_32|mswsock|` +
 		`ucrtbased?|msvcrt|msvc[rp]\d+\w*|vcruntime\d+\w*|concrt\d+d?|mfc\d+\w*|libstdc\+\+-\d+|libwinpthread-\d+|` +
 		`clr|coreclr|clrjit|clrgc|mscor\w+|hostfxr|hostpolicy|netstandard|System|WindowsBase|Presentation(Core|Framework))\.|` +
-		`^Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic)\.`)
+		`^Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic)\.|` +
+		// These are MAUI and WinUI, and what Visual Studio loads into them.
+		`^(WinRT\.Runtime|Microsoft\.(Maui|WinUI|Windows\.SDK|InteractiveExperiences|Graphics\.Canvas|VisualStudio\.DesignTools))\.`)
 	frameworkName = regexp.MustCompile(`^(System|MS\.(Internal|Win32)|DomainNeutralILStubClass|DomainBoundILStubClass|` +
 		`ILStubClass|dynamicClass|Microsoft\.(AspNetCore|Extensions|Win32|CSharp|VisualBasic|Diagnostics\.Tracing))[.+]`)
 	// sharedName is used by the framework and by programs alike, so it counts only where the module is unknown.

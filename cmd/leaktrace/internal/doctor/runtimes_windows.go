@@ -24,7 +24,7 @@ func checkRuntimes(ctx context.Context, c *checklist, dir string) {
 	for _, runtime := range []struct{ name, program, needs string }{{".NET Framework", "powershell.exe", framework}, {".NET", "pwsh.exe", "."}} {
 		path, absent := exec.LookPath(runtime.program)
 		if _, err := os.Stat(runtime.needs); err != nil || absent != nil {
-			c.note(runtime.name, "not checked, for want of "+runtime.program+" on that runtime")
+			c.note(runtime.name, "not checked, because this machine lacks "+runtime.program+" on that runtime")
 			continue
 		}
 		recorded, err := recordRuntime(ctx, c, path, filepath.Join(dir, runtime.program))

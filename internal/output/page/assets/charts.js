@@ -60,11 +60,35 @@ function drawMoments(plot, process, labelled) {
   ctx.restore();
 }
 
+// A limit that is further off than this many times the peak would flatten the curve, so only its gauge is drawn.
+const farthestLimit = 5;
+const nearLimit = ({ limit, peak }) => (limit <= farthestLimit * Math.max(...peak) ? limit : 0);
+
+function drawLimit(plot, limit) {
+  const { ctx, bbox } = plot;
+  const px = uPlot.pxRatio;
+  const y = Math.round(plot.valToPos(limit, "y", true));
+  const tone = color("limit")();
+  ctx.save();
+  Object.assign(ctx, { lineWidth: 2 * px, strokeStyle: tone, fillStyle: tone, font: chartFont(px), textAlign: "left", textBaseline: "top" });
+  ctx.setLineDash([8 * px, 4 * px]);
+  ctx.stroke(new Path2D(`M${bbox.left} ${y} h${bbox.width}`));
+  ctx.fillText(`limit ${number(limit)}`, bbox.left + 4 * px, y + 4 * px);
+  ctx.restore();
+}
+
+function limitGauge({ limit, peak }) {
+  const used = Math.max(...peak);
+  const gauge = element("label", "gauge", `${+((100 * used) / limit).toFixed(1)}% of the limit of ${number(limit)}`);
+  gauge.prepend(Object.assign(element("meter"), { max: limit, high: 0.8 * limit, value: used }));
+  return gauge;
+}
+
 // Unzoomed charts span the trace, so that they line up, unless that would squeeze a brief process into a sliver.
 function fullSpan(process, { time }) {
   if (data.window) return data.window;
   const [first, last] = [Math.min(process?.first ?? 0, time[0]), Math.max(process?.last ?? data.duration, time.at(-1))];
-  return last > first && last - first < data.duration / 5 ? [first, last] : [0, Math.max(data.duration, last)];
+  return last > first && last - first < data.duration / 5 ? [first, last] : [0, Math.max(data.duration, last) || 1];
 }
 
 // The band has no height where the count stayed between its two ends, which the line already shows.
@@ -84,9 +108,9 @@ function moveCursor(plot, event) {
 }
 
 // Nothing joins two points by a slope: a count is known only at them, and between them only by its band.
-function lineOf({ style }, tone) {
+function lineOf({ style, time }, tone) {
   const line = { stroke: color(tone), fill: color(tone, "1c"), width: 1.75, points: { show: false } };
-  if (style === "dots") return { ...line, paths: () => null, points: { show: true, size: 9, fill: color(tone) } };
+  if (style === "dots" || (!style && time.length === 1)) return { ...line, paths: () => null, points: { show: true, size: 11, fill: color(tone) } };
   if (style === "bars") return { ...line, fill: color(tone), paths: uPlot.paths.bars({ size: [0.6, 10, 2] }) };
   return { ...line, paths: uPlot.paths.stepped({ align: 1 }) };
 }
@@ -94,11 +118,12 @@ function lineOf({ style }, tone) {
 const styleNotes = { dots: "Counted only in heap snapshots", bars: "How many the finalizer closed after each collection" };
 
 // Adds a chart of one count: steps, in a band from the lowest to the highest value between points.
-function addChart(parent, series, { title, split, tone, height, process, labelled, sync }) {
+function addChart(parent, series, { title, split, tone, height, process, labelled, sync, onZoom }) {
   const host = Object.assign(element("div", "chart"), { tabIndex: 0, role: "group", ariaLabel: `${title || "Outstanding"} over time` });
   const caption = element("div", "caption");
   const readout = element("output");
   caption.append(element("b", "", title), readout);
+  if (series.limit) caption.append(limitGauge(series));
   host.append(caption);
   const note = split ?? styleNotes[series.style];
   if (note) host.append(element("div", "hint", note));
@@ -120,7 +145,7 @@ function addChart(parent, series, { title, split, tone, height, process, labelle
     cursor: { y: false, sync: sync && { key: sync }, points: { size: (_, i) => (i === 1 ? 7 : 0) } },
     scales: {
       x: { time: false, range: (_, min, max) => (unzoomed(min, max) ? fullSpan(process, series) : [min, max]) },
-      y: { range: (_, min, max) => [Math.min(0, min), Math.max(1, max) * 1.06] },
+      y: { range: (_, min, max) => [Math.min(0, min), Math.max(1, max, nearLimit(series)) * 1.06] },
     },
     axes: [
       { ...axis, size: 26, space: 80, incrs: timeSteps, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
@@ -129,7 +154,8 @@ function addChart(parent, series, { title, split, tone, height, process, labelle
     series: [{}, lineOf(series, tone), edge, edge],
     bands: series.style ? [] : [{ series: [2, 3], fill: color(tone, "26") }],
     hooks: {
-      draw: [(self) => drawMoments(self, process, labelled)],
+      draw: [(self) => drawMoments(self, process, labelled), (self) => nearLimit(series) && drawLimit(self, series.limit)],
+      setScale: [(self, axis) => axis === "x" && onZoom?.(self.scales.x)],
       setCursor: [(self) => (readout.textContent = describe(self))],
       ready: [(self) => (readout.textContent = describe(self))],
     },
@@ -141,7 +167,6 @@ function addChart(parent, series, { title, split, tone, height, process, labelle
 
 function showProcess(index) {
   const process = data.processes[index];
-  const worst = data.curves?.find((curve) => curve.process === index && curve.title);
   const charts = document.getElementById("charts");
   for (const host of charts.children) {
     resizes.unobserve(host);
@@ -149,23 +174,32 @@ function showProcess(index) {
     plots.delete(host);
   }
   charts.replaceChildren();
-  const counts = [
-    [worst?.title, worst?.series, worst?.verdict],
-    ...process.totals.map(({ title, series, split }) => [title, series, "count", split]),
-  ].filter(([, series]) => series);
-  counts.forEach(([title, series, tone, split], i) => addChart(charts, series, { title, split, tone, height: i ? 105 : 220, process, labelled: !i, sync: "timeline" }));
+  process.totals.forEach(({ title, series, split, verdict }, i) => {
+    const onZoom = ({ min, max }) => noteView({ zoom: String([min, max]) === String(fullSpan(process, series)) ? "" : `${min}~${max}` });
+    const size = i === 0 ? { height: 220, labelled: true, onZoom } : { height: 105 };
+    addChart(charts, series, { title, split, tone: verdict ?? "count", process, sync: "timeline", ...size });
+  });
   const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];
   document.getElementById("key").replaceChildren(...keys.filter(([, , list]) => list).map(([kind, name, list]) => element("span", kind, `${name}: ${number(list.length)}`)));
+}
+
+function showZoom(zoom) {
+  const [min, max] = (zoom ?? "").split("~").map(Number);
+  for (const host of document.getElementById("charts").children) {
+    const plot = plots.get(host);
+    plot.setScale("x", min < max ? { min, max } : { min: plot.data[0][0], max: plot.data[0].at(-1) });
+  }
 }
 
 if (data.processes) {
   const select = document.getElementById("process");
   select.append(...data.processes.map(({ name, key, verdict }) => new Option(verdict ? `${name}: ${verdict}` : name, key)));
-  select.addEventListener("change", () => go("timeline", select.value));
+  select.addEventListener("change", () => changeView({ process: select.value, zoom: "" }));
   let shown;
-  routes.push((section, key) => {
-    select.selectedIndex = Math.max(0, section === "timeline" ? data.processes.findIndex((process) => process.key === +key) : 0);
+  viewers.push((view) => {
+    select.selectedIndex = Math.max(0, data.processes.findIndex(({ key }) => String(key) === view.get("process")));
     if (shown !== select.selectedIndex) showProcess((shown = select.selectedIndex));
+    showZoom(view.get("zoom"));
   });
 }
 

@@ -96,12 +96,13 @@ if (data.flame.paths) {
   const select = document.getElementById("flame-measure");
   const library = document.getElementById("flame-library");
   select.append(...[...measures.keys()].map((name) => new Option(name)));
-  const show = (frames) => go("flame", select.value, library.checked ? "library" : "own", ...frames);
+  const show = (frames) => changeView({ measure: select.value, library: library.checked && "yes", frames: frames.join(".") });
   select.onchange = library.onchange = () => show([]);
-  routes.push((section, ...state) => {
-    const [measure, shown, ...frames] = section === "flame" ? state : [];
+  viewers.push((view) => {
+    const measure = view.get("measure");
+    const frames = view.get("frames")?.split(".") ?? [];
     select.value = measures.has(measure) ? measure : select.options[0].value;
-    library.checked = shown === "library";
+    library.checked = view.has("library");
     const root = buildTree(measures.get(select.value), library.checked);
     drawFlame(root, frames.reduce((node, id) => node.children.get(+id) ?? node, root), select.value, (node) => show(framesTo(node)));
   });
