@@ -25,9 +25,9 @@ func ExampleAnalyze() {
 	}
 	// Output:
 	// undisposed: 481 SafeFileHandle from Sawtooth.StatusPoller.Poll, line 8
-	// not checked in sawtooth: the count of open handles
+	// not checked in sawtooth: handles that stay open
 	// not checked in sawtooth: threads
 	// not checked in sawtooth: timers
 	// not checked in sawtooth: managed objects
-	// not checked in sawtooth: the growth of native memory
+	// not checked in sawtooth: native memory
 }

@@ -136,7 +136,7 @@ func TestKindsOfBugOverETW(t *testing.T) {
 			return r.drop("File", socket, connect)
 		})
 	})
-	expect(t, "what a library drops by itself", "unclear  at App.Hooks.Run: If your code is handed", func(r *runtime) {
+	expect(t, "what a library drops by itself", "unclear  at App.Hooks.Run: If your code receives", func(r *runtime) {
 		r.rounds(func() func() {
 			return r.drop("Event", "System.Threading.ManualResetEvent..ctor", "System.Diagnostics.Process.Close", "App.Hooks.Run")
 		})

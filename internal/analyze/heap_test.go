@@ -230,7 +230,7 @@ func TestAnIncompleteSnapshotIsNotedAndNotUsed(t *testing.T) {
 	a.rounds(19, func() { a.leakHandle(a.New("App.Download", 100)) })
 	a.Snapshot().Complete = false
 	report := a.expect(t, analyze.Options{}, "leak 19 gchandle  @")
-	if notes := strings.Join(report.Notes, " "); !strings.Contains(notes, "lost pieces, and are not compared: 1 of 1") {
+	if notes := strings.Join(report.Notes, " "); !strings.Contains(notes, "leaves out 1 heap snapshot of app (pid 100), because parts were lost") {
 		t.Error(notes)
 	}
 }

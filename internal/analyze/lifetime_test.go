@@ -173,3 +173,20 @@ func TestNewestTimersFollowARecompiledSite(t *testing.T) {
 	})
 	a.expect(t, analyze.Options{}, "leak 40 timer  @App.Session.Open")
 }
+
+func TestAPlateauThatFollowsARisingLoadIsNotSaidToHaveStopped(t *testing.T) {
+	risingLoad := func(a app) {
+		const life = 20
+		due := map[int][]*etlscript.Handle{}
+		a.repeat(600, func(round int) {
+			a.closeAll(due[round])
+			for range 1 + round/100 {
+				due[round+life] = append(due[round+life], a.open("File", 0x10))
+			}
+		})
+	}
+	f := diagnoseFile(t, scripted(t, etlscript.Options{}, risingLoad), true, analyze.Options{}).Findings[0]
+	if f.Verdict != finding.Plateau || strings.Contains(f.Evidence, "stopped") || !strings.Contains(f.Evidence, "the count still rose by") {
+		t.Errorf("%s, %s", f.Verdict, f.Evidence)
+	}
+}

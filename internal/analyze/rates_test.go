@@ -77,7 +77,7 @@ func (r rates) meetTargetsForHandles() bool {
 	return r.missed <= 2 && r.falseLeaks <= 2 && r.found >= 90 && r.noise <= 10
 }
 
-// missedTargets holds the views that do not yet reach 2% false leaks, and keeps them from getting worse. docs/verdicts.md gives the causes.
+// missedTargets holds the views that do not yet reach 2% false leaks, and keeps them from getting worse. docs/accuracy.md gives the causes.
 var missedTargets = map[string]float64{"An attach": 3.5, "Snapshots": 4, "Finalizers": 5, "`top` and `watch`": 11.5}
 
 // With -v this prints each view's verdicts by shape.
@@ -106,17 +106,17 @@ func TestErrorRates(t *testing.T) {
 				t.Errorf("a target is missed: %s", row)
 			}
 			// Other processors round differently, which can move a case that lies on a line.
-			if *seed == 1 && goruntime.GOARCH == "amd64" && !strings.Contains(verdictsPage(t), row) {
-				t.Errorf("docs/verdicts.md does not print what is measured:\n%s", row)
+			if *seed == 1 && goruntime.GOARCH == "amd64" && !strings.Contains(manualPage(t, "accuracy.md"), row) {
+				t.Errorf("docs/accuracy.md does not print what is measured:\n%s", row)
 			}
 		})
 	}
 }
 
-func verdictsPath() string { return filepath.Join(testenv.Root(), "docs", "verdicts.md") }
+func manualPath(name string) string { return filepath.Join(testenv.Root(), "docs", name) }
 
-func verdictsPage(t *testing.T) string {
-	page, err := os.ReadFile(verdictsPath())
+func manualPage(t *testing.T, name string) string {
+	page, err := os.ReadFile(manualPath(name))
 	must(t, err)
 	return string(page)
 }
@@ -135,7 +135,7 @@ func TestErrorRatesOnOutsideShapes(t *testing.T) {
 		m.add(site.Truth, judge.Verdict(f.Verdict))
 	}
 	row := fmt.Sprintf("| `shapes.etl.zip` | %d | %v |", len(sites), m.rates())
-	if !m.rates().meetTargetsForHandles() || !strings.Contains(verdictsPage(t), row) {
-		t.Errorf("a target is missed, or docs/verdicts.md does not print it:\n%s", row)
+	if !m.rates().meetTargetsForHandles() || !strings.Contains(manualPage(t, "accuracy.md"), row) {
+		t.Errorf("a target is missed, or docs/accuracy.md does not print it:\n%s", row)
 	}
 }

@@ -61,7 +61,7 @@ func storedCases(t *testing.T) []recordings.Case {
 	return slices.DeleteFunc(cases, func(c recordings.Case) bool { return !c.Stored() })
 }
 
-var update = flag.Bool("update", false, "rewrite the table of rules in docs/verdicts.md")
+var update = flag.Bool("update", false, "rewrite the table of rules in docs/rules.md")
 
 func TestTheManualPrintsTheRules(t *testing.T) {
 	const header = "| Rule | Effect | It applies when |\n|---|---|---|\n"
@@ -69,12 +69,12 @@ func TestTheManualPrintsTheRules(t *testing.T) {
 	for _, rule := range judge.Rules() {
 		table += fmt.Sprintf("| `%s` | %s | %s |\n", rule, rule.Effect(), rule.When())
 	}
-	page := verdictsPage(t)
+	page := manualPage(t, "rules.md")
 	printed := regexp.MustCompile(regexp.QuoteMeta(header) + `(\|.*\n)*`).FindString(page)
 	if *update {
-		must(t, os.WriteFile(verdictsPath(), []byte(strings.Replace(page, printed, table, 1)), 0o644))
+		must(t, os.WriteFile(manualPath("rules.md"), []byte(strings.Replace(page, printed, table, 1)), 0o644))
 	} else if printed != table {
-		t.Error("docs/verdicts.md does not print the table of rules; -update rewrites it")
+		t.Error("docs/rules.md does not print the table of rules; -update rewrites it")
 	}
 }
 

@@ -346,7 +346,7 @@ func TestHeavyLossGivesNoVerdict(t *testing.T) {
 			a.Lose(func() { a.work(lost) })
 			a.work(1000)
 		}), false, analyze.Options{})
-		if report.Trace.Judgeable != judgeable || !strings.HasPrefix(report.Notes[0], "Lost ") {
+		if report.Trace.Judgeable != judgeable || !strings.HasPrefix(report.Notes[0], "The recording lost ") {
 			t.Errorf("%d lost: judgeable %v, notes %q", lost, report.Trace.Judgeable, report.Notes)
 		}
 	}

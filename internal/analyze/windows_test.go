@@ -48,7 +48,7 @@ func TestGDIObjects(t *testing.T) {
 				a.park(n)
 			}
 		}},
-		{name: "more parked than the cache holds", want: "unclear Brush 90/90 0x10", because: "handle cache", script: func(a app) {
+		{name: "more parked than the cache holds", want: "unclear Brush 90/90 0x10", because: "caches deleted objects", script: func(a app) {
 			for n := range uint64(90) {
 				a.brush(createGDI, n, 0x10)
 				a.park(n)

@@ -110,10 +110,10 @@ func TestPausesStayWithinTheBudget(t *testing.T) {
 
 func TestASkippedSnapshotIsExplained(t *testing.T) {
 	for want, h := range map[string]scriptedHeap{
-		"would pause it for about 8s":    {objects: 2e7, objectBytes: 56},
-		"would pause it for about 2.4s":  {objects: 6e6, objectBytes: 56, late: true},
-		"over 5% of its run":             {objects: 2e6, objectBytes: 56},
-		"of the 20 MiB that it has left": {objects: 1e5, objectBytes: 56, room: 20 * mib},
+		"would pause the program for about 8s":    {objects: 2e7, objectBytes: 56},
+		"would pause the program for about 2.4s":  {objects: 6e6, objectBytes: 56, late: true},
+		"over 5% of its run":                      {objects: 2e6, objectBytes: 56},
+		"of the 20 MiB that the program has left": {objects: 1e5, objectBytes: 56, room: 20 * mib},
 	} {
 		if h.run(t, 10*time.Second); len(h.taken) > 0 || !strings.Contains(h.skipped, want) {
 			t.Errorf("want %q, got snapshots at %v ms and %q", want, h.taken, h.skipped)

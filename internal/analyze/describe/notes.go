@@ -59,7 +59,7 @@ func (t Trace) Notes() (notes []string, judgeable bool) {
 			if p.Dumped() {
 				cause = "dotnet-gcdump stops at 10 million objects"
 			}
-			notes = append(notes, fmt.Sprintf("The comparison leaves out %d of the %d heap snapshots of %s, because %s.", len(h.Snapshots)-len(h.Whole()), len(h.Snapshots), p, cause))
+			notes = append(notes, fmt.Sprintf("The comparison leaves out %s of %s, because %s.", plural(int64(len(h.Snapshots)-len(h.Whole())), "heap snapshot"), p, cause))
 		}
 		if h := p.Heap; h != nil && slices.ContainsFunc(h.Snapshots, func(s heap.Snapshot) bool { return s.Sampled }) {
 			notes = append(notes, fmt.Sprintf("The heap of %s is sampled, so its counts and sizes are estimates. dotnet-gcdump does not sample.", p))

@@ -37,7 +37,7 @@ func (w *writer) lateRise() int64 {
 	for _, span := range w.curve() {
 		last = span.Open
 		if span.End <= to-(to-from)/3 {
-			before = max(before, span.Open)
+			before = max(before, span.Peak)
 		}
 	}
 	if (last-before)*slightShare < last {

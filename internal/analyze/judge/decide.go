@@ -1,7 +1,7 @@
 // Package judge holds the statistics and the one table of rules. It knows nothing of what is counted.
 //
 // Assess turns a history into Evidence, and detectors add the facts that they know. Only Decide
-// turns evidence into a verdict. docs/verdicts.md has the reasoning and the measured error rates.
+// turns evidence into a verdict. docs/rules.md has the reasoning, and docs/accuracy.md the measured error rates.
 package judge
 
 import (

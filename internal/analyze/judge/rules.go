@@ -78,7 +78,7 @@ const (
 	atMost  bound = "at most"
 )
 
-// docs/verdicts.md prints this table, and TestEveryRuleDecidesACase shows that each row is needed.
+// docs/rules.md prints this table, and TestEveryRuleDecidesACase shows that each row is needed.
 var rules = [ruleCount]struct {
 	name    string
 	bound   bound

@@ -81,7 +81,7 @@ Size 47 KiB, retained 3.0 MiB
   local variable (or a thread static that no assembly at hand declares)
   0x115c98  3  → Page
 `, `1,503 × Shop.Page, in snapshot 3 of app (pid 100)
-With all that nothing else holds: 3,003 objects, 3.0 MiB
+Including what only they hold: 3,003 objects, 3.0 MiB
 
   objects    bytes  with all beneath
     1,503   47 KiB           3.0 MiB  Page

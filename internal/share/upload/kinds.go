@@ -117,7 +117,7 @@ func (r *receipts) write(ctx context.Context, s *store, o outgoing) (sent bool, 
 	case failed && failure.taken:
 		_ = os.Remove(receipt)
 		err = fmt.Errorf("%s already holds a copy of this trace, and these credentials cannot read whether it is redacted, "+
-			"so it is not overwritten: use credentials that may read, or choose another URL", s.at)
+			"so it is never overwritten: use credentials that may read, or choose another URL", s.at)
 	case failed && failure.denied && !ours:
 		_ = os.Remove(receipt)
 	}

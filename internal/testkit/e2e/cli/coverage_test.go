@@ -28,7 +28,7 @@ func TestEveryFormatSaysWhatWasNotChecked(t *testing.T) {
 	p, err := profile.ParseData([]byte(leaktrace(t, 0, "report", example(), "--format", "pprof").Stdout))
 	must(t, err)
 	contains(t, strings.Join(p.Comments, "\n"), gap, command)
-	want := finding.Check{Resource: "object", What: gap, Reason: "that takes two whole heap snapshots", Command: command}
+	want := finding.Check{Resource: "object", What: gap, Reason: "that takes two complete heap snapshots", Command: command}
 	if c := reportOf(t, example()).Coverage; len(c) != 1 || !slices.Contains(c[0].NotChecked, want) {
 		t.Errorf("coverage %+v", c)
 	}

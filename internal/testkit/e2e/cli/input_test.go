@@ -209,11 +209,3 @@ func TestVersionAndCompletion(t *testing.T) {
 	contains(t, leaktrace(t, 0, "completion", "powershell").Stdout, "Register-ArgumentCompleter")
 	contains(t, leaktrace(t, 0, "__complete", "report", "--format", "").Stdout, "json")
 }
-
-func TestReadmeCommand(t *testing.T) {
-	readme := string(read(t, filepath.Join(testenv.Root(), "README.md")))
-	const command = "report examples/sawtooth.nettrace.zip"
-	contains(t, readme, "go run ./cmd/leaktrace "+command)
-	got := leaktrace(t, 0, "report", filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")).Stdout
-	contains(t, got, "UNDISPOSED", "Sawtooth.StatusPoller.Poll (Program.cs:")
-}

@@ -38,7 +38,7 @@ func expect(t *testing.T, r testenv.Result, status int, texts ...string) {
 func TestUnaskedSnapshotsSpareAProgramNearItsLimit(t *testing.T) {
 	t.Parallel()
 	cmd, _ := recordCommand(t, slices.Concat([]string{"--", "sh", "-c", `ulimit -d 700000; exec "$@"`, "sh"}, ending(t, "Grow").Command("6", "6"))...)
-	expect(t, testenv.Run(t, cmd), 0, "done, ", "snapshots were skipped")
+	expect(t, testenv.Run(t, cmd), 0, "done, ", "Snapshots were skipped")
 }
 
 // public copies an example and its runtime to where any user can run them.

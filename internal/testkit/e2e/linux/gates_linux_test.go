@@ -88,7 +88,7 @@ func TestGateWithoutTheRights(t *testing.T) {
 		cmd.Env = append(os.Environ(), "HOME="+dir)
 		return cmd
 	}
-	expectGate(t, asNobody("leak", "./worst", "steady", "3000", "0"), statusNoVerdict, "No verdict", "too few listings")
+	expectGate(t, asNobody("leak", "./worst", "steady", "3000", "0"), statusNoVerdict, "No verdict", "a verdict takes at least 2s")
 	expectGate(t, asNobody("unclear", "./worst", "daemon", "200", "20"), statusLeak, "/dev/null")
 }
 

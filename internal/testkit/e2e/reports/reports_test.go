@@ -170,7 +170,7 @@ func TestSuppress(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	trace := filepath.Join(testenv.Root(), "examples", "sawtooth.nettrace.zip")
-	contains(t, leaktrace(t, 0, "report", trace, "--format", "html").Stdout, "<h1>1 undisposed site in sawtooth</h1>", "Sawtooth.StatusPoller.Poll")
+	contains(t, leaktrace(t, 0, "report", trace, "--format", "html").Stdout, "<h1>Found 1 undisposed site</h1>", "Sawtooth.StatusPoller.Poll")
 
 	profile := awkward(t, "leaks.pprof")
 	leaktrace(t, 0, "report", scripted(t, map[string]bool{"Event": true, "File": false}), "--format", "pprof", "-o", profile)
