@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
+
+	"leaktrace/internal/resource"
 )
 
 // CoverageLines says what was checked in some processes, and then what was not.
@@ -19,7 +21,11 @@ func CheckedLines(all []Coverage) (lines []string) {
 	groups := groupChecks(all, func(c Coverage) []Check { return c.Checked })
 	slices.SortStableFunc(groups, func(a, b checkGroup) int { return len(b.processes) - len(a.processes) })
 	for _, g := range groups {
-		lines = append(lines, fmt.Sprintf("Checked in %s: %s.", among(all, g.processes), english.WordSeries(g.whats, "and")))
+		line := fmt.Sprintf("Checked in %s: %s.", among(all, g.processes), english.WordSeries(g.whats, "and"))
+		if g.dotnetOnly && len(g.processes) < len(all) {
+			line += " These checks apply only to .NET programs."
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }
@@ -49,6 +55,7 @@ type checkGroup struct {
 	first     Check
 	// The other processes may have another reason, and need another command.
 	reasonsDiffer, commandsDiffer bool
+	dotnetOnly                    bool
 }
 
 func groupChecks(all []Coverage, checksOf func(Coverage) []Check) (groups []checkGroup) {
@@ -58,7 +65,7 @@ func groupChecks(all []Coverage, checksOf func(Coverage) []Check) (groups []chec
 			i := slices.IndexFunc(singles, func(g checkGroup) bool { return g.first.What == check.What })
 			if i < 0 {
 				i = len(singles)
-				singles = append(singles, checkGroup{whats: []string{check.What}, first: check})
+				singles = append(singles, checkGroup{whats: []string{check.What}, first: check, dotnetOnly: resource.Named(check.Resource).Managed})
 			}
 			g := &singles[i]
 			g.processes = append(g.processes, process)
@@ -69,6 +76,7 @@ func groupChecks(all []Coverage, checksOf func(Coverage) []Check) (groups []chec
 	for _, single := range singles {
 		if i := slices.IndexFunc(groups, single.readsLike); i >= 0 {
 			groups[i].whats = append(groups[i].whats, single.first.What)
+			groups[i].dotnetOnly = groups[i].dotnetOnly && single.dotnetOnly
 		} else {
 			groups = append(groups, single)
 		}

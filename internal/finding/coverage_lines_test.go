@@ -7,7 +7,7 @@ import (
 )
 
 func TestCoverageReadsAsSentences(t *testing.T) {
-	threads, timers, objects := Check{What: "threads"}, Check{What: "timers"}, Check{What: "objects"}
+	threads, timers, objects := Check{What: "threads"}, Check{What: "timers", Resource: "timer"}, Check{What: "objects"}
 	gap := func(c Check, reason, command string) Check {
 		return Check{Resource: c.What, What: c.What, Reason: reason, Command: command}
 	}
@@ -31,7 +31,7 @@ func TestCoverageReadsAsSentences(t *testing.T) {
 			},
 			[]string{
 				"Checked in all 3 processes: threads.",
-				"Checked in 2 of the 3 processes: timers.",
+				"Checked in 2 of the 3 processes: timers. These checks apply only to .NET programs.",
 				"Checked in c (pid 3): objects.",
 				"Not checked in 2 of the 3 processes: objects. For a (pid 1), it is too large. To check a (pid 1), run `x`.",
 				"Not checked in c (pid 3): timers. It lacks them.",

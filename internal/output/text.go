@@ -36,6 +36,9 @@ const (
 // PlateauHint heads a list of plateaus.
 const PlateauHint = "A plateau looks like start-up, a pool or a cache. If you ran the repro only once, repeat it: a leak keeps growing."
 
+// AllocationsHint goes with a list of allocating sites.
+const AllocationsHint = "The figures are rough estimates, unless the program was recorded with --allocations exact."
+
 type text struct {
 	*bufio.Writer
 	TextOptions
@@ -95,8 +98,9 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	}
 	outcome, style := outcomeOf(r, slices.Concat(attention, failing))
 	t.line(style, "%s %s", outcome, scopeOf(r))
-	if len(attention)+len(failing) == 0 && r.LeftOpen.Handles > 0 {
-		t.line("", "%s --all lists them.", r.LeftOpen)
+	// The count includes what is suppressed, which --all would not list.
+	if len(attention)+len(failing) == 0 && r.LeftOpen.Handles > 0 && r.Suppressed == 0 && !t.All {
+		t.line("", "%s Most programs keep a few, and --all lists them.", r.LeftOpen)
 	}
 	full := t.limit(len(attention), fullFindings)
 	for _, f := range attention[:full] {
@@ -187,7 +191,7 @@ func (t *text) allocations(sites []finding.AllocationSite) {
 		t.line(bold, "No allocation by your code was recorded.")
 		return
 	}
-	t.line(bold, "Top allocating sites:")
+	t.line(bold, "These sites allocate most. "+AllocationsHint)
 	for _, s := range sites {
 		count := english.Plural(int(s.Count), "object", "")
 		if s.Sampled {

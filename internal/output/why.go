@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -39,7 +40,7 @@ func (t *text) why(f *finding.Finding) {
 			t.line(dim, "  %s", number)
 		}
 		for _, rule := range g.Rules {
-			t.line("", "  Rule %s (%s): %s", rule, rule.Effect(), rule.When())
+			t.line("", "  %s So the rule %s makes the verdict %s.", rule.When(), rule, rule.Effect())
 		}
 	}
 	t.line("", "")
@@ -54,13 +55,26 @@ type Ground struct {
 	Rules      []judge.Rule
 }
 
-// Grounds leaves out evidence to which no rule applies.
+// Grounds has one for each kind of evidence to which a rule applies.
 func Grounds(f *finding.Finding) (grounds []Ground) {
+	var sources []judge.Source
+	bySource := map[judge.Source][]judge.Evidence{}
 	for _, e := range f.Grounds {
-		if rules := e.Rules(); len(rules) > 0 {
-			conclusion := fmt.Sprintf("The evidence from %s says %s.", e.Source, judge.Decide(e).Verdict())
-			grounds = append(grounds, Ground{conclusion, numbersOf(e), rules})
+		if len(e.Rules()) == 0 {
+			continue
 		}
+		if bySource[e.Source] == nil {
+			sources = append(sources, e.Source)
+		}
+		bySource[e.Source] = append(bySource[e.Source], e)
+	}
+	// Of several readings of one source, the worst stands.
+	for _, source := range sources {
+		e := slices.MaxFunc(bySource[source], func(a, b judge.Evidence) int {
+			return judge.Decide(a).Verdict().Severity() - judge.Decide(b).Verdict().Severity()
+		})
+		conclusion := fmt.Sprintf("The evidence from %s says %s.", source, judge.Decide(e).Verdict())
+		grounds = append(grounds, Ground{conclusion, numbersOf(e), e.Rules()})
 	}
 	return grounds
 }
@@ -72,13 +86,13 @@ func numbersOf(e judge.Evidence) []string {
 	case e.Source == judge.Finalizer:
 		return []string{fmt.Sprintf("The finalizer closed %.0f. The minimum count for a verdict is %.0f.", e.Excess, e.MinCount)}
 	}
-	known := "The count never fell below that again."
+	piled := "%.0f piled up, and the count never fell below that again."
 	if e.Overdue {
-		known = "They stayed open much longer than those that were closed."
+		piled = "%.0f piled up, not counting any that are so new that they may still be in use."
 	}
 	return []string{
-		fmt.Sprintf("By %s into the trace, %.0f had piled up. %s", finding.Span(e.Horizon), e.Excess, known),
-		fmt.Sprintf("The last of them came when the process had done %.0f%% of its work.", 100*e.Until),
-		fmt.Sprintf("The minimum count for a leak is %.0f.", e.MinCount),
+		fmt.Sprintf(piled, e.Excess),
+		fmt.Sprintf("The last of them came when the process had done %.0f%% of its work, measured in opens and allocations.", 100*e.Until),
+		fmt.Sprintf("The minimum count for a leak of this kind is %.0f.", e.MinCount),
 	}
 }

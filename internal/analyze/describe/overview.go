@@ -59,11 +59,10 @@ func AllocationSites(p *detect.Process) []finding.AllocationSite {
 			sums[key] = sum
 		}
 	}
-	// A sample counts again what the exact figures hold.
-	maps.DeleteFunc(sums, func(key, _ finding.AllocationSite) bool {
-		_, exact := sums[finding.AllocationSite{PID: key.PID, Site: key.Site, Type: key.Type}]
-		return key.Sampled && exact
-	})
+	// Samples count again what the logged objects hold. In a regular loop they also keep falling on one small object, and credit it with all the rest.
+	if slices.ContainsFunc(slices.Collect(maps.Keys(sums)), func(key finding.AllocationSite) bool { return !key.Sampled }) {
+		maps.DeleteFunc(sums, func(key, _ finding.AllocationSite) bool { return key.Sampled })
+	}
 	return slices.SortedFunc(maps.Values(sums), func(a, b finding.AllocationSite) int {
 		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.Type, b.Type))
 	})

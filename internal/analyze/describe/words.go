@@ -18,7 +18,7 @@ func plural(n int64, noun string) string { return english.Plural(int(n), noun, "
 // pace says how fast n things came over a time, in the unit that gives a readable number.
 func pace(n, nanos int64) string {
 	if d := time.Duration(nanos); d < 5*time.Second || n < 2 {
-		return "within " + finding.Span(nanos)
+		return "all from a span of " + finding.Span(nanos)
 	}
 	perSecond := float64(n-1) / time.Duration(nanos).Seconds()
 	switch {

@@ -95,7 +95,7 @@ var rules = [ruleCount]struct {
 	PerThread:       {"per-thread", atMost, Plateau, "The objects belong to threads, and those are judged separately."},
 	RuntimeState:    {"runtime-state", atMost, Plateau, "The objects are held by tracing, reflection or an array pool."},
 	SeparateStatics: {"separate-statics", atMost, Plateau, "Each of the objects has a static field of its own, as cached lambdas do."},
-	FewObjects:      {"few-objects", atMost, Plateau, "Too few objects came to matter. That means fewer than 8 if they came at once or from none, and fewer than 32 for a framework type."},
+	FewObjects:      {"few-objects", atMost, Plateau, "Too few objects came to matter. That is fewer than 32 of a framework type, or fewer than 8 that came in one burst or were the first of their kind."},
 	FrameworkWarmUp: {"framework-warm-up", atMost, Plateau, "The framework's own objects grew briefly, or within a fixed array."},
 	AmongMany:       {"among-many", atMost, Plateau, "Two other unclear parts of the heap hold more memory, and these objects do not grow steadily at a known line."},
 
@@ -123,9 +123,9 @@ var rules = [ruleCount]struct {
 	Backlog:          {"backlog", atLeast, Leak, "The oldest are released, but new ones keep coming faster."},
 	Subscriptions:    {"subscriptions-grow", atLeast, Leak, "Event subscriptions or timers grew in every snapshot, and those are never a cache."},
 	BlockedFinalizer: {"blocked-finalizer", atLeast, Leak, "A finalizer did not return through 4 collections, or was seen waiting while its queue grew."},
-	Finalized:        {"finalized", atLeast, Undisposed, "The finalizer closed the minimum count or more."},
+	Finalized:        {"finalized", atLeast, Undisposed, "The finalizer closed too many of them to be start-up. At a line of your own code, that is 8 or more."},
 
-	TooFew:            {"too-few", atLeast, Unclear, "They keep coming, and have passed half of the minimum count but not reached it."},
+	TooFew:            {"too-few", atLeast, Unclear, "They keep coming, but are fewer than the minimum count. At least half of that number have piled up."},
 	Late:              {"late", atLeast, Unclear, "They came in one stretch, in the last quarter of the work."},
 	Slowing:           {"slowing", atLeast, Unclear, "They keep coming, ever more slowly."},
 	Stopped:           {"stopped", atLeast, Unclear, "They came again and again, and then stopped while the program worked on."},

@@ -96,7 +96,7 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 		change.Subject = f
 		change.ID, change.Resource, change.Type, change.Site, change.Stack = f.ID, f.Resource, f.Type, f.Site, f.Stack
 		if slices.ContainsFunc(f.Stack, func(frame finding.Frame) bool { return frame.Own && frame.Function == "" }) {
-			change.Caveats = []string{noSymbols}
+			change.Caveats = append(change.Caveats, noSymbols)
 		}
 		if change.Status == Fixed && f.Runtime == "" && isSameBuild(before.Trace.Builds, after.Trace.Builds) {
 			change.Caveats = append(change.Caveats, sameBuild)
@@ -108,7 +108,7 @@ func Compare(before, after *finding.Report, hidden func(finding.Finding) bool) R
 		add(now, judgePresent(first, second, now))
 	}
 	for _, was := range first.suspects {
-		if change, absent := judgeAbsent(was, second); absent {
+		if change, absent := judgeAbsent(first, second, was); absent {
 			add(was, change)
 		}
 	}

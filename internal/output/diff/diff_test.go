@@ -54,7 +54,7 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		status        Status
 		reason        string
 	}{
-		"ran again and closes":         {report(leak), report(good), Fixed, "left 1 of 900 open, where the old code would have left about 45"},
+		"ran again and closes":         {report(leak), report(good), Fixed, "left 1 of 900 behind, where the old code would have left about 45"},
 		"the fix joined two ids":       {report(leak), report(site("b", finding.Balanced, via("open<fine", 50, 0), via("open<bad", 200, 0))), Fixed, "left 0 of 200"},
 		"never ran":                    {report(leak), report(), Unverified, "nothing from this site"},
 		"only a good caller ran":       {report(leak), report(site("a", finding.Balanced, via("open<fine", 900, 0))), Unverified, "not through the callers"},
@@ -74,10 +74,10 @@ func TestWhatBecomesOfAFinding(t *testing.T) {
 		"now finalized":                {report(leak), as(finding.Undisposed), Unchanged, "finalizer"},
 		"appeared":                     {report(), report(leak), New, "does not have"},
 		"was balanced":                 {report(good), report(leak), New, "from balanced to leak"},
-		"leaks ten times as often":     {report(site("a", finding.Leak, via("open", 400, 20))), report(site("a", finding.Leak, via("open", 400, 200))), Worse, "200 of 400 open, where the old code would have left about 20"},
+		"leaks ten times as often":     {report(site("a", finding.Leak, via("open", 400, 20))), report(site("a", finding.Leak, via("open", 400, 200))), Worse, "200 of 400 behind, where the old code would have left about 20"},
 		"ran ten times as long":        {report(leak), with(report(site("a", finding.Leak, via("open<bad", 9000, 450))), func(t *finding.Trace) { t.DurationNanos *= 10 }), Unchanged, "same verdict"},
 		"ran ten times as fast":        {report(leak), with(report(leak), func(t *finding.Trace) { t.DurationNanos /= 10 }), Unchanged, "same verdict"},
-		"is called ten times as often": {report(leak), report(site("a", finding.Leak, via("open<bad", 9000, 450))), Worse, "450 open in 60 s. Before, it left 45"},
+		"is called ten times as often": {report(leak), report(site("a", finding.Leak, via("open<bad", 9000, 450))), Worse, "450 behind in 60 s. Before, it left 45"},
 		"differs by chance":            {report(site("a", finding.Leak, via("open", 400, 20))), report(site("a", finding.Leak, via("open", 400, 30))), Unchanged, "same verdict"},
 		"got worse":                    {as(finding.Undisposed), report(leak), New, "from undisposed to leak"},
 	} {

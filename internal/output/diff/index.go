@@ -77,12 +77,14 @@ type index struct {
 	trace   finding.Trace
 	byID    map[string]group
 	byRoute map[route]group
+	// lines counts, under the route of a function's first line, the lines that open its type.
+	lines map[route]int
 	// suspects has, for each id that needs attention, its findings with the worst verdict.
 	suspects []group
 }
 
 func newIndex(report *finding.Report) *index {
-	x := &index{trace: report.Trace, byID: map[string]group{}, byRoute: map[route]group{}}
+	x := &index{trace: report.Trace, byID: map[string]group{}, byRoute: map[route]group{}, lines: map[route]int{}}
 	var ids []string
 	for i := range report.Findings {
 		f := &report.Findings[i]
@@ -91,6 +93,8 @@ func newIndex(report *finding.Report) *index {
 		}
 		x.byID[f.ID] = append(x.byID[f.ID], f)
 		for r, used := range (group{f}).routes() {
+			firstLine := route{kind: r.kind, functions: r.functions}
+			x.lines[firstLine] = max(x.lines[firstLine], r.ordinal+1)
 			// A route that left nothing has no part in a leak, even if the finding covers it.
 			if used.left > 0 || !f.Verdict.NeedsAttention() {
 				x.byRoute[r] = append(x.byRoute[r], f)

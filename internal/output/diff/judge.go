@@ -45,6 +45,9 @@ func judgePresent(first, second *index, now group) Change {
 	default:
 		change.Status, change.Reason = compareAmounts(before, after, first.trace, second.trace)
 	}
+	if isRenumbered(now, first, second) {
+		change.Caveats = []string{renumbered}
+	}
 	return change
 }
 
@@ -58,10 +61,10 @@ func compareAmounts(before, after *Side, first, second finding.Trace) (Status, s
 	switch {
 	case was == 0:
 	case clearlyAbove(now, atOldShare, was):
-		return Worse, fmt.Sprintf("It left %s of %s open, where the old code would have left about %s.",
+		return Worse, fmt.Sprintf("It left %s of %s behind, where the old code would have left about %s.",
 			humanize.Comma(after.left()), humanize.Comma(after.Opened), humanize.Comma(int64(atOldShare+0.5)))
 	case now >= minGrowth*atOldPace && clearlyAbove(now, atOldPace, was):
-		return Worse, fmt.Sprintf("It left %s open in %s. Before, it left %s in %s.",
+		return Worse, fmt.Sprintf("It left %s behind in %s. Before, it left %s in %s.",
 			humanize.Comma(after.left()), finding.Span(second.DurationNanos), humanize.Comma(before.left()), finding.Span(first.DurationNanos))
 	}
 	return Unchanged, "Both traces give it the same verdict."
@@ -76,7 +79,7 @@ func clearlyAbove(count, expected, basis float64) bool {
 func (s *Side) left() int64 { return s.Outstanding + s.Finalized }
 
 // judgeAbsent judges a finding of the first trace, unless the second has it too.
-func judgeAbsent(was group, second *index) (change Change, absent bool) {
+func judgeAbsent(first, second *index, was group) (change Change, absent bool) {
 	now := second.counterparts(was)
 	change = Change{Status: Unverified, Before: was.side(), After: now.side()}
 	switch {
@@ -90,6 +93,8 @@ func judgeAbsent(was group, second *index) (change Change, absent bool) {
 		change.Reason = "The second trace is incomplete, which could hide it. Record again."
 	case second.unplaced(was[0]):
 		change.Reason = "The second trace has a finding of this type without a site, which may be this one. Record both the same way."
+	case mayHaveMoved(was, first, second):
+		change.Reason = "Another line of this function now leaks the same type. That may be this leak, if an edit changed the order of the function's opens."
 	case change.After == nil && was[0].Resource == resource.Object.Name:
 		change.Reason = "The second trace does not show these objects being made and then collected. " +
 			"That takes two heap snapshots, and a repro that makes them."
@@ -131,7 +136,7 @@ func weigh(before, after map[route]usage) (Status, string) {
 	case expected < minExpected:
 		return Unverified, fmt.Sprintf("It opened only %s, too few to show a leak at the old rate. Run the repro for longer.", opened)
 	case float64(again.left) > maxLeft*expected:
-		return Unverified, fmt.Sprintf("It still left %s of %s open, where the old code would have left about %s. Run the repro for longer.", left, opened, would)
+		return Unverified, fmt.Sprintf("It still left %s of %s behind, where the old code would have left about %s. Run the repro for longer.", left, opened, would)
 	}
-	return Fixed, fmt.Sprintf("It ran again and left %s of %s open, where the old code would have left about %s.", left, opened, would)
+	return Fixed, fmt.Sprintf("It ran again and left %s of %s behind, where the old code would have left about %s.", left, opened, would)
 }

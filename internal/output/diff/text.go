@@ -53,7 +53,11 @@ func (r Result) Summary() string {
 
 // Title names the finding and its site.
 func (c Change) Title() string {
-	title := c.Subject.Kind() + " at " + cmp.Or(c.Site, "an unknown site")
+	title := c.Subject.Kind()
+	if c.Subject.Thing != "" {
+		title = c.Subject.Noun(2)
+	}
+	title += " at " + cmp.Or(c.Site, "an unknown site")
 	if len(c.Stack) > 0 && c.Stack[0].Position() != "" {
 		title += " (" + c.Stack[0].Position() + ")"
 	}

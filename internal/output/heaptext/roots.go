@@ -36,7 +36,7 @@ func Roots(w io.Writer, r *heap.Roots) {
 		fmt.Fprintf(w, "\n%s more on other paths: --all lists them.\n", humanize.Comma(r.Omitted))
 	}
 	if len(r.AlsoHeldBy) > 0 {
-		fmt.Fprintf(w, "\nAlso referred to by %s.\n", holders(r.AlsoHeldBy))
+		fmt.Fprintf(w, "\nAlso held by %s.\n", holders(r.AlsoHeldBy))
 	}
 }
 

@@ -87,8 +87,20 @@ func TestALinkOpensItsOwnProcessOrSaysWhyNot(t *testing.T) {
 	}
 }
 
-func TestTheSummaryLinksToEachProcess(t *testing.T) {
-	b := open(t, render(t, twoWorkers()))
-	b.press(".summary li:last-child a", kb.Enter)
+func TestTheSummaryHasABugOnceAndNamesItsProcess(t *testing.T) {
+	report := twoWorkers()
+	slices.Reverse(report.Findings[:2])
+	b := open(t, render(t, report))
+	b.expect(`all("h1, .summary .evidence").map(each => each.textContent)`, "Found 1 leak,In my worker? (pid 9): evidence. There are 40 more in 1 other process.")
+	b.press(".summary a", kb.Enter)
 	b.expect(`all(".linked")[0]?.dataset.process`, "my worker?")
+}
+
+func TestALinkToAnAbsentProcessSaysSo(t *testing.T) {
+	b := open(t, render(t, sample(asIs)))
+	const shown = `[all("#process :checked")[0].text, all("#no-such-process")[0].checkVisibility()]`
+	b.run(`location.hash = "timeline?process=4.1"`)
+	b.expect(shown, "busy.exe (pid 4),false")
+	b.run(`location.hash = "timeline?process=5.1"`)
+	b.expect(shown, "app.exe (pid 7): leak,true")
 }

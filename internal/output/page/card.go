@@ -17,7 +17,9 @@ type card struct {
 	// Anchor names the finding and its process, since several processes can have one finding. links.js reads it.
 	Anchor string
 	Open   bool
-	Frames capped[stackFrame]
+	// Elsewhere counts the same finding in other processes, for the summary.
+	Elsewhere string
+	Frames    capped[stackFrame]
 }
 
 // stackFrame is a frame, and whether it is the line to change.

@@ -3,6 +3,7 @@ package page
 import (
 	"slices"
 
+	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 	"leaktrace/internal/safe/plain"
@@ -42,6 +43,9 @@ func newFlame(findings []finding.Finding) flame {
 		return known[frame]
 	}
 	for _, f := range findings {
+		if f.Reason == judge.Collected {
+			continue // they are dead, so nothing holds them
+		}
 		for _, path := range f.Shares() {
 			if path.Outstanding+path.Finalized <= 0 {
 				continue

@@ -14,9 +14,14 @@ const (
 
 const maxRootPaths = 4
 
+// maxColumns is how many snapshots fit across a sheet of paper.
+const maxColumns = 6
+
 // heapView is one process's snapshots side by side.
 type heapView struct {
 	*heap.Types
+	// Columns are the positions of the snapshots that are shown, spread from the first to the last.
+	Columns []int
 	Rows    []typeRow
 	Omitted int
 }
@@ -51,6 +56,10 @@ func newHeapView(h *heap.Heap, named map[string]bool) (heapView, error) {
 		return heapView{}, err
 	}
 	v := heapView{Types: types}
+	shown := min(maxColumns, len(types.Snapshots))
+	for column := range shown {
+		v.Columns = append(v.Columns, column*(len(types.Snapshots)-1)/max(1, shown-1))
+	}
 	seen := map[bool]int{}
 	for _, tally := range types.Types {
 		if seen[tally.Own]++; seen[tally.Own] > maxTypes && !named[tally.Name] {

@@ -249,3 +249,20 @@ func BenchmarkWrite(b *testing.B) {
 		}
 	}
 }
+
+func TestAHeapOfManySnapshotsFitsThePage(t *testing.T) {
+	program := heaptest.New()
+	list, items := program.List("Item")
+	program.Static("Open", list)
+	for range 30 {
+		items.Add(program.New("Page", 32))
+		program.Snapshot()
+	}
+	heaps, err := analyze.OpenHeaps(t.Context(), program.Store(t), analyze.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := open(t, render(t, &finding.Report{}, heaps...))
+	b.expect(`[...all(".heap details")[0].closest("tr").cells].slice(0, 8).map(cell => cell.textContent.trim())`, "Page,1,6,12,18,24,30,+29")
+	b.expect(`all(".heap").every(table => table.scrollWidth <= table.clientWidth)`, "true")
+}

@@ -2,6 +2,7 @@ package page
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -16,9 +17,11 @@ import (
 // process is the timeline of one process.
 type process struct {
 	Name string `json:"name"`
-	// Key stands for it in the address, and Verdict is its worst, if it has a card.
-	Key     table.ProcessKey `json:"key"`
-	Verdict finding.Verdict  `json:"verdict,omitempty"`
+	// Address stands for it in the page's address, where the key alone could mean another process in another report.
+	Address string           `json:"address"`
+	Key     table.ProcessKey `json:"-"`
+	// Verdict is its worst, if it has a card.
+	Verdict finding.Verdict `json:"verdict,omitempty"`
 	// First and Last bound the process's activity.
 	First float64 `json:"first"`
 	Last  float64 `json:"last"`
@@ -45,6 +48,7 @@ func processName(name string, pid int32) string { return plain.Text(finding.Proc
 
 func newProcess(report *finding.Report, t finding.Timeline) process {
 	p := process{Name: processName(t.Process, t.PID), Key: t.ProcessKey, Totals: totalsOf(report, t)}
+	p.Address = fmt.Sprintf("%d.%d", t.PID, t.ProcessKey)
 	for _, gc := range t.GCs {
 		if w := report.Trace; w.Window != "" && (gc.Nanos < w.FromNanos || gc.Nanos > w.ToNanos) {
 			continue

@@ -120,7 +120,7 @@ func TestEachFindingGivesItsReasonAndItsRules(t *testing.T) {
 	b := openShared(t, "handles/server.etl.zip", analyze.Options{})
 	b.expectText(".finding .reason summary", "Reason: steady-growth. They keep coming")
 	b.press(".finding .reason summary", kb.Enter)
-	b.expectText(".finding .reason[open]", "The evidence from opens and closes says leak.", "minimum count for a leak is 8", "steady-growthat least leak")
+	b.expectText(".finding .reason[open]", "The evidence from opens and closes says leak.", "minimum count for a leak of this kind is 8", "steady-growthat least leak")
 	b.expect(`all(".finding").every(card => card.querySelector(".reason tbody tr:not(.dim)"))`, "true")
 }
 

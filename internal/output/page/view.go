@@ -38,10 +38,11 @@ var functions = template.FuncMap{
 	"short":    heap.ShortName,
 	"abs":      func(n int64) int64 { return max(n, -n) },
 	// code splits text at backticks: the odd pieces are commands.
-	"code":          func(text string) []string { return strings.Split(plain.Text(text), "`") },
-	"suspectsTitle": func() string { return finding.SuspectsTitle },
-	"plateauHint":   func() string { return output.PlateauHint },
-	"odd":           func(i int) bool { return i%2 == 1 },
+	"code":            func(text string) []string { return strings.Split(plain.Text(text), "`") },
+	"suspectsTitle":   func() string { return finding.SuspectsTitle },
+	"plateauHint":     func() string { return output.PlateauHint },
+	"allocationsHint": func() string { return output.AllocationsHint },
+	"odd":             func(i int) bool { return i%2 == 1 },
 }
 
 // capped is the start of a list and the rest of it.
@@ -73,6 +74,12 @@ func (v view) HasPlateau() bool {
 
 func newView(report *finding.Report) view {
 	var cards, listed []card
+	// The summary has one row for a bug, as the text does, however many processes have it.
+	distinct, repeats := output.Distinct(report.Findings)
+	leads := map[*finding.Finding]bool{}
+	for _, f := range distinct {
+		leads[f] = true
+	}
 	var quiet []finding.Finding
 	anchors := map[string]int{}
 	for i := range report.Findings {
@@ -83,7 +90,8 @@ func newView(report *finding.Report) view {
 		}
 		c := newCard(f, len(cards), anchors)
 		cards = append(cards, c)
-		if f.Listed() {
+		if f.Listed() && leads[f] {
+			c.Elsewhere = repeats.Elsewhere(f)
 			listed = append(listed, c)
 		}
 	}

@@ -66,7 +66,7 @@ func parse(r io.Reader) (Rules, error) {
 		rules = append(rules, rule)
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return nil, fmt.Errorf("line %d is longer than %d bytes; write one rule a line", number, maxLineBytes)
+		return nil, fmt.Errorf("line %d is longer than %d bytes; write one suppression on each line", number, maxLineBytes)
 	}
 	return rules, lines.Err()
 }

@@ -79,7 +79,7 @@ function drawLimit(plot, limit) {
 
 function limitGauge({ limit, peak }) {
   const used = Math.max(...peak);
-  const gauge = element("label", "gauge", `${+((100 * used) / limit).toFixed(1)}% of the limit of ${number(limit)}`);
+  const gauge = element("label", "gauge", `the peak is ${+((100 * used) / limit).toFixed(1)}% of the limit of ${number(limit)}`);
   gauge.prepend(Object.assign(element("meter"), { max: limit, high: 0.8 * limit, value: used }));
   return gauge;
 }
@@ -193,11 +193,13 @@ function showZoom(zoom) {
 
 if (data.processes) {
   const select = document.getElementById("process");
-  select.append(...data.processes.map(({ name, key, verdict }) => new Option(verdict ? `${name}: ${verdict}` : name, key)));
+  select.append(...data.processes.map(({ name, address, verdict }) => new Option(verdict ? `${name}: ${verdict}` : name, address)));
   select.addEventListener("change", () => changeView({ process: select.value, zoom: "" }));
   let shown;
   viewers.push((view) => {
-    select.selectedIndex = Math.max(0, data.processes.findIndex(({ key }) => String(key) === view.get("process")));
+    const chosen = data.processes.findIndex(({ address }) => address === view.get("process"));
+    select.selectedIndex = Math.max(0, chosen);
+    document.getElementById("no-such-process").hidden = chosen >= 0 || !view.has("process");
     if (shown !== select.selectedIndex) showProcess((shown = select.selectedIndex));
     showZoom(view.get("zoom"));
   });

@@ -44,7 +44,7 @@ func TestAWorseLeakFailsAgainstAJSONBaseline(t *testing.T) {
 	}
 	result := leaktrace(t, 3, "diff", baseline, leakingEvery(t, 2), "--fail-on", "leak", "--format", "markdown", "-o", written)
 	contains(t, result.Stderr, "leak: 200 File handles")
-	contains(t, read(t, written), "### WORSE: File at app.exe+0x1010", "left 200 of 400 open, where the old code would have left about 20")
+	contains(t, read(t, written), "### WORSE: File at app.exe+0x1010", "left 200 of 400 behind, where the old code would have left about 20")
 	contains(t, leaktrace(t, 2, "diff", before, baseline).Stderr, "AFTER must be a trace")
 }
 
