@@ -96,7 +96,7 @@ func TestTheGuideRunsAsWritten(t *testing.T) {
 	check(t, os.Mkdir(analyst, 0o700))
 	t.Chdir(analyst)
 	const ranking, versions = `probe!is_healthy 19 1 2 200`, `probe!is_healthy 1\.4\.0 1\.5\.0`
-	expectRows(t, runSection(t, "Query with DuckDB"), ranking, versions, `probe!is_healthy [1-9]\d+ `, `probe \d+ \d+ true`, `probe!is_healthy 1 100`, `tcp 127\.0\.0\.1:\d+ \w+ \d+`)
+	expectRows(t, runSection(t, "Query with DuckDB"), ranking, versions, `probe!is_healthy [1-9]\d+ `, `probe \d+ probe!is_healthy \d+ \d+ true`, `probe!is_healthy 1 100`, `tcp 127\.0\.0\.1:\d+ \w+ \d+`)
 	// Spark would otherwise serve a status page.
 	check(t, os.WriteFile("spark-defaults.conf", []byte("spark.ui.enabled false\nspark.sql.shuffle.partitions 1\nspark.driver.extraJavaOptions -XX:TieredStopAtLevel=1\n"), 0o600))
 	expectRows(t, runSection(t, "Query with Spark", "SPARK_CONF_DIR="+analyst), ranking, versions)
