@@ -83,6 +83,10 @@ func (s *Source) step(list bool) {
 		if l := p.pending; l != nil && l.ended < t.now {
 			p.pending = nil
 			t.reconcile(p, l)
+			// Descriptors that come with no event show only in the lists, so those must not slow down.
+			if len(p.strangers) > 0 {
+				s.lastBusy = perf.Now()
+			}
 		}
 	}
 	named := s.readNames()

@@ -92,13 +92,13 @@ func TestRecord(t *testing.T) {
 	recordAndScore(t, matching(t, *record), archiveOf)
 }
 
-// TestLiveScore holds fresh recordings of the .NET programs to the targets in docs/corpus.md.
+// TestLiveScore holds fresh recordings of the .NET programs to the goals in docs/corpus.md.
 func TestLiveScore(t *testing.T) {
 	testenv.Long(t)
 	scores := recordAndScore(t, matching(t, `^dotnet/.*\.linux\.\w+(\.net8)?$|^hosted/.*\.(bug|fixed)\.linux\.\w+$`), in(t.ArtifactDir()))
 	targets := map[string]int{"dotnet linux launch": 15, "dotnet linux attach": 13, "hosted linux launch": 8, "hosted linux attach": 6}
 	for name, outcomes := range scores.groups {
-		least := targets[strings.Join(strings.Fields(name)[:3], " ")]
+		least := targets[strings.TrimSuffix(strings.TrimSuffix(name, " bug"), " net8")]
 		if strings.HasSuffix(name, "bug") && (outcomes[Right] < least || outcomes[Silent] > 0) {
 			t.Errorf("%s: %v, and the target is %d right and none silent", name, outcomes, least)
 		}

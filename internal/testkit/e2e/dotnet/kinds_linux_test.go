@@ -43,7 +43,7 @@ func TestEachKindIsOneFindingAtItsLine(t *testing.T) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	for kind, advice := range map[string]string{
-		"two-lines": "Free", "busy-type": "Free", "dropped": "Dispose the FileStream", "added": "Remove entries from the List<object>",
+		"two-lines": "Free", "busy-type": "Free", "dropped": "Dispose the FileStream", "added": "Remove entries from Kinds.kept",
 		"registered": "Dispose the registration", "watcher": "Dispose the FileSystemWatcher", "accepted": "Dispose each accepted",
 	} {
 		group.Go(func() {

@@ -122,8 +122,8 @@ func TestSubscribersThatPileUp(t *testing.T) {
 		example, kind, site, path string
 		bytesEach                 int64
 	}{
-		{"event-handler", "leak object EventHandlers.Page event", "EventHandlers.Page..ctor", "static Current > Theme > EventHandler > Page", 10 << 10},
-		{"snapshots", "leak object Snapshots.OptionsDialog event", "Snapshots.OptionsDialog..ctor", "static window > MainWindow > Button > Action > OptionsDialog", 150},
+		{"event-handler", "leak object EventHandlers.Page event", "EventHandlers.Page..ctor", "static Theme.Current > Theme.Changed > Page", 10 << 10},
+		{"snapshots", "leak object Snapshots.OptionsDialog event", "Snapshots.OptionsDialog..ctor", "static Program.window > MainWindow.apply > Button.Click > OptionsDialog", 150},
 	} {
 		check := func(t *testing.T, f finding.Finding, start string) {
 			if got := cause(f); !strings.HasPrefix(got, start) || !strings.HasSuffix(got, ": "+story.path) || *f.RetainedBytes < (f.Outstanding-1)*story.bytesEach {
@@ -145,10 +145,10 @@ func TestSubscribersThatPileUp(t *testing.T) {
 
 func TestGCHandlesWithASnapshotAtTheStop(t *testing.T) {
 	testenv.Long(t)
-	check := func(t *testing.T, trace, site string) {
+	check := func(t *testing.T, trace string) {
 		const bytesEach = 24 + 24 + 64<<10
 		f := onlyFinding(t, trace)
-		if want := "leak gchandle strong GCHandles.Download at " + site + ": strong GC handle > Download"; cause(f) != want || f.RetainedBytes == nil {
+		if want := "leak gchandle strong GCHandles.Download at GCHandles.Downloader.Begin: strong GC handle > Download"; cause(f) != want || f.RetainedBytes == nil {
 			t.Fatalf("got %s, want %s", cause(f), want)
 		}
 		// The program runs on for a moment after the snapshot.
@@ -158,9 +158,9 @@ func TestGCHandlesWithASnapshotAtTheStop(t *testing.T) {
 	}
 	onEachRuntime(t, "gchandle", func(t *testing.T, sdk string) {
 		example := dotnettest.Example(t, sdk, "gchandle")
-		check(t, launch(t, example.Command("20"), "--snapshot", "--duration", "5s"), "GCHandles.Downloader.Begin")
+		check(t, launch(t, example.Command("20"), "--snapshot", "--duration", "5s"))
 		_, pid := startExample(t, example.Command("600"))
-		check(t, record(t, "--pid", pid, "--snapshot", "--duration", "5s"), "")
+		check(t, record(t, "--pid", pid, "--snapshot", "--duration", "5s"))
 	})
 }
 

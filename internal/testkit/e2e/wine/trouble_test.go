@@ -119,7 +119,7 @@ func TestLossIsCountedWhileRecordingAndIsNoLeak(t *testing.T) {
 	recording.await("waiting for end")
 	eventually(t, "the loss to be stored", func() bool { return m.report().Trace.LostEvents > 0 })
 	m.release("end")
-	recording.wait(0).expect("Lost ")
+	recording.wait(0).expect("The recording lost ")
 
 	report, stored := m.report(), int64(0)
 	for _, loss := range rows[table.Loss](m) {
