@@ -29,7 +29,7 @@ func newRecordCommand() *cobra.Command {
 several times while it runs, because a leak is what keeps growing.
 
 Run it from an elevated terminal on Windows, or as root on Linux. Without those rights, and on
-macOS, it can name lines only in .NET programs. On Linux, --all also records only those.
+macOS, it can name lines only in .NET programs. On Linux, --all records only .NET programs.
 
 A heap snapshot finds .NET memory leaks, but it pauses the program and runs its finalizers.
 A launched .NET program gets snapshots as long as they are cheap, unless you give --no-snapshots.

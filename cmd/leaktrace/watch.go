@@ -42,8 +42,8 @@ func newWatchCommand() *cobra.Command {
 		Use:   "watch (--name EXE... | --config FILE)",
 		Short: "Record a process when it starts to leak, unattended",
 		Long: `Watch reads the counters of the named processes, and follows them through restarts. When a count
-grows steadily or passes a --threshold, watch records that process. It stops when the verdict is
-clear or --duration has passed, and writes the reports beside the trace.
+grows steadily or passes a --threshold, watch records that process. The recording ends when the
+verdict is clear or --duration has passed. Watch then writes the reports beside the trace.
 
 It needs the same rights as record, and can run as a Windows service or under systemd.
 A config file is YAML, and its keys are the names of these flags. A relative path in it starts

@@ -100,7 +100,7 @@ func Text(w io.Writer, r *finding.Report, options TextOptions) error {
 	t.line(style, "%s %s", outcome, scopeOf(r))
 	// The count includes what is suppressed, which --all would not list.
 	if len(attention)+len(failing) == 0 && r.LeftOpen.Handles > 0 && r.Suppressed == 0 && !t.All {
-		t.line("", "%s Most programs keep a few, and --all lists them.", r.LeftOpen)
+		t.line("", "%s That alone does not show a leak. --all lists them.", r.LeftOpen)
 	}
 	full := t.limit(len(attention), fullFindings)
 	for _, f := range attention[:full] {

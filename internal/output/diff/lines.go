@@ -2,7 +2,7 @@ package diff
 
 // The lines of a function that open one type are known only by their order. An edit that adds or removes such a line renumbers those below it.
 
-const renumbered = "The number of lines that open this type in this function has changed. Lines are matched by their order, so check whether this is the line that leaked before."
+const renumbered = "The two traces saw this function open this type on a different number of lines. Lines are matched by their order, so check whether this is the line that leaked before."
 
 // leaks is true if a route left something in a finding that needs attention.
 func (x *index) leaks(r route) bool {

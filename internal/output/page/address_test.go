@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"leaktrace/internal/finding"
+	"leaktrace/internal/table"
 )
 
 const chosen = `[all("#process :checked")[0].text, all("#flame-status")[0].textContent.split(":")[0], all("[data-id=b2]")[0].open]`
@@ -103,4 +104,16 @@ func TestALinkToAnAbsentProcessSaysSo(t *testing.T) {
 	b.expect(shown, "busy.exe (pid 4),false")
 	b.run(`location.hash = "timeline?process=5.1"`)
 	b.expect(shown, "app.exe (pid 7): leak,true")
+}
+
+func TestEveryRowOfTheSummaryHasItsCard(t *testing.T) {
+	report := &finding.Report{}
+	for pid := range int32(maxCards + 10) {
+		report.Findings = append(report.Findings, finding.Finding{ID: "a1", Verdict: finding.Leak, Process: "worker", PID: pid, ProcessKey: table.ProcessKey(pid)})
+	}
+	report.Findings = append(report.Findings, finding.Finding{ID: "b2", Verdict: finding.Leak, Process: "other"})
+	b := open(t, render(t, report))
+	b.press(".summary li:last-child a", kb.Enter)
+	b.expect(`all(".linked")[0]?.dataset.id`, "b2")
+	b.expectText("#findings > .hint", "10 more are left out")
 }

@@ -266,3 +266,24 @@ func TestAHeapOfManySnapshotsFitsThePage(t *testing.T) {
 	b.expect(`[...all(".heap details")[0].closest("tr").cells].slice(0, 8).map(cell => cell.textContent.trim())`, "Page,1,6,12,18,24,30,+29")
 	b.expect(`all(".heap").every(table => table.scrollWidth <= table.clientWidth)`, "true")
 }
+
+func TestTheHeapTableHasASuspectHoweverSmall(t *testing.T) {
+	program := heaptest.New()
+	list, items := program.List("Item")
+	program.Static("Open", list)
+	for i := range maxTypes {
+		items.Add(program.New(fmt.Sprint("Large", i), 1000))
+	}
+	items.Add(program.New("Suspected", 32))
+	items.Add(program.New("Ordinary", 32))
+	program.Snapshot()
+	heaps, err := analyze.OpenHeaps(t.Context(), program.Store(t), analyze.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	report := &finding.Report{Suspects: []finding.Suspect{{Kind: finding.Owner, PID: heaps[0].PID, Type: "Suspected"}}}
+	html := string(render(t, report, heaps...))
+	if !strings.Contains(html, `<td title="Suspected">`) || strings.Contains(html, `<td title="Ordinary">`) {
+		t.Error("of the two small types, the table should have only the suspect")
+	}
+}

@@ -73,7 +73,8 @@ func (v view) HasPlateau() bool {
 }
 
 func newView(report *finding.Report) view {
-	var cards, listed []card
+	var cards capped[card]
+	var listed []card
 	// The summary has one row for a bug, as the text does, however many processes have it.
 	distinct, repeats := output.Distinct(report.Findings)
 	leads := map[*finding.Finding]bool{}
@@ -88,11 +89,18 @@ func newView(report *finding.Report) view {
 			quiet = append(quiet, *f)
 			continue
 		}
-		c := newCard(f, len(cards), anchors)
-		cards = append(cards, c)
+		c := newCard(f, len(cards.Shown), anchors)
+		inSummary := false
 		if f.Listed() && leads[f] {
 			c.Elsewhere = repeats.Elsewhere(f)
 			listed = append(listed, c)
+			inSummary = len(listed) <= maxSummary
+		}
+		// The summary links to its cards, so those are never left out.
+		if len(cards.Shown) < maxCards || inSummary {
+			cards.Shown = append(cards.Shown, c)
+		} else {
+			cards.Rest = append(cards.Rest, c)
 		}
 	}
 	v := view{
@@ -100,7 +108,7 @@ func newView(report *finding.Report) view {
 		Headline:  output.Outcome(report),
 		Tone:      tone(report, listed),
 		Summary:   capAt(maxSummary, listed),
-		Cards:     capAt(maxCards, cards),
+		Cards:     cards,
 		Quiet:     capAt(maxRows, quiet),
 		Covered:   capAt(maxRows, byConcern(report, report.Coverage, func(c finding.Coverage) table.ProcessKey { return c.ProcessKey })),
 		OlderRows: capAt(maxRows, report.Older),

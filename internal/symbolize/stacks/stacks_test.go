@@ -114,3 +114,13 @@ func TestWhoWroteAFrameOnLinux(t *testing.T) {
 		}
 	}
 }
+
+func TestMAUIAndWinUIAreTheFrameworks(t *testing.T) {
+	for module, own := range map[string]bool{
+		"Microsoft.Maui.Controls.dll": false, "Microsoft.WinUI.dll": false, "WinRT.Runtime.dll": false, "MauiApp3.dll": true,
+	} {
+		if got := (Ownership{}).OwnsType("WeakPropertyChangedProxy", module, ""); got != own {
+			t.Errorf("%s: own is %v", module, got)
+		}
+	}
+}
