@@ -108,6 +108,13 @@ func isStubOf(stub, method *finding.Frame) bool {
 
 // curve is the count over time. Within a window it has only what was opened there.
 func (w *writer) curve() series.Series {
+	if w.cachedCurve == nil {
+		w.cachedCurve = w.buildCurve()
+	}
+	return w.cachedCurve
+}
+
+func (w *writer) buildCurve() series.Series {
 	switch c := w.counted; {
 	case c.Total != nil:
 		return c.Total.Counts

@@ -11,6 +11,7 @@ import (
 	"leaktrace/internal/analyze/heap"
 	"leaktrace/internal/analyze/judge"
 	"leaktrace/internal/analyze/merge"
+	"leaktrace/internal/analyze/series"
 	"leaktrace/internal/finding"
 	"leaktrace/internal/resource"
 )
@@ -32,6 +33,8 @@ type writer struct {
 	// decider is the cause itself, unless one that repeats it decided. Counted is the one whose numbers are shown.
 	decider, counted *merge.Cause
 	f                *finding.Finding
+	// The peak, the evidence and the chart all read the curve.
+	cachedCurve series.Series
 	// sharesLimit is true if other leaks count towards the limit in the forecast, and atLimit if that has been reached.
 	sharesLimit, atLimit bool
 }

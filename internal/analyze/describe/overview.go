@@ -59,7 +59,7 @@ func AllocationSites(p *detect.Process) []finding.AllocationSite {
 			sums[key] = sum
 		}
 	}
-	// Samples count again what the logged objects hold. In a regular loop they also keep falling on one small object, and credit it with all the rest.
+	// Samples repeat what the logged objects show, and can credit a small type with hundreds of times its bytes.
 	if slices.ContainsFunc(slices.Collect(maps.Keys(sums)), func(key finding.AllocationSite) bool { return !key.Sampled }) {
 		maps.DeleteFunc(sums, func(key, _ finding.AllocationSite) bool { return key.Sampled })
 	}

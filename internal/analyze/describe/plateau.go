@@ -6,8 +6,8 @@ import (
 	"leaktrace/internal/analyze/judge"
 )
 
-// plateaus has two accounts of each rule that takes a count for bounded. The judge measures growth
-// against the work, so by the clock such a count may still climb, and the words must fit its curve.
+// plateaus words each of these rules twice: for a curve that is level at the end, and for one that still climbs.
+// The judge measures growth against the process's work, so a plateau can climb when it is drawn against time.
 var plateaus = map[judge.Rule]struct{ level, climbing string }{
 	judge.OneStretch: {"they came at start-up or in one stretch, and the count stopped growing", "they came only in a burst or two, or ever more rarely"},
 	judge.Turnover:   {"new ones replace the old, and the count stopped growing", "new ones replace the old, so it may only follow the load"},

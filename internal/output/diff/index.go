@@ -77,7 +77,7 @@ type index struct {
 	trace   finding.Trace
 	byID    map[string]group
 	byRoute map[route]group
-	// lines counts, under the route of a function's first line, the lines that open its type.
+	// lines is how many lines of a function open one type. Its key is the route of the first of them.
 	lines map[route]int
 	// suspects has, for each id that needs attention, its findings with the worst verdict.
 	suspects []group
@@ -93,8 +93,7 @@ func newIndex(report *finding.Report) *index {
 		}
 		x.byID[f.ID] = append(x.byID[f.ID], f)
 		for r, used := range (group{f}).routes() {
-			firstLine := route{kind: r.kind, functions: r.functions}
-			x.lines[firstLine] = max(x.lines[firstLine], r.ordinal+1)
+			x.lines[r.atLine(0)] = max(x.linesOf(r), r.ordinal+1)
 			// A route that left nothing has no part in a leak, even if the finding covers it.
 			if used.left > 0 || !f.Verdict.NeedsAttention() {
 				x.byRoute[r] = append(x.byRoute[r], f)

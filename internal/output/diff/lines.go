@@ -11,16 +11,19 @@ func (x *index) leaks(r route) bool {
 }
 
 // linesOf counts the lines of a route's function that were seen to open its type.
-func (x *index) linesOf(r route) int {
-	r.ordinal = 0
-	return x.lines[r]
+func (x *index) linesOf(r route) int { return x.lines[r.atLine(0)] }
+
+// atLine is the same route through another line of its function.
+func (r route) atLine(ordinal int) route {
+	r.ordinal = ordinal
+	return r
 }
 
 // mayHaveMoved is true if another line of a leak's function has begun to leak, which may be the same line under a new number.
 func mayHaveMoved(was group, first, second *index) bool {
 	for r := range was.routes() {
-		for r.ordinal = range second.linesOf(r) {
-			if second.leaks(r) && !first.leaks(r) {
+		for ordinal := range second.linesOf(r) {
+			if line := r.atLine(ordinal); second.leaks(line) && !first.leaks(line) {
 				return true
 			}
 		}

@@ -28,7 +28,7 @@ type stackFrame struct {
 	Blamed bool
 }
 
-// newCard counts in anchors how often each has been used.
+// newCard keeps each Anchor unique by counting its uses in anchors.
 func newCard(f *finding.Finding, index int, anchors map[string]int) card {
 	c := card{Finding: f, Index: index, Open: f.Listed() && index < maxSummary}
 	place := fmt.Sprintf("finding-%s/%d.%d", f.ID, f.PID, f.ProcessKey)

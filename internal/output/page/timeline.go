@@ -17,7 +17,7 @@ import (
 // process is the timeline of one process.
 type process struct {
 	Name string `json:"name"`
-	// Address stands for it in the page's address, where the key alone could mean another process in another report.
+	// Address names it in the page's URL. It includes the pid, since another report may use the same key for another process.
 	Address string           `json:"address"`
 	Key     table.ProcessKey `json:"-"`
 	// Verdict is its worst, if it has a card.
@@ -36,7 +36,7 @@ type process struct {
 type total struct {
 	Title  string `json:"title"`
 	Series *chart `json:"series"`
-	// Split squares the last count with the findings.
+	// Split says how much of the last count is in findings.
 	Split string `json:"split,omitempty"`
 	// Verdict is set if the chart is one finding's own curve.
 	Verdict  finding.Verdict `json:"verdict,omitempty"`

@@ -176,8 +176,8 @@ function showProcess(index) {
   charts.replaceChildren();
   process.totals.forEach(({ title, series, split, verdict }, i) => {
     const onZoom = ({ min, max }) => noteView({ zoom: String([min, max]) === String(fullSpan(process, series)) ? "" : `${min}~${max}` });
-    const size = i === 0 ? { height: 220, labelled: true, onZoom } : { height: 105 };
-    addChart(charts, series, { title, split, tone: verdict ?? "count", process, sync: "timeline", ...size });
+    const options = i === 0 ? { height: 220, labelled: true, onZoom } : { height: 105 };
+    addChart(charts, series, { title, split, tone: verdict ?? "count", process, sync: "timeline", ...options });
   });
   const keys = [["gc", "garbage collections", process.gcs], ["snapshot", "heap snapshots", process.snapshots], ["mark", "marks", data.marks]];
   document.getElementById("key").replaceChildren(...keys.filter(([, , list]) => list).map(([kind, name, list]) => element("span", kind, `${name}: ${number(list.length)}`)));

@@ -3,7 +3,7 @@ const cards = [...document.querySelectorAll(".finding")];
 const linkNotice = Object.assign(element("p", "note"), { id: "link-notice", role: "status" });
 const ownerOf = (card) => card.querySelector(".owner").textContent;
 
-// Returns the element that a link leads to, if any, and what to tell the reader if that is not just what it names.
+// Returns the element that a link leads to, if any, and a notice for the reader unless it is an exact match.
 function resolveLink(place) {
   const exact = document.getElementById(place || "top");
   if (exact) return { target: exact, notice: [] };
@@ -19,7 +19,7 @@ function resolveLink(place) {
     const moved = `This link was made for pid ${pid}. Here is the same finding in ${ownerOf(alike[0])}.`;
     return { target: alike[0], notice: alike[0].dataset.pid === pid ? [] : [moved] };
   }
-  const choices = alike.map((card) => Object.assign(element("a", "", ownerOf(card)), { href: `#${encodeURIComponent(card.id)}` }));
+  const choices = alike.map((card) => Object.assign(element("a", "", ownerOf(card)), { href: `#${encodePlace(card.id)}` }));
   const problem = pid ? `This report does not have that finding for ${process} (pid ${pid}).` : "This link does not say which process it is for.";
   return { notice: [`${problem} The finding ${id} is in these processes:`, ...choices] };
 }

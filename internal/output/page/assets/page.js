@@ -14,7 +14,7 @@ function setDark(dark) {
 const isDark = () => document.documentElement.classList.contains("dark");
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 setDark(systemDark.matches);
-// Printing switches the system's scheme to light and back, which must not undo the reader's choice.
+// A browser may report a light scheme while it prints, which must not undo the reader's choice.
 let darkBeforePrint = null;
 systemDark.addEventListener("change", () => darkBeforePrint === null && setDark(systemDark.matches));
 document.getElementById("theme").addEventListener("click", () => setDark(!isDark()));
